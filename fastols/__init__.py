@@ -1,0 +1,44 @@
+"""The fastest way to run least squares from Python, and the most accurate.
+
+Rows are read once into a small summary, and every answer is solved from that. Start with `fit`.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that a program pays only for the libraries it needs.
+_HOMES = {
+    "DroppedColumnsWarning": "._fits.fit",
+    "Fit": "._results.fit",
+    "LinearRegression": "._compat.sklearn",
+    "fit": "._fits.fit",
+    "get_num_threads": "._core.threads",
+    "linregress": "._compat.scipy",
+    "polyfit": "._compat.numpy",
+    "set_num_threads": "._core.threads",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from ._compat.numpy import polyfit as polyfit
+    from ._compat.scipy import linregress as linregress
+    from ._compat.sklearn import LinearRegression as LinearRegression
+    from ._core.threads import get_num_threads as get_num_threads
+    from ._core.threads import set_num_threads as set_num_threads
+    from ._fits.fit import DroppedColumnsWarning as DroppedColumnsWarning
+    from ._fits.fit import fit as fit
+    from ._results.fit import Fit as Fit
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(_HOMES[name], __name__), name)
+        value.__module__ = __name__  # pickles name it by its public home, which will not move
+        return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The faces of other libraries. They map arguments and results, and nothing more."""

@@ -1,0 +1,185 @@
+"""NumPy's `polyfit`."""
+
+import math
+import warnings
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._core.minimum_norm import shortest
+from .._core.regression import Regression, regress
+from .._core.rows import Labels, Part, Role, Rows
+from .._inputs.arrays import as_numbers, mask_of
+
+_LABELS = Labels(X="x", weights="w", features=())
+
+# Powers between 2**-300 and 2**300 need no scaling.
+_SAFE_EXPONENT = 300
+
+
+def polyfit(
+    x: ArrayLike,
+    y: ArrayLike,
+    deg: int,
+    rcond: float | None = None,
+    full: bool = False,
+    w: ArrayLike | None = None,
+    cov: bool | Literal["unscaled"] = False,
+) -> Any:
+    """Fit a polynomial, in place of ``numpy.polyfit``.
+
+    The powers of `x` are formed in two words, so they add no rounding of their own.
+
+    Parameters
+    ----------
+    x : array-like of shape (n,)
+    y : array-like of shape (n,) or (n, k)
+    deg : int
+        The degree of the polynomial.
+    rcond : float, optional
+        Ignore singular values below this share of the largest, with every power scaled to
+        unit norm. By default a power is dependent only if rounding hides what it adds.
+    full : bool
+        Also return the diagnostics.
+    w : array-like of shape (n,), optional
+        What each residual is multiplied by before it is squared, such as 1 / sigma.
+    cov : bool or "unscaled"
+        Also return the covariance matrix, times SSE / (n - deg - 1) unless "unscaled".
+
+    Returns
+    -------
+    coef : ndarray of shape (deg + 1,) or (deg + 1, k)
+        The coefficients, from the highest power down.
+    residuals, rank, singular_values, rcond
+        If `full`: SSE (empty unless there are more points than coefficients, at full rank), and
+        the rank and singular values of the scaled powers.
+    covariance : ndarray of shape (deg + 1, deg + 1) or (deg + 1, deg + 1, k)
+        If `cov` and not `full`.
+
+    Warns
+    -----
+    numpy.exceptions.RankWarning
+        If the powers are dependent, unless `full`.
+
+    Examples
+    --------
+    >>> polyfit([0, 1, 2, 3], [1, 6, 15, 28], 2)
+    array([2., 3., 1.])
+    """
+    order = int(deg) + 1
+    if deg < 0:
+        raise ValueError(f"`deg` must be 0 or more; got {deg}.")
+    rows, x_exponent, y_ndim = _read(x, y, w, order)
+    regression = regress(rows, intercept=False, precise=full or rcond is not None)
+    coef, rank = regression.params[:, 1:], order
+
+    if full or rcond is not None or regression.has_dropped:
+        norms, rank = (
+            np.sqrt(regression.squares(centred=False)[: order + 1]),
+            int(regression.kept.sum()),
+        )
+        norms[norms == 0] = 1.0
+    if regression.has_dropped:
+        units = regression.exponent[: order + 1] - regression.exponent[1]
+        coef = shortest(regression, order + 1, np.ldexp(norms, units.clip(-_SAFE_EXPONENT)))[:, 1:]
+    if full or rcond is not None:
+        root = regression.gram_root()
+        left, singular, right = np.linalg.svd(
+            root[:, 1 : order + 1] / norms[1:], full_matrices=False
+        )
+        singular = singular[: rows.n_rows]
+        if rcond is not None and (above := int((singular > rcond * singular[0]).sum())) < rank:
+            rank = above
+            scaled = (
+                (root[:, order + 1 :].T @ left[:, :rank] / singular[:rank])
+                @ right[:rank]
+                / norms[1:]
+            )
+            coef = np.ldexp(scaled, regression.param_exponent[:, 1:])
+    if rank < order and not full:
+        warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=2)
+
+    x_units = x_exponent * np.arange(order)
+    coef = (_in_units_of_x(coef, x_units) if x_exponent else coef).T[::-1]
+    coef = (coef if y_ndim == 2 else coef[:, 0]).copy()
+    if not full and not cov:
+        return coef
+    regression.refine_sse(rows)
+    if full:
+        sse = np.ldexp(regression.sse, 2 * regression.exponent[order + 1 :])
+        cutoff = rows.n_rows * np.finfo(float).eps if rcond is None else rcond
+        return (
+            coef,
+            sse if rank == order < rows.n_rows else sse[:0],
+            np.int32(rank),
+            singular,
+            cutoff,
+        )
+    covariance = _covariance(regression, rows.n_rows - order, x_units, scaled=cov != "unscaled")
+    return coef, covariance if y_ndim == 2 else covariance[:, :, 0]
+
+
+def _read(x: ArrayLike, y: ArrayLike, w: ArrayLike | None, order: int) -> tuple[Rows, int, int]:
+    """Return the rows, the exponent of the unit in which they take x, and y's dimensions."""
+    xs, ys = as_numbers(x, "x"), as_numbers(y, "y")
+    roots = None if w is None else as_numbers(w, "w")
+    # NumPy raises TypeError for every wrong shape.
+    if xs.ndim != 1 or len(xs) == 0:
+        raise TypeError(f"`x` must be a 1-D array that is not empty, but its shape is {xs.shape}.")
+    if ys.ndim not in (1, 2) or len(ys) != len(xs) or ys.size == 0:
+        raise TypeError(
+            f"`y` must have shape ({len(xs)},) or ({len(xs)}, k), but its shape is {ys.shape}."
+        )
+    if roots is not None and roots.shape != xs.shape:
+        raise TypeError(
+            f"`w` must have the shape of `x`, {xs.shape}, but its shape is {roots.shape}."
+        )
+
+    exponent = _exponent(xs)
+    if abs(exponent) * order < _SAFE_EXPONENT:
+        exponent = 0
+    elif roots is not None:
+        exponent = _exponent(np.where(roots != 0, xs, 0))
+    n_targets = ys.size // len(xs)
+    parts = [Part(xs, 1, order, Role.POWERS, exponent), Part(ys, 1 + order, n_targets)]
+    for value, name in ((x, "x"), (y, "y"), (w, "w")):
+        if (mask := mask_of(value)) is not None and mask.any():
+            raise ValueError(
+                f"`{name}` has a masked (missing) value at row {mask.nonzero()[0][0]}. Remove such rows."
+            )
+    if roots is not None:
+        parts.append(Part(roots, 0, 1, Role.ROOTS))
+    return Rows(parts, len(xs), order, n_targets, False, _LABELS), exponent, ys.ndim
+
+
+def _exponent(x: NDArray[Any]) -> int:
+    return math.frexp(max(-float(x.min()), float(x.max())))[1]
+
+
+def _in_units_of_x(coef: NDArray[np.float64], x_units: NDArray[np.int64]) -> NDArray[np.float64]:
+    with np.errstate(all="ignore"):
+        converted = np.ldexp(coef, -x_units)
+        lost = np.abs(np.ldexp(converted, x_units) - coef) > 1e-12 * np.abs(coef).max(
+            axis=1, keepdims=True
+        )
+    if lost.any():
+        raise ValueError(
+            "A coefficient is beyond the range of float64 (1e-308 to 1e308). Change the units of `x`."
+        )
+    return converted
+
+
+def _covariance(
+    regression: Regression, df: int, x_units: NDArray[np.int64], *, scaled: bool
+) -> NDArray[np.float64]:
+    """Return the coefficients' covariance, highest power first, with the targets on the last axis."""
+    if scaled and df <= 0:
+        raise ValueError(
+            'To scale the covariance there must be more points than coefficients. Pass cov="unscaled".'
+        )
+    exponent = regression.param_exponent - [0, *x_units]
+    if not scaled:
+        exponent -= regression.exponent[len(x_units) + 1 :, None]
+    scale = regression.sse / df if scaled else np.ones(len(exponent))
+    return regression.covariance(scale, exponent).T[:0:-1, :0:-1].copy()

@@ -1,0 +1,1 @@
+"""Schedules the kernels: segments, threads, the choice of tier, and solving."""

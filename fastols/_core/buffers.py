@@ -1,0 +1,51 @@
+"""Allocates the kernels' memory."""
+
+import functools
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.block import Block
+from .._kernels.cholesky import Work
+from .._kernels.read import address
+from .._kernels.solution import Solution
+from .._kernels.summary import Summary
+from .._kernels.target import LINE, PANEL_ROWS
+
+_remembered = functools.lru_cache(maxsize=256)
+_summary_floats = _remembered(Summary.floats_needed)
+_solution_floats = _remembered(Solution.floats_needed)
+_block_floats = _remembered(Block.floats_needed)
+_work_floats = _remembered(lambda n_cols, n_targets: Work(None, n_cols, n_targets).floats_needed)
+
+
+def _aligned_zeros(count: int) -> NDArray[np.float64]:
+    """Return zeros that start on a cache line, unless they are too few for that to pay."""
+    if count < 2048:
+        return np.zeros(count)
+    spacious = np.zeros(count + LINE)
+    return spacious[-address(spacious) // 8 % LINE :]
+
+
+def new_summary(n_terms: int, size: int) -> Summary:
+    return Summary(np.zeros(_summary_floats(n_terms, size)), n_terms, size)
+
+
+def new_solution(n_terms: int, size: int) -> Solution:
+    return Solution(np.zeros(_solution_floats(n_terms, size)), n_terms, size)
+
+
+def new_work(n_terms: int, size: int) -> Work:
+    return Work(
+        _aligned_zeros(_work_floats(n_terms - 1, size - n_terms)), n_terms - 1, size - n_terms
+    )
+
+
+def new_block(
+    n_terms: int, size: int, n_rows: int, words: int = 1, gram: NDArray[np.float64] | None = None
+) -> Block:
+    """Return working memory for `n_rows` rows, with a Gram matrix of its own unless given one."""
+    capacity = PANEL_ROWS if n_rows >= PANEL_ROWS else (n_rows + LINE - 1) & -LINE
+    data_floats, gram_floats = _block_floats(n_terms, size, capacity, words)
+    gram = np.zeros(gram_floats) if gram is None else gram
+    return Block(_aligned_zeros(data_floats), gram, n_terms, size, capacity, words)

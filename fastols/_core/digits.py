@@ -1,0 +1,39 @@
+"""An estimate, meant never to be too high, of how many digits a solution has."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.summary import MAX_GAIN
+from .regression import Regression
+
+# The error of an entry of the factored scatter, relative to the norms of its two columns.
+_FAST_ERROR = 2e-15
+_PRECISE_ERROR = 2e-30
+
+_MOST = 15.0  # a coefficient and its scale are each rounded to float64
+
+
+def correct_digits(regression: Regression) -> NDArray[np.float64]:
+    """Return, for each target, the digits in its worst coefficient. See docs/accuracy.md.
+
+    An error E in the scatter moves the coefficients by ``inverse @ E @ c``, where c is the
+    target's row of the solution. This bounds that product with every column at unit norm.
+    """
+    summary, solution, n_terms = regression.summary, regression.solution, regression.summary.n_terms
+    squares, slack = summary.squares.hi[1:], summary.slack[1:]
+    rough = np.maximum(squares, slack) if regression.factored else slack
+    error = _FAST_ERROR * rough + _PRECISE_ERROR * squares
+    variance, weights = solution.variance[1:n_terms], regression.combinations()[n_terms:, 1:] ** 2
+
+    def with_target(per_column: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.column_stack([weights * per_column[: n_terms - 1], per_column[n_terms - 1 :]])
+
+    gain = (error[: n_terms - 1] * variance).sum()
+    if regression.factored:
+        gain = min(gain, _FAST_ERROR * MAX_GAIN)
+    shift = (
+        gain * (variance * squares[: n_terms - 1]).max(initial=0.0) * with_target(error).sum(axis=1)
+    )
+    scale = with_target(squares).max(axis=1)
+    relative = np.sqrt(np.divide(shift, scale, out=np.zeros_like(scale), where=scale > 0))
+    return np.maximum(-np.log10(relative + 10**-_MOST), 0.0)

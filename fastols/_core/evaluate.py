@@ -1,0 +1,83 @@
+"""Apply a fitted model to rows, on threads."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.block import Block
+from .._kernels.predict import add_residual_squares, evaluate
+from .buffers import new_block
+from .faults import raise_first_fault
+from .rows import Rows
+from .segments import READ_COST, SHORTEST, segments
+from .threads import get_num_threads, share
+
+_T = TypeVar("_T")
+_NO_GRAM = np.empty(0)
+_PANEL_CELLS = 4096  # which stay in the first-level cache
+
+
+class Model(NamedTuple):
+    """Predicts ``terms @ [1, X - shift]`` for ``y - shift``.
+
+    `shift` has an entry for each of ``[1, X, y]``, the first being 0. Taken near the means, it
+    keeps large offsets from cancelling. `terms` is in C order, with a row for each target.
+    """
+
+    shift: NDArray[np.float64]
+    terms: NDArray[np.float64]
+
+
+def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float64]:
+    """Return the residuals if `rows` has targets and otherwise the predictions, as (n, k).
+
+    A gap gives NaN, unless `check` asks for an error that names it.
+    """
+    shift, terms = model
+    n_targets = len(terms)
+    if rows.size == rows.n_terms:
+        terms = terms.copy()
+        terms[:, 0] += shift[rows.n_terms :]
+    out = np.empty((rows.n_rows, n_targets))
+    finite = _over_segments(
+        rows,
+        n_targets,
+        lambda block, start, stop: evaluate(
+            out, n_targets, block, rows.source, shift, terms, start, stop
+        ),
+    )
+    if check and not all(finite):
+        raise_first_fault(rows)
+    return out
+
+
+def residual_squares(model: Model, rows: Rows) -> NDArray[np.float64]:
+    """Return each target's weighted sum of squared residuals."""
+
+    def sum_segment(block: Block, start: int, stop: int) -> NDArray[np.float64]:
+        sums = np.zeros(len(model.terms))
+        add_residual_squares(sums, block, rows.source, *model, start, stop)
+        return sums
+
+    return np.sum(_over_segments(rows, len(model.terms), sum_segment), axis=0)
+
+
+def _over_segments(rows: Rows, n_targets: int, work: Callable[[Block, int, int], _T]) -> list[_T]:
+    """Return what `work` gives for each segment, in row order."""
+    row_cost = rows.n_terms * (READ_COST + 2 * n_targets) + READ_COST * n_targets
+    panel_rows = min(rows.n_rows, max(_PANEL_CELLS // rows.size // 16 * 16, 32))
+    if rows.n_rows * row_cost < 2 * SHORTEST:
+        return [
+            work(new_block(rows.n_terms, rows.size, panel_rows or 1, 1, _NO_GRAM), 0, rows.n_rows)
+        ]
+    results = {}
+
+    def run(mine: Iterator[tuple[int, int]]) -> None:
+        block = new_block(rows.n_terms, rows.size, panel_rows, 1, _NO_GRAM)
+        for start, stop in mine:
+            results[start] = work(block, start, stop)
+
+    share(run, segments(rows.n_rows, row_cost), get_num_threads())
+    return [results[start] for start in sorted(results)]

@@ -1,0 +1,67 @@
+"""Solve a summary: in float64 where that keeps ten digits, and otherwise in two words."""
+
+from .._kernels.cholesky import Work, eliminate, load_work, unload_work
+from .._kernels.solution import Solution
+from .._kernels.solve import FAILED, load_scatter, solve
+from .._kernels.summary import MAX_GAIN, Summary
+from .._kernels.target import CACHED_ROWS, TILE_HEIGHT
+from .buffers import new_solution, new_work
+from .segments import LONGEST
+from .threads import each, get_num_threads
+
+_BLOCK = 4 * CACHED_ROWS  # columns that threads finish between meetings
+_THREADED = 400  # columns
+
+
+def solve_fast(summary: Summary, intercept: bool) -> tuple[Solution, int]:
+    """Return the solution from a float64 factor, and its status: FAILED unless that is safe.
+
+    It is safe when the scatter stays positive definite after its reach, over `MAX_GAIN`, is
+    taken off the diagonal. The inverse usually proves this without a second factorisation.
+    """
+    n_terms, size = summary.n_terms, summary.size
+    solution, work = new_solution(n_terms, size), new_work(n_terms, size)
+    load_work(work, summary, 0.0)
+    if not _factorise(work, size + n_terms - 2):
+        return solution, FAILED
+    if not unload_work(solution, work, summary) <= MAX_GAIN:
+        load_work(work, summary, 1 / MAX_GAIN)
+        if not _factorise(work, n_terms - 1):
+            return solution, FAILED
+    return solution, solve(solution, summary, intercept, True, 0, size)
+
+
+def solve_precisely(summary: Summary, intercept: bool) -> tuple[Solution, int]:
+    """Return the solution from a two-word factor, and its status."""
+    n_terms, size = summary.n_terms, summary.size
+    solution, status = new_solution(n_terms, size), 0
+    load_scatter(solution, summary)
+    step = max(LONGEST // (10 * n_terms * size), 1)
+    for first in range(0, size, step):
+        status |= solve(solution, summary, intercept, False, first, min(first + step, size))
+        if status & FAILED:
+            break
+    return solution, status
+
+
+def _factorise(work: Work, height: int) -> bool:
+    """Eliminate every column from the first `height` rows, unless a pivot is not positive."""
+    n_cols = work.n_cols
+    if n_cols < _THREADED:
+        return eliminate(work, 0, n_cols, 0, height)
+    return all(
+        _finish_block(work, left, min(left + _BLOCK, n_cols), height)
+        for left in range(0, n_cols, _BLOCK)
+    )
+
+
+def _finish_block(work: Work, left: int, right: int, height: int) -> bool:
+    if not eliminate(work, left, right, left, right):
+        return False
+    bottom = min(height, work.identity + right)
+    step = TILE_HEIGHT * max((bottom - right) // (8 * TILE_HEIGHT * get_num_threads()), 16)
+    each(
+        lambda top: eliminate(work, left, right, top, min(top + step, bottom)),
+        range(right, bottom, step),
+    )
+    return True

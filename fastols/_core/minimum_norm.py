@@ -1,0 +1,168 @@
+"""The least-squares solution of smallest norm, which the drop-ins return for dependent columns.
+
+The columns are solved again from the largest to the smallest, so that each dependent one is a
+modest combination of larger ones. The projection that follows is in two words.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.summary import select
+from .._kernels.twofold import Twofolds, subtract_product
+from .buffers import new_summary
+from .memory import require
+from .regression import Regression, below_diagonal, regress, unpack
+from .rows import Rows
+from .threads import each
+from .wide import independent_columns, interpolate, is_wide, usable_weights
+
+# A two-word matrix is an array whose first axis holds the high and the low words.
+Words = NDArray[np.float64]
+
+_BAND = 16  # rows of a product for a thread to take at once
+
+
+def minimum_norm(rows: Rows, intercept: bool) -> tuple[NDArray[np.float64], int]:
+    """Return each target's intercept and coefficients, and how many features are independent."""
+    if is_wide(rows):
+        return _wide(rows, intercept)
+    regression = regress(rows, intercept)
+    if not regression.has_dropped:
+        return regression.params, rows.n_terms - 1
+    summary, n_terms = regression.summary, rows.n_terms
+    squares = regression.squares(centred=intercept)
+    if not squares[1:n_terms][~regression.kept[1:]].any():  # the dropped columns are just zero
+        return regression.params, int(regression.kept[1:].sum())
+    with np.errstate(divide="ignore"):
+        order = _largest_first((np.log2(squares) / 2 + summary.exponent)[1:n_terms])
+    if regression.factored or (np.diff(order) < 0).any():
+        ordered = new_summary(n_terms, rows.size)
+        select(ordered, summary, np.concatenate([[0], order, np.arange(n_terms, rows.size)]))
+        regression = Regression(ordered, intercept, factored=False)
+    params = np.empty((rows.size - n_terms, n_terms))
+    params[:, [0, *order]] = shortest(regression, n_terms)
+    return params, int(regression.kept[1:].sum())
+
+
+def _largest_first(log_norms: NDArray[np.float64]) -> NDArray[np.intp]:
+    """Return the features' column numbers by size. Those of about one size keep their order."""
+    return np.argsort(-np.floor((log_norms - log_norms.max()) / 4 + 0.999), kind="stable") + 1
+
+
+def _wide(rows: Rows, intercept: bool) -> tuple[NDArray[np.float64], int]:
+    require(3 * rows.n_rows * rows.size, f"The minimum-norm fit of {rows.n_terms - 1:,} columns")
+    n_terms, weights = rows.n_terms, usable_weights(rows)
+    table = np.concatenate([batch for _, batch in rows.batches()])[weights > 0]
+    eps = (
+        2.0**-23
+        if any(part.array.dtype.str[1:] == "f4" for part in rows.parts if part.column)
+        else 2.0**-52
+    )
+    rounding = 2 * eps * np.abs(table[:, 1:n_terms]).max() * np.sqrt(n_terms)
+    origin = table[0].copy() if intercept else np.zeros(rows.size)
+    table = table[intercept:]
+    table -= origin
+    params = np.empty((rows.size - n_terms, n_terms))
+
+    # Where the fit can pass through every row, the weights play no part.
+    if (
+        len(table)
+        and (coef := interpolate(table[:, 1:n_terms], table[:, n_terms:], rounding)) is not None
+    ):
+        params[:, 0], params[:, 1:] = (
+            origin[n_terms:] - np.einsum("kj,j->k", coef, origin[1:n_terms]),
+            coef,
+        )
+        return params, len(table)
+
+    order = _largest_first(np.frexp(np.abs(table[:, 1:n_terms]).max(axis=0, initial=1e-320))[1])
+    kept = independent_columns(rows, order, weights, intercept)
+    dependent = np.setdiff1d(order, kept).tolist()
+    picked = rows.pick(kept, [*dependent, *range(n_terms, rows.size)], weights)
+    params[:, [0, *kept, *dependent]] = shortest(regress(picked, intercept, precise=True), n_terms)
+    return params, len(kept)
+
+
+def shortest(
+    regression: Regression, n_terms: int, scale: NDArray[np.float64] | None = None
+) -> NDArray[np.float64]:
+    """Return the params that fit as well as `regression`'s, with the least norm of ``scale * coef``.
+
+    The terms are the first `n_terms` columns. Those that `regression` treats as targets must
+    depend on its own terms.
+    """
+    summary, solution, exponent = regression.summary, regression.solution, regression.exponent
+    basis = np.flatnonzero(regression.kept[1:]) + 1
+    dependent = np.setdiff1d(np.arange(1, n_terms), basis)
+    entries, known = solution.rows.entries, [0, *basis]
+    scaled = np.stack([unpack(words, summary, 0.0)[:, known] for words in (entries.hi, entries.lo)])
+    in_units = np.ldexp(scaled, exponent[:, None] - exponent[known])
+    null, start = in_units[:, dependent], -in_units[:, n_terms:]
+
+    # An entry that rounding could explain would let a column in tiny units take over the norm.
+    real = (
+        scaled[0][dependent, 1:] ** 2 > solution.bound[dependent, None] * solution.variance[basis]
+    )
+    weights = None if scale is None else (scale[basis] ** 2, scale[dependent] ** 2)
+    steps = _steps(null[:, :, 1:] * real, start[:, :, 1:], weights)
+
+    params = np.empty((summary.size - n_terms, n_terms))
+    params[:, known], params[:, dependent] = _product(steps, null, start)[0], steps[0]
+    return params + 0.0  # no negative zeros
+
+
+def _steps(null: Words, start: Words, weights: tuple[NDArray[np.float64], ...] | None) -> Words:
+    """Return the t that minimises the weighted squares of ``start + t @ null`` and of t itself."""
+    _, n_dependent, n_basis = null.shape
+    across = null.transpose(0, 2, 1)
+    if weights is None and n_basis < n_dependent:  # the same answer from the smaller system
+        return _product(_solve(_product(across, null, _diagonal(np.ones(n_basis))), -start), across)
+    basis_weights, own_weights = weights or (np.ones(n_basis), np.ones(n_dependent))
+    weighted = _product(_diagonal(basis_weights), across)
+    return _solve(_product(null, weighted, _diagonal(own_weights)), -_product(start, weighted))
+
+
+def _diagonal(entries: NDArray[np.float64]) -> Words:
+    return np.stack([np.diag(entries), np.diag(0 * entries)])
+
+
+def _product(left: Words, right: Words, plus: Words | None = None) -> Words:
+    """Return ``left @ right + plus``."""
+    (_, height, depth), width = left.shape, right.shape[2]
+    out = np.zeros((2, height, width)) if plus is None else plus.copy()
+    left, right = np.negative(left, order="C"), np.ascontiguousarray(right)
+
+    def multiply(top: int) -> None:
+        band = slice(top, min(top + _BAND, height))
+        subtract_product(
+            Twofolds(*out[:, band]),
+            Twofolds(*left[:, band]),
+            Twofolds(*right),
+            band.stop - top,
+            depth,
+            width,
+        )
+
+    each(multiply, range(0, height, _BAND))
+    return out
+
+
+def _solve(matrix: Words, right_sides: Words) -> Words:
+    """Return x with ``x @ matrix == right_sides``, by posing it as the scatter of a regression."""
+    (_, n_sides, order), power = (
+        right_sides.shape,
+        np.frexp(np.abs(right_sides[0]).max(axis=1, initial=0))[1][:, None],
+    )
+    system = new_summary(order + 1, order + 1 + n_sides)
+    dense = np.pad(
+        np.concatenate([matrix, np.ldexp(right_sides, -power)], axis=1), [(0, 0), (1, 0), (1, 0)]
+    )
+    dense[0, 0, 0] = 1.0
+    system.scatter.entries.hi[:], system.scatter.entries.lo[:] = dense[:, below_diagonal(system)]
+    system.squares.hi[: order + 1], system.squares.lo[: order + 1] = dense.diagonal(
+        axis1=1, axis2=2
+    )
+    entries = Regression(system, True, factored=False).solution.rows.entries
+    return -np.ldexp(
+        [unpack(words, system, 0.0)[order + 1 :, 1:] for words in (entries.hi, entries.lo)], power
+    )

@@ -1,0 +1,193 @@
+"""A solved summary, and the choice of tier that leads from rows to one."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.solve import CANCELLED, DROPPED, FAILED, OUT_OF_RANGE
+from .._kernels.summary import N_MISSING, N_ROWS, Summary
+from .accumulate import accumulate
+from .evaluate import Model, residual_squares
+from .factor import solve_fast, solve_precisely
+from .faults import no_usable_rows, raise_first_fault
+from .rows import Rows
+
+# So few rows cost next to nothing in the precise tier.
+ALWAYS_PRECISE = 64
+
+
+class Regression:
+    """A summary with its solution. Columns are numbered as in ``[1, X, y]``.
+
+    Unless it says otherwise, what it returns is in the summary's power-of-two units.
+    """
+
+    __slots__ = ("factored", "intercept", "solution", "status", "summary")
+
+    def __init__(self, summary: Summary, intercept: bool, *, factored: bool) -> None:
+        self.summary, self.intercept = summary, intercept
+        self.factored = factored  # in float64, rather than in two words
+        self.solution, self.status = (solve_fast if factored else solve_precisely)(
+            summary, intercept
+        )
+
+    def check_range(self) -> None:
+        """Raise if a coefficient cannot be represented."""
+        if self.status & OUT_OF_RANGE:
+            raise ValueError(
+                "A coefficient is beyond the range of float64 (1e-308 to 1e308), because the features "
+                "and the target differ too much in magnitude. Change the units of one of them."
+            )
+
+    @property
+    def params(self) -> NDArray[np.float64]:
+        """For each target, the intercept and the coefficients, in the data's own units."""
+        self.check_range()
+        return self.solution.params.reshape(-1, self.summary.n_terms)
+
+    @property
+    def has_dropped(self) -> bool:
+        return bool(self.status & DROPPED)
+
+    @property
+    def n_rows(self) -> float:
+        """The rows of positive weight: an int, unless they have decayed."""
+        count = float(self.summary.tally[N_ROWS])
+        return int(count) if count.is_integer() else count
+
+    @property
+    def n_missing(self) -> int:
+        return int(self.summary.tally[N_MISSING])
+
+    @property
+    def weight_sum(self) -> float:
+        return float(np.ldexp(self.summary.squares.hi[0], 2 * self.exponent[0]))
+
+    @property
+    def sse(self) -> NDArray[np.float64]:
+        return self.solution.pivot.hi[self.summary.n_terms :]
+
+    @property
+    def explained(self) -> NDArray[np.float64]:
+        return np.maximum(self.solution.explained[self.summary.n_terms :], 0.0)
+
+    @property
+    def variance(self) -> NDArray[np.float64]:
+        """The diagonal of the inverse Gram matrix of the terms."""
+        return self.solution.variance[: self.summary.n_terms]
+
+    def squares(self, *, centred: bool) -> NDArray[np.float64]:
+        """Return the sum of squares of every column."""
+        squares, mean = self.summary.squares.hi, self.summary.mean.hi
+        return np.maximum(squares, 0.0) + (0.0 if centred else squares[0] * mean * mean)
+
+    def total_squares(self, *, centred: bool) -> NDArray[np.float64]:
+        """Return the sum of squares of each target."""
+        return self.squares(centred=centred)[self.summary.n_terms :]
+
+    @property
+    def exponent(self) -> NDArray[np.int64]:
+        return self.summary.exponent.astype(np.int64)
+
+    @property
+    def param_exponent(self) -> NDArray[np.int64]:
+        """For each target, the exponent of the unit of each term's coefficient."""
+        exponent, n_terms = self.exponent, self.summary.n_terms
+        return exponent[n_terms:, None] - exponent[:n_terms]
+
+    @property
+    def kept(self) -> NDArray[np.bool_]:
+        """Which terms are in the model."""
+        return self.solution.pivot.hi[: self.summary.n_terms] > 0
+
+    def combinations(self) -> NDArray[np.float64]:
+        """Return the solution's rows as a dense (size, n_terms) matrix with a unit diagonal."""
+        return unpack(self.solution.rows.entries.hi, self.summary, 1.0)
+
+    def whitener(self) -> NDArray[np.float64]:
+        """Return R, with a row for each kept term, such that R'R is the inverse Gram matrix."""
+        kept = np.flatnonzero(self.kept)
+        return self.combinations()[kept] / np.sqrt(self.solution.pivot.hi[kept, None])
+
+    def covariance(
+        self, scale: NDArray[np.float64], exponent: NDArray[np.int64]
+    ) -> NDArray[np.float64]:
+        """Return the inverse Gram matrix times each `scale`, with NaN for terms not in the model.
+
+        Row t of `exponent` gives the units in which the terms of matrix t are wanted.
+        """
+        whitener = self.whitener()
+        inverse = np.where(np.outer(self.kept, self.kept), whitener.T @ whitener, np.nan)
+        with np.errstate(all="ignore"):
+            return np.ldexp(
+                scale[:, None, None] * inverse, exponent[:, :, None] + exponent[:, None, :]
+            )
+
+    def gram_root(self) -> NDArray[np.float64]:
+        """Return B such that B'B is the uncentred Gram matrix, but for the targets' SSE.
+
+        The regression must have been solved in two words.
+        """
+        root = unpack(
+            self.solution.factor, self.summary, self.solution.root[: self.summary.n_terms]
+        )
+        root[:, 0] = np.sqrt(self.summary.squares.hi[0]) * self.summary.mean.hi
+        return root.T
+
+    def model(self) -> Model:
+        """Return the fit in the centred form, which is the accurate one to evaluate."""
+        summary, n_terms = self.summary, self.summary.n_terms
+        unit = self.exponent - self.exponent[0]
+        shift, rest = np.ldexp(summary.mean.hi, unit), np.ldexp(summary.mean.lo, unit)
+        terms = self.params.copy()
+        level = rest[n_terms:] - np.ldexp(self.solution.mean_residual, unit)[n_terms:]
+        terms[:, 0] = level - (terms[:, 1:] * rest[1:n_terms]).sum(axis=1)
+        return Model(shift, terms)
+
+    def refine_sse(self, rows: Rows) -> None:
+        """Take SSE from the residuals, if the fit is so near perfect that the sums lost it."""
+        if self.status & CANCELLED:
+            n_terms = self.summary.n_terms
+            sse = np.ldexp(residual_squares(self.model(), rows), -2 * self.exponent[n_terms:])
+            self.solution.pivot.hi[n_terms:] = sse
+            self.status &= ~CANCELLED
+
+
+def below_diagonal(shape: Summary) -> NDArray[np.bool_]:
+    """Return which cells of a (size, n_terms) matrix a packed triangle holds."""
+    return np.tri(shape.size, shape.n_terms, -1, dtype=bool)
+
+
+def unpack(packed: NDArray[np.float64], shape: Summary, diagonal: Any) -> NDArray[np.float64]:
+    """Return a packed triangle as a dense (size, n_terms) matrix."""
+    dense = np.zeros((shape.size, shape.n_terms))
+    dense[below_diagonal(shape)] = packed
+    np.fill_diagonal(dense, diagonal)
+    return dense
+
+
+def regress(rows: Rows, intercept: bool, *, precise: bool = False) -> Regression:
+    """Solve `rows` in the fast tier if that keeps ten digits, and otherwise in the precise one."""
+    if not precise and rows.n_rows > ALWAYS_PRECISE and rows.n_rows >= rows.n_terms:
+        summary = accumulate(rows, precise=False)
+        regression = Regression(summary, intercept, factored=True)
+        if not regression.status & FAILED:
+            return regression
+        check_summary(summary, rows)
+        del regression, summary  # the precise tier needs their memory
+    regression = Regression(accumulate(rows, precise=True), intercept, factored=False)
+    if regression.status & FAILED:
+        check_summary(regression.summary, rows)
+        raise ValueError(
+            "The values and weights together span more than float64 can hold. Rescale them."
+        )
+    return regression
+
+
+def check_summary(summary: Summary, rows: Rows) -> None:
+    """Raise if `summary` is unusable through a fault in the `rows` that it was summed from."""
+    if summary.tally[N_ROWS] == 0 or not np.isfinite(summary.squares.hi).all():
+        raise_first_fault(rows)
+    if summary.tally[N_ROWS] == 0:
+        raise no_usable_rows(rows, summary.tally[N_MISSING])

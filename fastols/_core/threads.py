@@ -1,0 +1,106 @@
+"""A small thread pool for kernels, which release the GIL.
+
+Numba's own ``parallel=True`` ends the process when it is used from two threads or after a fork.
+"""
+
+import collections
+import contextlib
+import operator
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
+_chosen: int | None = None
+_pool: ThreadPoolExecutor
+
+
+def set_num_threads(n_threads: int | None) -> None:
+    """Set how many threads one call may use, for the whole process.
+
+    Results do not depend on it, down to the last bit.
+
+    Parameters
+    ----------
+    n_threads : int or None
+        At least 1. None restores the default that `get_num_threads` describes.
+    """
+    global _chosen
+    if n_threads is not None and operator.index(n_threads) < 1:
+        raise ValueError(
+            f"`n_threads` must be at least 1, or None for the default; got {n_threads}."
+        )
+    _chosen = None if n_threads is None else int(n_threads)
+
+
+def get_num_threads() -> int:
+    """Return how many threads one call may use.
+
+    Unless `set_num_threads` was called, this is the smaller of ``OMP_NUM_THREADS`` and
+    ``NUMBA_NUM_THREADS`` or, if neither is set, the number of CPUs the process may run on.
+    """
+    if _chosen is not None:
+        return _chosen
+    # OpenMP allows a list, with a count for each level of nesting.
+    settings = (
+        os.environ.get(name, "").split(",")[0].strip()
+        for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+    )
+    if limits := [int(setting) for setting in settings if setting.isdecimal() and int(setting) > 0]:
+        return min(limits)
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def share(work: Callable[[Iterator[_T]], None], tasks: Iterable[_T], n_threads: int) -> None:
+    """Call `work` on up to `n_threads` threads, the caller's among them, to share out `tasks`.
+
+    Each call gets an iterator that yields tasks no other call has taken. An exception in any
+    thread, such as Ctrl-C, withdraws the tasks that are left.
+    """
+    left = collections.deque(tasks)
+
+    def take() -> Iterator[_T]:
+        with contextlib.suppress(IndexError):
+            while True:
+                yield left.popleft()
+
+    def run() -> None:
+        try:
+            work(take())
+        finally:
+            left.clear()
+
+    helpers: list[Future[None]] = []
+    try:
+        with contextlib.suppress(RuntimeError):  # no new threads, as at interpreter shutdown
+            for _ in range(min(n_threads, len(left)) - 1):
+                helpers.append(_pool.submit(run))
+        run()
+    finally:
+        left.clear()
+        for helper in helpers:
+            if not helper.cancel():  # one that never started is not worth waiting for
+                helper.result()
+
+
+def each(work: Callable[[_T], object], tasks: Iterable[_T]) -> None:
+    """Call `work` on every task, on as many threads as are allowed."""
+
+    def drain(mine: Iterator[_T]) -> None:
+        for task in mine:
+            work(task)
+
+    share(drain, tasks, get_num_threads())
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(max_workers=256, thread_name_prefix="fastols")  # started on demand
+
+
+_new_pool()
+if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=_new_pool)

@@ -1,0 +1,85 @@
+"""Problems with far more columns than rows, solved without a columns x columns matrix."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .faults import no_usable_rows, raise_first_fault
+from .memory import require_gram
+from .regression import Regression, regress
+from .rows import Part, Rows
+
+_MARGIN = 64
+
+# The squared condition number up to which one refinement makes the dual solution accurate.
+_DUAL_LIMIT = 1e9
+
+
+def is_wide(rows: Rows) -> bool:
+    return rows.n_terms > 2 * rows.n_rows + _MARGIN
+
+
+def usable_weights(rows: Rows) -> NDArray[np.float64]:
+    """Check every cell, and return the weights, with NaN for each row that has a gap."""
+    require_gram(rows.n_rows, rows.n_rows, rows.n_rows)
+    raise_first_fault(rows)
+    weights = np.concatenate(
+        [np.where(np.isnan(batch).any(axis=1), np.nan, batch[:, 0]) for _, batch in rows.batches()]
+    )
+    if not (weights > 0).any():
+        raise no_usable_rows(rows, np.isnan(weights).sum())
+    return weights
+
+
+def independent_columns(
+    rows: Rows, order: NDArray[np.intp], weights: NDArray[np.float64], intercept: bool
+) -> list[int]:
+    """Return the columns that the rank rule keeps when it meets them in the given order."""
+    kept, most = order[:0], int((weights > 0).sum()) - intercept
+    while len(order) and len(kept) < most:
+        count = most - len(kept) + _MARGIN
+        tried, order = np.concatenate([kept, order[:count]]), order[count:]
+        kept = tried[regress(rows.pick(tried, [], weights), intercept, precise=True).kept[1:]]
+        if (
+            len(order) and len(kept) < most
+        ):  # as targets, the rest show at once which could still count
+            solution = regress(rows.pick(kept, order, weights), intercept, precise=True).solution
+            order = order[(solution.pivot.hi > solution.bound)[solution.n_terms :]]
+    return kept.tolist()
+
+
+def regress_wide(rows: Rows, intercept: bool) -> tuple[Regression, list[int]]:
+    """Return the regression on the columns that the rank rule keeps, and those columns."""
+    weights = usable_weights(rows)
+    kept = independent_columns(rows, np.arange(1, rows.n_terms), weights, intercept)
+    return regress(
+        rows.pick(kept, range(rows.n_terms, rows.size), weights), intercept, precise=True
+    ), kept
+
+
+def interpolate(
+    X: NDArray[np.float64], y: NDArray[np.float64], rounding: float
+) -> NDArray[np.float64] | None:
+    """Return the least (k, p) coefficients with ``X @ coef.T == y``, from the rows' Gram matrix.
+
+    Returns None unless the rows are far from dependent, even if X has errors whose 2-norm is
+    `rounding`.
+    """
+    n_rows, n_cols = X.shape
+    dual = regress(Rows([Part(X.T, 1, n_rows)], n_cols, n_rows, 0), intercept=False)
+    if not dual.kept[1:].all():
+        return None
+    with np.errstate(all="ignore"):  # extreme units fail the test below
+        whitener = np.ldexp(dual.whitener()[:, 1:], -dual.exponent[1:])
+        inverse_trace = np.square(whitener).sum()
+        if (
+            not 0
+            < inverse_trace
+            * max(np.einsum("ij,ij->", X, X) / n_rows / _DUAL_LIMIT, rounding * rounding)
+            < 1
+        ):
+            return None
+    coef = np.zeros((y.shape[1], n_cols))
+    for _ in range(2):  # einsum, unlike BLAS, gives the same bits on any number of threads
+        whitened = np.einsum("ji,ki->kj", whitener, y.T - np.einsum("ij,kj->ki", X, coef))
+        coef += np.einsum("ki,ij->kj", np.einsum("kj,ji->ki", whitened, whitener), X)
+    return coef

@@ -1,0 +1,51 @@
+"""Array-likes as NumPy arrays that the kernels can read in place."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.read import DTYPES
+
+READABLE = frozenset(dtype.newbyteorder(order) for dtype in DTYPES for order in "<>")
+
+
+def as_numbers(value: Any, name: str) -> NDArray[Any]:
+    """Return `value` as an array of a readable dtype, copying it only if it has none."""
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value):
+        raise TypeError(
+            f"`{name}` is sparse, but a dense array is needed. Pass `{name}.toarray()`."
+        )
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"`{name}` is not a rectangular array of numbers: {error}") from error
+    if array.dtype in READABLE:
+        return array
+    if array.dtype.kind == "f":  # half and extended precision
+        return array.astype(np.float32 if array.itemsize < 4 else np.float64)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: `{name}` has dtype {array.dtype}.")
+    if array.dtype.kind != "O":
+        held = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}.get(
+            array.dtype.kind, "records"
+        )
+        raise ValueError(
+            f"`{name}` must hold numbers, but it holds {held} ({array.dtype}). Convert it to numbers first."
+        )
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"`{name}` must hold numbers: {error}") from error
+
+
+def mask_of(value: Any) -> NDArray[np.bool_] | None:
+    """Return which cells a masked array hides, if it is one."""
+    if (
+        "numpy.ma" in sys.modules
+        and isinstance(value, np.ma.MaskedArray)
+        and value.mask is not np.ma.nomask
+    ):
+        return np.asarray(value.mask)
+    return None

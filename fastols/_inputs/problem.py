@@ -1,0 +1,67 @@
+"""Check X, y and weights against each other, and join them into `Rows`."""
+
+from typing import Any
+
+import numpy as np
+
+from .._core.rows import Labels, Rows
+from .table import Table
+
+NATIVE = Labels(gap_remedy='Pass missing="drop" to leave such rows out.')
+
+
+def drops_rows(missing: str) -> bool:
+    if missing not in ("raise", "drop"):
+        raise ValueError(f'`missing` must be "raise" or "drop"; got {missing!r}.')
+    return missing == "drop"
+
+
+def counts_repeats(weight_kind: str) -> bool:
+    if weight_kind not in ("precision", "frequency"):
+        raise ValueError(f'`weight_kind` must be "precision" or "frequency"; got {weight_kind!r}.')
+    return weight_kind == "frequency"
+
+
+def join(
+    X: Table, y: Table | None, weights: Any = None, drop: bool = False, labels: Labels = NATIVE
+) -> Rows:
+    """Return the rows of tables that start at column 1 and at the column after X."""
+    n_rows, parts = X.n_rows, X.parts
+    if X.width == 0:
+        raise ValueError(
+            f"`{labels.X}` is empty: it has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
+        )
+    if y is not None:
+        if y.n_rows != n_rows or y.width == 0:
+            raise _mismatch(labels.y, y, labels.X, X)
+        parts = parts + y.parts
+    if weights is not None:
+        column = Table(
+            np.broadcast_to(weights, n_rows) if np.isscalar(weights) else weights, labels.weights, 0
+        )
+        if column.n_rows != n_rows or column.ndim != 1:
+            raise ValueError(
+                f"`{labels.weights}` must have one value for each row, shape ({n_rows},), but its shape is {column.shape}."
+            )
+        parts = parts + column.parts
+    if X.names is not None or (y is not None and y.names is not None):
+        labels = labels._replace(features=X.names, targets=y and y.names)
+    return Rows(parts, n_rows, X.width, 0 if y is None else y.width, drop, labels)
+
+
+def require_rows(X: Table, name: str = "X") -> None:
+    if X.n_rows == 0:
+        raise ValueError(
+            f"`{name}` is empty: it has 0 sample(s) (shape={X.shape}) while a minimum of 1 is required."
+        )
+
+
+def _mismatch(name: str, table: Table, other_name: str, other: Table) -> ValueError:
+    if table.width == 0:
+        return ValueError(
+            f"`{name}` is empty: its shape is {table.shape}, but at least one column is needed."
+        )
+    return ValueError(
+        f"`{name}` has {table.n_rows} rows (shape {table.shape}) but `{other_name}` has {other.n_rows} "
+        f"(shape {other.shape}). They need one row each for every observation."
+    )

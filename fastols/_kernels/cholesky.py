@@ -1,0 +1,136 @@
+"""The blocked float64 Cholesky factorisation, for summaries that are well conditioned.
+
+The work matrix stacks the features' scatter, the targets' rows and an identity matrix.
+Eliminating the features turns these into L, the targets' forward solutions and the
+transposed inverse of L, all by the same register tile that sums the Gram matrix.
+"""
+
+from typing import Any
+
+from .jit import kernel
+from .simd import maximum, minimum, padded, sqrt
+from .solution import Solution
+from .summary import Summary, reach
+from .target import CACHED_ROWS, LINE, TILE_HEIGHT, TILE_WIDTH
+from .tiles import add_products, empty_tile, store_tile, tile_buffer
+from .tracing import Floats, record
+
+
+@record
+class Work:
+    """The work matrix, which must start as zeros. Its rows and columns leave out the ones."""
+
+    data: Floats
+    n_cols: int
+    n_targets: int
+
+    @property
+    def floats_needed(self) -> Any:
+        return (1 + self.identity + self.n_cols + TILE_HEIGHT + TILE_WIDTH) * self.stride
+
+    @property
+    def stride(self) -> Any:
+        return padded(self.n_cols) | LINE
+
+    @property
+    def identity(self) -> Any:
+        """The first row of the identity matrix."""
+        return self.n_cols + self.n_targets
+
+    @property
+    def reciprocal(self) -> Any:
+        """One over the diagonal of L, or zero for a constant column."""
+        return self.data
+
+    @property
+    def matrix(self) -> Any:
+        return self.data[self.stride :]
+
+
+@kernel
+def load_work(work: Work, summary: Summary, margin: float) -> None:
+    """Fill the work matrix, with `margin` times each column's reach taken off the diagonal."""
+    for i in range(work.identity):
+        row, scatter = work.matrix + i * work.stride, summary.scatter[i + 1].hi + 1
+        for j in range(minimum(i, work.n_cols)):
+            row[j] = scatter[j]
+        if i < work.n_cols:
+            row[i] = summary.squares.hi[i + 1] - margin * reach(summary, i + 1)
+            work.reciprocal[i] = reach(summary, i + 1)
+            work.matrix[(work.identity + i) * work.stride + i] = 1.0
+
+
+@kernel
+def _dots(out: Floats, left: Floats, right: Floats, stride: int, start: int, stop: int) -> None:
+    """Write one tile of dot products between rows, over the columns `start` to `stop`."""
+    tile = empty_tile()
+    for i in range(start, stop, LINE):
+        tile = add_products(tile, left + i, right + i, stride)
+    store_tile(out, tile)
+
+
+@kernel
+def eliminate(work: Work, left: int, right: int, top: int, bottom: int) -> bool:
+    """Finish columns `left` to `right` of rows `top` to `bottom`, unless a pivot is not positive.
+
+    Those rows must be finished as far as `left`, a whole number of lines. Rows `left` to
+    `right` must be finished too, or be among them.
+    """
+    matrix, stride, reciprocal, dots = work.matrix, work.stride, work.reciprocal, tile_buffer()
+    for strip in range(left, right, CACHED_ROWS):
+        strip_end = minimum(strip + CACHED_ROWS, right)
+        end = minimum(bottom, work.identity + strip_end)  # the identity is still zero below
+        for row in range(maximum(top, strip), end, TILE_HEIGHT):
+            skipped = maximum(row - work.identity, 0) & -LINE
+            for column in range(strip, minimum(strip_end, row + TILE_HEIGHT), TILE_WIDTH):
+                summed = column & -LINE
+                _dots(
+                    dots, matrix + row * stride, matrix + column * stride, stride, skipped, summed
+                )
+                for i in range(row, minimum(row + TILE_HEIGHT, end)):
+                    entries = matrix + i * stride
+                    for j in range(column, minimum(minimum(column + TILE_WIDTH, strip_end), i + 1)):
+                        rest = entries[j] - dots[(i - row) * TILE_WIDTH + j - column]
+                        for k in range(summed, j):
+                            rest -= entries[k] * matrix[j * stride + k]
+                        if j < i:
+                            entries[j] = rest * reciprocal[j]
+                        elif reciprocal[j] != 0.0:
+                            if not rest > 0.0:
+                                return False
+                            entries[j] = sqrt(rest)
+                            reciprocal[j] = 1.0 / entries[j]
+    return True
+
+
+@kernel
+def unload_work(solution: Solution, work: Work, summary: Summary) -> float:
+    """Give a new `solution` the centred regression of each column on the earlier features.
+
+    Returns an upper bound on the factor by which solving magnifies the summary's rounding.
+    """
+    n_cols, stride, dots = work.n_cols, work.stride, tile_buffer()
+    inverse, gain = work.matrix + work.identity * stride, 0.0
+    for j in range(n_cols):
+        row, root = solution.rows[j + 1].hi + 1, work.matrix[j * stride + j]
+        for i in range(j + 1):
+            entry = inverse[i * stride + j]
+            gain += entry * entry * reach(summary, i + 1)
+            if i < j:
+                row[i] = entry * root
+        solution.pivot[j + 1] = root * root
+
+    for first in range(n_cols, work.identity, TILE_HEIGHT):
+        forward, height = work.matrix + first * stride, minimum(TILE_HEIGHT, work.identity - first)
+        for column in range(0, n_cols, TILE_WIDTH):
+            _dots(dots, forward, inverse + column * stride, stride, column & -LINE, n_cols)
+            for i in range(height):
+                row = solution.rows[first + i + 1].hi + 1
+                for j in range(column, minimum(column + TILE_WIDTH, n_cols)):
+                    row[j] = -dots[i * TILE_WIDTH + j - column]
+        for i in range(height):
+            explained = 0.0
+            for j in range(n_cols):
+                explained += forward[i * stride + j] * forward[i * stride + j]
+            solution.pivot[first + i + 1] = summary.squares[first + i + 1] - explained
+    return gain

@@ -1,0 +1,84 @@
+"""The fast tier: shifted sums in float64, a run of panels at a time.
+
+It does not scale the data. Where squares leave float64's comfortable range it writes NaN,
+so that the test of the summary fails and the precise tier takes the rows.
+"""
+
+import math
+
+from .block import Block, absorb, square_slot
+from .gram import look_ahead, multiply
+from .jit import kernel
+from .panel import central_value, fill, screen, set_ones, weigh
+from .read import Source
+from .simd import absolute, largest, load, maximum, minimum, splat, store
+from .summary import N_ROWS, Summary
+from .target import LINE, RUN_ROWS
+
+_SMALLEST, _LARGEST = 1e-200, 1e250
+
+
+@kernel
+def begin_run(block: Block, source: Source, start: int, count: int) -> None:
+    """Choose the shifts from `count` rows, and leave the tally as it was."""
+    fill(block, source, start, count, block.zeros)
+    if source.weighted or source.drop:
+        tally = load(block.tally)
+        screen(block, source, count)
+        store(block.tally, tally)
+    else:
+        set_ones(block.weights, count)
+    for j in range(1, block.size):
+        block.shift[j] = central_value(block.panel + j * block.stride, block.weights, count)
+        block.peak[j] = 0.0
+
+
+@kernel
+def check_range(block: Block, first: int, last: int) -> None:
+    """Spoil those squares in Gram rows `first` to `last` that overflowed or underflowed."""
+    for j in range(first, last):
+        square = block.gram + j * block.gram_stride + square_slot(block, j)
+        if square[0] > _LARGEST or (square[0] < _SMALLEST and (j == 0 or block.peak[j] > 0.0)):
+            square[0] = math.nan
+
+
+@kernel
+def sum_run(block: Block, source: Source, start: int, stop: int, first: int, last: int) -> None:
+    """Overwrite rows `first` to `last` of the Gram matrix with the sums over a run of rows."""
+    store(block.tally, splat(0.0))
+    for i in range(first * block.gram_stride, last * block.gram_stride, LINE):
+        store(block.gram + i, splat(0.0))
+    screened, weight_sum = source.weighted or source.drop, 0.0
+    for row in range(start, stop, block.capacity):
+        count = minimum(block.capacity, stop - row)
+        if block.tally[N_ROWS] == 0.0:
+            begin_run(block, source, row, count if screened else minimum(count, 64))
+        fill(block, source, row, count, block.shift)
+        if screened:
+            weight_sum += screen(block, source, count)
+            weigh(block, count)
+        else:
+            if row == start or count < block.capacity:
+                set_ones(block.panel, count)
+            block.tally[N_ROWS] += count
+            weight_sum += count
+        for j in range(1, block.size):
+            if block.peak[j] == 0.0:
+                peak = splat(0.0)
+                for i in range(0, count, LINE):
+                    peak = maximum(peak, absolute(load(block.panel + j * block.stride + i)))
+                block.peak[j] = largest(peak)
+        multiply(block, count, maximum(first, 1), last, look_ahead(block, source, row + count))
+    if first == 0:
+        block.gram[0] = weight_sum
+    check_range(block, first, last)
+
+
+@kernel
+def add_fast(
+    total: Summary, spare: Summary, block: Block, source: Source, start: int, stop: int
+) -> None:
+    """Add rows `start` to `stop` to `total`."""
+    for row in range(start, stop, RUN_ROWS):
+        sum_run(block, source, row, minimum(row + RUN_ROWS, stop), 0, block.size)
+        absorb(total, spare, block, source)

@@ -1,0 +1,82 @@
+"""Evaluate a fitted model on rows: predictions, residuals and their sum of squares."""
+
+from .block import Block
+from .jit import kernel
+from .panel import fill, screen, set_ones, weigh
+from .read import Source
+from .simd import load, minimum, multiply_add, splat, store, total
+from .target import LINE
+from .tracing import Floats
+
+
+@kernel
+def _combine(out: Floats, block: Block, terms: Floats, target: int, count: int) -> None:
+    """Write the panel's terms times `terms`, or what that leaves of `target` if it is a column."""
+    panel, stride = block.panel, block.stride
+    for i in range(0, count, 2 * LINE):
+        # Two lines at once hide the latency. The second may be padding, which is harmless.
+        first = second = splat(0.0)
+        for j in range(block.n_terms - 1, -1, -1):
+            at = panel + j * stride + i
+            first, second = (
+                multiply_add(load(at), terms[j], first),
+                multiply_add(load(at + LINE), terms[j], second),
+            )
+        if target < block.size:
+            at = panel + target * stride + i
+            first, second = load(at) - first, load(at + LINE) - second
+        store(out + i, first)
+        store(out + i + LINE, second)
+
+
+@kernel
+def evaluate(
+    out: Floats,
+    n_targets: int,
+    block: Block,
+    source: Source,
+    shift: Floats,
+    terms: Floats,
+    start: int,
+    stop: int,
+) -> bool:
+    """Write rows `start` to `stop` of `out`, and return whether all of them are finite.
+
+    `terms` has a row for each target, which multiplies ``[1, X - shift]``. The result is the
+    residuals of ``y - shift`` if the source has targets, and otherwise the predictions.
+    """
+    line, zero = block.spare, splat(0.0)
+    set_ones(block.panel, block.capacity)
+    for row in range(start, stop, block.capacity):
+        count = minimum(block.capacity, stop - row)
+        fill(block, source, row, count, shift)
+        for target in range(n_targets):
+            _combine(line, block, terms + target * block.n_terms, block.n_terms + target, count)
+            for i in range(0, count, LINE):
+                zero = multiply_add(load(line + i), 0.0, zero)
+            to = out + row * n_targets + target
+            for i in range(count):
+                to[i * n_targets] = line[i]
+    return total(zero) == 0.0
+
+
+@kernel
+def add_residual_squares(
+    sums: Floats, block: Block, source: Source, shift: Floats, terms: Floats, start: int, stop: int
+) -> None:
+    """Add each target's weighted squared residuals, as in `evaluate`, to `sums`."""
+    line = block.spare
+    for row in range(start, stop, block.capacity):
+        count = minimum(block.capacity, stop - row)
+        fill(block, source, row, count, shift)
+        if source.weighted or source.drop:
+            screen(block, source, count)
+            weigh(block, count)
+        elif row == start or count < block.capacity:
+            set_ones(block.panel, count)
+        for target in range(block.size - block.n_terms):
+            _combine(line, block, terms + target * block.n_terms, block.n_terms + target, count)
+            squares = splat(0.0)
+            for i in range(0, count, LINE):
+                squares = multiply_add(load(line + i), load(line + i), squares)
+            sums[target] += total(squares)

@@ -1,0 +1,93 @@
+"""What solving a summary yields, in one flat float64 buffer."""
+
+from typing import Any
+
+from .summary import Triangle, row_start, triangle_at
+from .tracing import Floats, record
+from .twofold import Twofolds
+
+_VECTORS = 12
+
+
+@record
+class Solution:
+    """The regression of each column of ``[1, X, y]`` on the kept terms before it.
+
+    Row j of `rows`, with an implied 1 for column j itself, gives the combination of columns
+    that is that regression's residual. So a target's row is minus its coefficients, a dropped
+    feature's row is a null vector, and the kept terms' rows factor the inverse Gram matrix.
+    Everything but `params` is in the units of the summary. The buffer must start as zeros.
+    """
+
+    data: Floats
+    n_terms: int
+    size: int
+
+    @staticmethod
+    def floats_needed(n_terms: int, size: int) -> int:
+        return int((size - n_terms) * n_terms + _VECTORS * size + 3 * row_start(size, n_terms))
+
+    def _from(self, slot: int) -> Any:
+        return self.data[(self.size - self.n_terms) * self.n_terms + slot * self.size :]
+
+    def _vector(self, slot: int) -> Any:
+        return self._from(slot)[: self.size]
+
+    @property
+    def params(self) -> Any:
+        """For each target, the intercept and the coefficients, in the data's own units."""
+        return self.data[: (self.size - self.n_terms) * self.n_terms]
+
+    @property
+    def pivot(self) -> Twofolds:
+        """Each residual's sum of squares: zero for a dropped term, and SSE for a target."""
+        return Twofolds(self._vector(0), self._vector(1))
+
+    @property
+    def variance(self) -> Any:
+        """For each term, the diagonal of the inverse Gram matrix."""
+        return self._vector(2)
+
+    @property
+    def explained(self) -> Any:
+        """For each target, the total sum of squares less SSE, free of cancellation."""
+        return self._vector(3)
+
+    @property
+    def mean_residual(self) -> Any:
+        """Each residual's weighted mean, which is zero if there is an intercept."""
+        return self._vector(4)
+
+    @property
+    def reach(self) -> Any:
+        """The sum of squares in proportion to which each pivot is rounded."""
+        return self._vector(5)
+
+    @property
+    def bound(self) -> Any:
+        """How large each pivot could be from the rounding of the inputs alone."""
+        return self._vector(6)
+
+    @property
+    def toward_mean(self) -> Twofolds:
+        """Scratch: the features' stand-in for a missing intercept, after the weight it has left."""
+        return Twofolds(self._vector(7), self._vector(8))
+
+    @property
+    def lead(self) -> Twofolds:
+        """Scratch: the row that is being eliminated from the others."""
+        return Twofolds(self._vector(9), self._vector(10))
+
+    @property
+    def rows(self) -> Triangle:
+        return triangle_at(self._from(_VECTORS), self.n_terms, self.size)
+
+    @property
+    def root(self) -> Any:
+        """The diagonal of the centred Cholesky factor, if it was computed in two words."""
+        return self._vector(11)
+
+    @property
+    def factor(self) -> Any:
+        """The rest of that factor, packed like `rows`."""
+        return self._from(_VECTORS)[2 * row_start(self.size, self.n_terms) :]

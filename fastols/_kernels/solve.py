@@ -1,0 +1,148 @@
+"""The two-word Cholesky solve, the rank rule, and fits through the origin.
+
+Columns are taken in order. For one feature this is the closed-form line: the slope is
+Sxy / Sxx, the intercept is mean(y) - slope * mean(x), and SSE is Syy - slope * Sxy.
+"""
+
+import math
+from typing import Any
+
+from .jit import kernel
+from .simd import absolute, ldexp, maximum, sqrt
+from .solution import Solution
+from .summary import MAX_GAIN, Summary, reach, row_length, row_start
+from .tracing import traced
+from .twofold import Twofold, subtract_multiple
+
+# Bits of the status that `solve` returns.
+FAILED = 1  # the summary is not finite, or needs the two-word factorisation after all
+DROPPED = 2  # a feature depends on earlier terms
+CANCELLED = 4  # a fit is so near perfect that float64 sums do not give its SSE
+OUT_OF_RANGE = 8  # a coefficient is too large or too small for float64
+
+# Two-word arithmetic cannot tell a sum of squares from zero below this share of its reach.
+_NOISE = 1e-14**2
+
+
+@traced
+def _rounding(summary: Summary, j: Any) -> Any:
+    """Return the sum of squares of the error that column j may carry."""
+    centred, mean, eps = summary.squares.hi[j], summary.mean.hi[j], summary.eps[j]
+    return 4.0 * eps * eps * (centred + summary.squares.hi[0] * mean * mean) + _NOISE * centred
+
+
+@kernel
+def _sweep(solution: Solution, j: int, pivot: Twofold) -> None:
+    """Take column j's residual, whose coefficients are in ``lead[:j]``, out of later columns.
+
+    Each later row holds coefficients as far as column j, and what is left of its scatter
+    after that, so one subtraction updates both. A zero pivot gives the column no part in them.
+    """
+    lead, n_terms = solution.lead, solution.n_terms
+    if pivot.hi == 0.0:
+        for i in range(j + 1, solution.size):
+            solution.rows[i][j] = 0.0
+        return
+    solution.root[j] = sqrt(pivot.hi)
+    for i in range(j + 1, n_terms):
+        lead[i] = solution.rows[i][j]
+    lead[j] = 0.0
+    for i in range(j + 1, solution.size):
+        row = solution.rows[i]
+        cross = row[j]
+        multiple = cross / pivot
+        subtract_multiple(row + 1, multiple, lead + 1, row_length(i, n_terms) - 1)
+        row[j] = -multiple
+        solution.pivot[i] -= multiple * cross
+        solution.factor[row_start(i, n_terms) + j] = multiple.hi * solution.root[j]
+
+
+@kernel
+def load_scatter(solution: Solution, summary: Summary) -> None:
+    """Ready a new `solution` for the two-word factorisation."""
+    for i in range(row_start(summary.size, summary.n_terms)):
+        solution.rows.entries[i] = summary.scatter.entries[i]
+    for i in range(1, summary.size):
+        solution.pivot[i] = summary.squares[i]
+
+
+@kernel
+def solve(
+    solution: Solution, summary: Summary, intercept: bool, factored: bool, first: int, last: int
+) -> int:
+    """Complete rows `first` to `last` of `solution`, and return a status. Start from 0.
+
+    If `factored`, it holds what ``cholesky.unload_work`` left. Otherwise it holds what
+    `load_scatter` left, and the factorisation happens here, in two words.
+
+    A column is dropped when what is left of it could be the rounding of the inputs. Without
+    an intercept the Gram matrix is the scatter plus ``weight * outer(mean, mean)``, a term
+    that can be 1e30 times larger. It is never added: square-root-free Givens rotations carry
+    it along as `toward_mean`, with a weight that falls as the columns absorb it.
+    """
+    n_terms, mean, squares = summary.n_terms, summary.mean, summary.squares
+    lead, toward_mean, status = solution.lead, solution.toward_mean, 0
+    if first == 0:
+        if not 0.0 < squares.hi[0] < math.inf:
+            return FAILED
+        if intercept:
+            solution.pivot[0], solution.variance[0] = squares[0], 1.0 / squares.hi[0]
+        else:
+            toward_mean[0] = squares[0]
+
+    for j in range(maximum(first, 1), last):
+        weight = toward_mean[0]
+        row, length, centred = solution.rows[j], row_length(j, n_terms), solution.pivot[j]
+        level, spread = mean[j], reach(summary, j)
+        for k in range(1, length):
+            lead[k] = row[k]
+            level += row[k] * mean[k]
+            spread += row.hi[k] * row.hi[k] * reach(summary, k)
+        if not absolute(centred.hi) + absolute(level.hi) < math.inf:
+            return FAILED
+        if centred.hi <= _NOISE * spread:
+            centred = Twofold(0.0, 0.0)
+
+        pivot = centred
+        if intercept:
+            row[0] = -level
+        else:
+            pivot += weight * level * level
+            subtract_multiple(row + 1, level, toward_mean + 1, length - 1)
+            solution.mean_residual[j] = level.hi * weight.hi / squares.hi[0]
+
+        bound = _rounding(summary, j)
+        for k in range(1, length):
+            bound += row.hi[k] * row.hi[k] * _rounding(summary, k)
+        solution.pivot[j], solution.reach[j], solution.bound[j] = pivot, spread, bound
+
+        if j >= n_terms:
+            whole = squares[j] if intercept else squares[j] + squares[0] * mean[j] * mean[j]
+            solution.explained[j] = (whole - pivot).hi
+            if factored and pivot.hi * MAX_GAIN < spread:
+                status |= CANCELLED
+            for k in range(n_terms):
+                value = ldexp(0.0 - row.hi[k], summary.exponent[j] - summary.exponent[k])
+                solution.params[(j - n_terms) * n_terms + k] = value
+                if absolute(value) == math.inf or (
+                    k > 0 and absolute(value) < 1e-310 and absolute(row.hi[k]) > 1e-12
+                ):
+                    status |= OUT_OF_RANGE
+        elif pivot.hi <= bound:
+            if factored and centred.hi > 0.0:
+                return FAILED
+            status |= DROPPED
+            solution.pivot[j] = 0.0
+            centred = Twofold(0.0, 0.0)
+        else:
+            solution.variance[j] = share = 1.0 / pivot.hi
+            for k in range(length):
+                solution.variance[k] += row.hi[k] * row.hi[k] * share
+            if not intercept:
+                gain, kept = weight * level / pivot, centred / pivot
+                for k in range(1, length):
+                    toward_mean[k] = toward_mean[k] * kept + lead[k] * gain
+                toward_mean[j], toward_mean[0] = gain, weight * kept
+        if j < n_terms and not factored:
+            _sweep(solution, j, centred)
+    return status

@@ -1,0 +1,58 @@
+"""Vector widths and block sizes for the CPU that Numba compiles for."""
+
+import os
+import platform
+
+from numba.core import codegen, config
+
+# Doubles in a register, and the number of registers.
+_VECTOR_UNITS = {"avx512": (8, 32), "avx2": (4, 16), "neon": (2, 32), "sse2": (2, 16)}
+
+FEATURES: str = (
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+)
+
+
+def _vector_unit() -> str:
+    if platform.machine().lower() in ("aarch64", "arm64"):
+        return "neon"
+    features = FEATURES.split(",")
+    return "avx512" if "+avx512f" in features else "avx2" if "+avx" in features else "sse2"
+
+
+# Every geometry is correct on every CPU, so the variable lets one machine test them all.
+VECTOR_UNIT = os.environ.get("FASTOLS_VECTOR_UNIT") or _vector_unit()
+LANES, _REGISTERS = _VECTOR_UNITS[VECTOR_UNIT]
+
+# Doubles in a cache line. Passes over a column move a line at a time, and columns are
+# padded to whole lines.
+LINE = 8
+
+# A tile keeps one accumulator for each pair of columns, one register for each of its
+# rows and one more: 16 of 16 registers, or 31 of 32.
+TILE_HEIGHT = 3 if _REGISTERS == 16 else 6
+TILE_WIDTH = 4
+
+# The precise tile needs two registers for each accumulator and for each operand.
+PRECISE_HEIGHT = 2
+PRECISE_WIDTH = 2 if _REGISTERS == 16 else 4
+
+# Rows packed at once. More rows spread the cost of summing a tile's lanes; fewer keep
+# the panel in cache. No lane adds more than 128 products, which bounds the rounding.
+PANEL_ROWS = 256
+
+# Panels added up in float64 before their sum moves to the two-word totals.
+RUN_PANELS = 32
+RUN_ROWS = RUN_PANELS * PANEL_ROWS
+
+# Products a precise lane takes before its low word is set aside.
+FLUSH_PRODUCTS = 32
+
+# Panel columns that stay in a 32 kB first-level cache while a tile's width of others pass.
+RESIDENT_COLUMNS = 6
+
+# Panel columns that stay in a 512 kB second-level cache while the others stream past.
+CACHED_COLUMNS = 96
+
+# The same for rows of the Cholesky factor, which are up to a few thousand long.
+CACHED_ROWS = 24

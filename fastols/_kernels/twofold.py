@@ -1,0 +1,99 @@
+"""Two-word arithmetic: a number as the sum of two floats, good to about 32 digits."""
+
+from typing import Any
+
+from .jit import kernel
+from .simd import fma
+from .tracing import Floats, Number, record, traced
+
+
+@record
+class Twofold:
+    """The exact sum ``hi + lo``, of scalars or of vectors. `hi` is that sum, rounded.
+
+    The error of a sum is relative to its operands rather than to its result. That is all
+    that Gram matrices and their factors can use, and it takes half the operations.
+    """
+
+    hi: Number
+    lo: Number
+
+    def __neg__(self) -> "Twofold":
+        return Twofold(-self.hi, -self.lo)
+
+    def __add__(self, other: Any) -> "Twofold":
+        if not isinstance(other, Twofold):
+            leading = exact_sum(self.hi, other)
+            return _normalised(leading.hi, leading.lo + self.lo)
+        leading = exact_sum(self.hi, other.hi)
+        return _normalised(leading.hi, leading.lo + (self.lo + other.lo))
+
+    def __sub__(self, other: Any) -> "Twofold":
+        return self + -other
+
+    def __mul__(self, other: Any) -> "Twofold":
+        other_hi = other.hi if isinstance(other, Twofold) else other
+        hi = self.hi * other_hi
+        lo = fma(self.lo, other_hi, fma(self.hi, other_hi, -hi))
+        return _normalised(hi, fma(self.hi, other.lo, lo) if isinstance(other, Twofold) else lo)
+
+    def __truediv__(self, other: "Twofold") -> "Twofold":
+        hi = self.hi / other.hi
+        remainder = fma(-hi, other.lo, fma(-hi, other.hi, self.hi) + self.lo)
+        return _normalised(hi, remainder / other.hi)
+
+
+def _normalised(large: Any, small: Any) -> Twofold:
+    hi = large + small
+    return Twofold(hi, small - (hi - large))
+
+
+@traced
+def exact_sum(a: Any, b: Any) -> Twofold:
+    """Return a + b with its rounding error (Knuth's two-sum)."""
+    hi = a + b
+    from_b = hi - a
+    return Twofold(hi, (a - (hi - from_b)) + (b - from_b))
+
+
+@traced
+def scaled(value: Twofold, power: Any) -> Twofold:
+    """Multiply by a power of two, which is exact."""
+    return Twofold(value.hi * power, value.lo * power)
+
+
+@record
+class Twofolds:
+    """A sequence of two-word numbers, with the high and the low words in separate runs."""
+
+    hi: Floats
+    lo: Floats
+
+    def __add__(self, offset: Any) -> "Twofolds":
+        return Twofolds(self.hi[offset:], self.lo[offset:])
+
+    def __getitem__(self, index: Any) -> Twofold:
+        return Twofold(self.hi[index], self.lo[index])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.hi[index], self.lo[index] = (
+            (value.hi, value.lo) if isinstance(value, Twofold) else (value, 0.0)
+        )
+
+
+@kernel
+def subtract_multiple(target: Twofolds, factor: Twofold, source: Twofolds, count: int) -> None:
+    """Subtract a two-word factor times ``source[:count]`` from ``target[:count]``."""
+    for i in range(count):
+        target[i] -= factor * source[i]
+
+
+@kernel
+def subtract_product(
+    out: Twofolds, left: Twofolds, right: Twofolds, height: int, depth: int, width: int
+) -> None:
+    """Subtract ``left @ right`` from `out`. All three are matrices in C order."""
+    for k in range(depth):
+        for i in range(height):
+            if left.hi[i * depth + k] != 0.0:
+                subtract_multiple(out + i * width, left[i * depth + k], right + k * width, width)

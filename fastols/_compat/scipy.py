@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtr
 
-from .._core.faults import BadValueError, NoRowsError
+from .._core.faults import BadValueError, NoRowsError, raise_first_fault
 from .._core.regression import Regression, regress
 from .._core.rows import Labels
 from .._inputs.problem import join
+from .._inputs.shortcut import regress_small
 from .._inputs.table import Table
 
 _LABELS = Labels(X="x", gap_remedy='Pass nan_policy="omit" to leave such pairs out.')
@@ -88,13 +89,28 @@ def linregress(
         raise ValueError(
             f'`nan_policy` must be "propagate", "omit" or "raise"; got {nan_policy!r}.'
         )
+    small = regress_small(x, y, None, True)
+    if small and not small[0].needs_residuals and x.ndim == y.ndim == 1:  # type: ignore[union-attr]
+        return _result(small[0], _TAILS[alternative])
+
     xs, ys = Table(x, "x", 1), Table(y, "y", 2)
     if xs.ndim != 1 or ys.ndim != 1:
         raise ValueError(
             f"`x` and `y` must be 1-D, but their shapes are {xs.shape} and {ys.shape}."
         )
-    rows = join(xs, ys, None, nan_policy == "omit" or xs.masked or ys.masked, _LABELS)
+    omit, masked = nan_policy == "omit", xs.masked or ys.masked
+    rows = join(xs, ys, None, omit or masked, _LABELS)
     try:
+        if (
+            masked and not omit
+        ):  # a mask leaves pairs out, but it does not excuse a NaN in plain sight
+            raise_first_fault(
+                join(
+                    Table(np.ma.filled(x, 0), "x", 1),
+                    Table(np.ma.filled(y, 0), "y", 2),
+                    labels=_LABELS,
+                )
+            )
         regression = regress(rows, True) if rows.n_rows else None
     except NoRowsError:
         regression = None
@@ -118,25 +134,13 @@ def linregress(
 
 
 def _result(line: Regression, tail: int) -> LinregressResult:
-    (intercept, slope), sse, explained = line.params[0], line.sse[0], line.explained[0]
-    df, (*units, y_unit) = line.n_rows - 2, line.exponent.tolist()
-    r = (
-        math.copysign(math.sqrt(explained / (explained + sse)), slope)
-        if explained + sse > 0
-        else math.nan
-    )
+    slope, intercept, r, t, slope_error, intercept_error, df = line.line_statistics()
     if df == 0:
-        pvalue, sd = float(math.isnan(r)), 0.0
-    elif math.isnan(r):
-        pvalue = sd = math.nan
+        pvalue, slope_error, intercept_error = (
+            np.float64(math.isnan(r)),
+            np.float64(0),
+            np.float64(0),
+        )
     else:
-        sd = math.sqrt(sse / df)
-        t = math.copysign(math.sqrt(explained) / sd if sd else math.inf, slope)
         pvalue = stdtr(df, tail * t) if tail else 2 * stdtr(df, -abs(t))
-    intercept_error, slope_error = (
-        math.ldexp(sd * math.sqrt(v), y_unit - unit)
-        for v, unit in zip(line.variance.tolist(), units, strict=True)
-    )
-    return LinregressResult(
-        slope, intercept, *map(np.float64, (r, pvalue, slope_error, intercept_error))
-    )
+    return LinregressResult(slope, intercept, r, pvalue, slope_error, intercept_error)

@@ -11,6 +11,8 @@ from .._core.evaluate import Model, apply
 from .._core.minimum_norm import minimum_norm
 from .._core.rows import Labels
 from .._inputs.problem import join, require_rows
+from .._inputs.schema import Schema
+from .._inputs.shortcut import regress_small
 from .._inputs.table import Table
 
 _LABELS = Labels(weights="sample_weight", gap_remedy="Remove such rows or impute them first.")
@@ -58,13 +60,19 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Fit the model to `X` of shape (n, p) and `y` of shape (n,) or (n, k), and return it."""
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise ValueError(f"`fit_intercept` must be True or False; got {self.fit_intercept!r}.")
-        features = _read_features(X)
-        targets = Table(y, "y", 1 + features.width)
-        params, rank = minimum_norm(
-            join(features, targets, sample_weight, False, _LABELS), bool(self.fit_intercept)
-        )
-        self._match_columns(X, features, reset=True)
-        params = params.copy() if targets.ndim == 2 else params[0].copy()
+        intercept = bool(self.fit_intercept)
+        if (small := regress_small(X, y, sample_weight, intercept)) and np.ndim(X) == 2:
+            params, rank, schema = small[0].params, small[1].n_cols, small[1]
+        else:
+            features = _read_features(X)
+            targets = Table(y, "y", 1 + features.width)
+            params, rank = minimum_norm(
+                join(features, targets, sample_weight, False, _LABELS), intercept
+            )
+            schema = Schema.of(features, targets)
+        self._match_names(X, schema.features, reset=True)
+        self.n_features_in_ = schema.n_cols
+        params = params.copy() if schema.target_shape else params[0].copy()
         self.coef_, self.rank_ = params[..., 1:], rank
         self.intercept_ = params.T[0] if self.fit_intercept else 0.0
         return self
@@ -74,7 +82,12 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if not hasattr(self, "coef_"):
             check_is_fitted(self)
         features, coef = _read_features(X), np.asarray(self.coef_)
-        self._match_columns(X, features, reset=False)
+        self._match_names(X, features.names, reset=False)
+        if features.width != coef.shape[-1]:
+            raise ValueError(
+                f"X has {features.width} features, but {type(self).__name__} is expecting "
+                f"{coef.shape[-1]} features as input."
+            )
         terms = np.empty((len(coef) if coef.ndim == 2 else 1, 1 + features.width))
         terms[:, 0], terms[:, 1:] = self.intercept_, coef
         model = Model(np.zeros(sum(terms.shape)), terms)
@@ -82,16 +95,10 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
             -1, *coef.shape[:-1]
         )
 
-    def _match_columns(self, X: Any, features: Table, *, reset: bool) -> None:
-        """Record the width and names of X, or check them. Plain arrays skip the slow part."""
-        if features.names is not None or hasattr(self, "feature_names_in_"):
+    def _match_names(self, X: Any, names: object, *, reset: bool) -> None:
+        """Record or check the column names as scikit-learn does, which is slow, if there are any."""
+        if names is not None or hasattr(self, "feature_names_in_"):
             validate_data(self, X, reset=reset, skip_check_array=True)
-        if reset:
-            self.n_features_in_ = features.width
-        elif features.width != (expected := np.shape(self.coef_)[-1]):
-            raise ValueError(
-                f"X has {features.width} features, but {type(self).__name__} is expecting {expected} features as input."
-            )
 
 
 def _read_features(X: Any) -> Table:

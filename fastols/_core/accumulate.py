@@ -31,10 +31,15 @@ _WIDE = 800
 _NARROW = 100
 
 
+def row_cost(n_terms: int, size: int) -> int:
+    """Return the cost of one row in the fast tier."""
+    return size * (n_terms // 2 + READ_COST)
+
+
 def accumulate(rows: Rows, *, precise: bool) -> Summary:
     """Return the summary of `rows`, summed in the fast tier or the precise one."""
     n_rows, n_terms, size = rows.n_rows, rows.n_terms, rows.size
-    row_cost = size * (n_terms // 2 + READ_COST) * (_PRECISE_COST if precise else 1)
+    cost = row_cost(n_terms, size) * (_PRECISE_COST if precise else 1)
     add = (
         add_precise
         if precise
@@ -42,7 +47,7 @@ def accumulate(rows: Rows, *, precise: bool) -> Summary:
         if size == 3 and n_rows > PANEL_ROWS and rows.is_line
         else add_fast
     )
-    if n_rows * row_cost < 2 * SHORTEST:
+    if n_rows * cost < 2 * SHORTEST:
         total, block = new_summary(n_terms, size), new_block(n_terms, size, n_rows, 1 + precise)
         add(
             total,
@@ -57,7 +62,7 @@ def accumulate(rows: Rows, *, precise: bool) -> Summary:
     n_threads = min(get_num_threads(), require_gram(n_terms, size, n_rows))
     spans = segments(
         n_rows,
-        row_cost,
+        cost,
         PANEL_ROWS if precise else RUN_ROWS * 3 // 4 if n_terms > _WIDE else _FEWEST_ROWS,
     )
     total = _OrderedTotal(n_terms, size)

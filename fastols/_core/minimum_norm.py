@@ -38,7 +38,7 @@ def minimum_norm(rows: Rows, intercept: bool) -> tuple[NDArray[np.float64], int]
     if regression.factored or (np.diff(order) < 0).any():
         ordered = new_summary(n_terms, rows.size)
         select(ordered, summary, np.concatenate([[0], order, np.arange(n_terms, rows.size)]))
-        regression = Regression(ordered, intercept, factored=False)
+        regression = Regression.of(ordered, intercept, factored=False)
     params = np.empty((rows.size - n_terms, n_terms))
     params[:, [0, *order]] = shortest(regression, n_terms)
     return params, int(regression.kept[1:].sum())
@@ -162,7 +162,7 @@ def _solve(matrix: Words, right_sides: Words) -> Words:
     system.squares.hi[: order + 1], system.squares.lo[: order + 1] = dense.diagonal(
         axis1=1, axis2=2
     )
-    entries = Regression(system, True, factored=False).solution.rows.entries
+    entries = Regression.of(system, True, factored=False).solution.rows.entries
     return -np.ldexp(
         [unpack(words, system, 0.0)[order + 1 :, 1:] for words in (entries.hi, entries.lo)], power
     )

@@ -1,10 +1,14 @@
 """A solved summary, and the choice of tier that leads from rows to one."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._kernels.line import describe_line
+from .._kernels.predict import centred_model
+from .._kernels.solution import Solution
 from .._kernels.solve import CANCELLED, DROPPED, FAILED, OUT_OF_RANGE
 from .._kernels.summary import N_MISSING, N_ROWS, Summary
 from .accumulate import accumulate
@@ -17,20 +21,24 @@ from .rows import Rows
 ALWAYS_PRECISE = 64
 
 
+@dataclass(slots=True, eq=False)
 class Regression:
     """A summary with its solution. Columns are numbered as in ``[1, X, y]``.
 
     Unless it says otherwise, what it returns is in the summary's power-of-two units.
     """
 
-    __slots__ = ("factored", "intercept", "solution", "status", "summary")
+    summary: Summary
+    solution: Solution
+    status: int
+    intercept: bool
+    factored: bool  # in float64, rather than in two words
 
-    def __init__(self, summary: Summary, intercept: bool, *, factored: bool) -> None:
-        self.summary, self.intercept = summary, intercept
-        self.factored = factored  # in float64, rather than in two words
-        self.solution, self.status = (solve_fast if factored else solve_precisely)(
-            summary, intercept
-        )
+    @classmethod
+    def of(cls, summary: Summary, intercept: bool, *, factored: bool) -> "Regression":
+        """Solve `summary`."""
+        solve = solve_fast if factored else solve_precisely
+        return cls(summary, *solve(summary, intercept), intercept, factored)
 
     def check_range(self) -> None:
         """Raise if a coefficient cannot be represented."""
@@ -45,6 +53,11 @@ class Regression:
         """For each target, the intercept and the coefficients, in the data's own units."""
         self.check_range()
         return self.solution.params.reshape(-1, self.summary.n_terms)
+
+    @property
+    def needs_residuals(self) -> bool:
+        """Whether the fit is so near perfect that SSE must come from `refine_sse`."""
+        return bool(self.status & CANCELLED)
 
     @property
     def has_dropped(self) -> bool:
@@ -137,17 +150,22 @@ class Regression:
 
     def model(self) -> Model:
         """Return the fit in the centred form, which is the accurate one to evaluate."""
-        summary, n_terms = self.summary, self.summary.n_terms
-        unit = self.exponent - self.exponent[0]
-        shift, rest = np.ldexp(summary.mean.hi, unit), np.ldexp(summary.mean.lo, unit)
-        terms = self.params.copy()
-        level = rest[n_terms:] - np.ldexp(self.solution.mean_residual, unit)[n_terms:]
-        terms[:, 0] = level - (terms[:, 1:] * rest[1:n_terms]).sum(axis=1)
-        return Model(shift, terms)
+        self.check_range()
+        n_terms, size = self.summary.n_terms, self.summary.size
+        model = Model(np.empty(size), np.empty((size - n_terms, n_terms)))
+        centred_model(*model, self.solution, self.summary)
+        return model
+
+    def line_statistics(self) -> NDArray[np.float64]:
+        """Return slope, intercept, r, t, the errors of both and df, for one x and one y."""
+        self.check_range()
+        statistics = np.empty(7)
+        describe_line(statistics, self.solution, self.summary)
+        return statistics
 
     def refine_sse(self, rows: Rows) -> None:
         """Take SSE from the residuals, if the fit is so near perfect that the sums lost it."""
-        if self.status & CANCELLED:
+        if self.needs_residuals:
             n_terms = self.summary.n_terms
             sse = np.ldexp(residual_squares(self.model(), rows), -2 * self.exponent[n_terms:])
             self.solution.pivot.hi[n_terms:] = sse
@@ -171,12 +189,12 @@ def regress(rows: Rows, intercept: bool, *, precise: bool = False) -> Regression
     """Solve `rows` in the fast tier if that keeps ten digits, and otherwise in the precise one."""
     if not precise and rows.n_rows > ALWAYS_PRECISE and rows.n_rows >= rows.n_terms:
         summary = accumulate(rows, precise=False)
-        regression = Regression(summary, intercept, factored=True)
+        regression = Regression.of(summary, intercept, factored=True)
         if not regression.status & FAILED:
             return regression
         check_summary(summary, rows)
         del regression, summary  # the precise tier needs their memory
-    regression = Regression(accumulate(rows, precise=True), intercept, factored=False)
+    regression = Regression.of(accumulate(rows, precise=True), intercept, factored=False)
     if regression.status & FAILED:
         check_summary(regression.summary, rows)
         raise ValueError(

@@ -9,6 +9,7 @@ from .._core.regression import regress
 from .._core.wide import is_wide, regress_wide
 from .._inputs.problem import counts_repeats, drops_rows, join, require_rows
 from .._inputs.schema import Schema
+from .._inputs.shortcut import regress_small
 from .._inputs.table import Table
 from .._results.fit import Fit
 from .._results.summary import name_some
@@ -69,15 +70,21 @@ def fit(
     >>> result.coef, float(result.intercept)
     (array([2., 3.]), 1.0)
     """
-    frequency, features = counts_repeats(weight_kind), Table(X, "X", 1)
+    frequency, drop, intercept = counts_repeats(weight_kind), drops_rows(missing), bool(intercept)
+    small = regress_small(X, y, weights, intercept)
+    if small and not small[0].needs_residuals:
+        return Fit(*small, frequency)
+
+    features = Table(X, "X", 1)
     targets = Table(y, "y", 1 + features.width)
     require_rows(features)
-    rows = join(features, targets, weights, drops_rows(missing))
+    rows = join(features, targets, weights, drop)
     if is_wide(rows):
-        regression, columns = regress_wide(rows, bool(intercept))
+        regression, columns = regress_wide(rows, intercept)
     else:
-        regression, columns = regress(rows, bool(intercept)), None
+        regression, columns = small[0] if small else regress(rows, intercept), None
         regression.refine_sse(rows)
+    regression.check_range()
     result = Fit(regression, Schema.of(features, targets), frequency, columns)
     if regression.has_dropped or columns is not None:
         warn_of_dropped(result)

@@ -4,9 +4,26 @@ from .block import Block
 from .jit import kernel
 from .panel import fill, screen, set_ones, weigh
 from .read import Source
-from .simd import load, minimum, multiply_add, splat, store, total
+from .simd import ldexp, load, minimum, multiply_add, splat, store, total
+from .solution import Solution
+from .summary import Summary
 from .target import LINE
 from .tracing import Floats
+
+
+@kernel
+def centred_model(shift: Floats, terms: Floats, solution: Solution, summary: Summary) -> None:
+    """Write a solution as `evaluate` takes it, with the rounded means for shifts."""
+    n_terms = summary.n_terms
+    for j in range(summary.size):
+        shift[j] = ldexp(summary.mean.hi[j], summary.exponent[j] - summary.exponent[0])
+    for j in range(n_terms, summary.size):
+        row, start = solution.rows[j].hi, (j - n_terms) * n_terms
+        level = summary.mean.lo[j] - solution.mean_residual[j]
+        for k in range(1, n_terms):
+            level += row[k] * summary.mean.lo[k]
+            terms[start + k] = solution.params[start + k]
+        terms[start] = ldexp(level, summary.exponent[j] - summary.exponent[0])
 
 
 @kernel

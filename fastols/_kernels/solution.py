@@ -25,7 +25,7 @@ class Solution:
 
     @staticmethod
     def floats_needed(n_terms: int, size: int) -> int:
-        return int((size - n_terms) * n_terms + _VECTORS * size + 3 * row_start(size, n_terms))
+        return (size - n_terms) * n_terms + _VECTORS * size + 3 * row_start(size, n_terms)
 
     def _from(self, slot: int) -> Any:
         return self.data[(self.size - self.n_terms) * self.n_terms + slot * self.size :]

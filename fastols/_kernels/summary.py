@@ -69,7 +69,7 @@ class Summary:
 
     @staticmethod
     def floats_needed(n_terms: int, size: int) -> int:
-        return int(TALLY_SIZE + 7 * size + 2 * row_start(size, n_terms))
+        return TALLY_SIZE + 7 * size + 2 * row_start(size, n_terms)
 
     def _vector(self, slot: int) -> Any:
         start = TALLY_SIZE + slot * self.size

@@ -202,11 +202,24 @@ def _unbox_pointer(kind: _ValueType, obj: ir.Value, c: Any) -> NativeValue:
     return NativeValue(start, is_error=failed)
 
 
+def _interned(c: Any, text: str) -> ir.Value:
+    """Return `text` as a Python string that is made only once, which keeps lookups quick."""
+    module, pyobj = c.builder.module, c.pyapi.pyobj
+    slot = cgutils.add_global_variable(module, pyobj, module.get_unique_name(f"interned_{text}"))
+    slot.linkage, slot.initializer = "internal", pyobj(None)
+    with c.builder.if_then(cgutils.is_null(c.builder, c.builder.load(slot)), likely=False):
+        intern = cgutils.get_or_insert_function(
+            module, ir.FunctionType(pyobj, [c.pyapi.cstring]), "PyUnicode_InternFromString"
+        )
+        c.builder.store(c.builder.call(intern, [c.context.insert_const_string(module, text)]), slot)
+    return c.builder.load(slot)
+
+
 @unbox(_RecordType)
 def _unbox_record(kind: _RecordType, obj: ir.Value, c: Any) -> NativeValue:
     fields, failed = [], cgutils.false_bit
     for name, member in kind.members.items():
-        attribute = c.pyapi.object_getattr_string(obj, name)
+        attribute = c.pyapi.object_getattr(obj, _interned(c, name))
         native = c.unbox(member, attribute)
         c.pyapi.decref(attribute)
         fields.append(native.value)
@@ -234,6 +247,8 @@ def _unwrap(result: Any) -> tuple[types.Type, ir.Value]:
     """Return the Numba type and the LLVM value of what traced code returned."""
     if result is None:
         return types.none, cgutils.voidptr_t(None)
+    if isinstance(result, bool):
+        return types.boolean, BIT(result)
     if isinstance(result, Value | int | float):
         (value,) = unify(result)
         return _SCALARS.get(value.type) or _ValueType(value.type), value

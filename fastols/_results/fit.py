@@ -66,10 +66,9 @@ class Fit:
         frequency: bool = False,
         columns: Sequence[int] | None = None,
     ) -> None:
-        regression.check_range()
-        vars(self).update(
-            _regression=regression, _schema=schema, _frequency=frequency, _columns=columns
-        )
+        state = self.__dict__  # past __setattr__
+        state["_regression"], state["_schema"] = regression, schema
+        state["_frequency"], state["_columns"] = frequency, columns
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"A Fit is immutable, so `{name}` cannot be set.")
@@ -275,9 +274,11 @@ class Fit:
 
     # Plumbing
 
-    @_lazy
+    @property
     def _coefficients(self) -> Array:
-        return self._by_target(self._widen(self._regression.params, 0.0))
+        params = self._by_target(self._widen(self._regression.params, 0.0))
+        params.setflags(write=False)
+        return params
 
     @_lazy
     def _scale(self) -> Array:

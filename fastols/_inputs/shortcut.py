@@ -1,0 +1,52 @@
+"""A short way from small, plain arrays to their regression.
+
+Checking and describing the arrays takes several times as long as fitting 100 rows, but it
+depends only on their dtypes, widths and strides, so it is done once for each such format.
+Whatever is unusual, bad input included, is left to the full path.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._core.regression import Regression
+from .._core.small import SmallPlan
+from .arrays import READABLE
+from .problem import join
+from .schema import Schema
+from .table import Table
+
+_plans: dict[tuple[Any, ...], tuple[SmallPlan, Schema]] = {}
+_MOST_PLANS = 256
+
+
+def regress_small(
+    X: Any, y: Any, weights: Any, intercept: bool
+) -> tuple[Regression, Schema] | None:
+    """Return the regression if the arrays are small, sound and of full rank."""
+    if type(X) is not np.ndarray or type(y) is not np.ndarray:
+        return None
+    x_shape, y_shape = X.shape, y.shape
+    key: tuple[Any, ...] = (X.dtype, X.strides, x_shape[1:], y.dtype, y.strides, y_shape[1:])
+    if weights is not None:
+        if type(weights) is not np.ndarray or weights.shape != x_shape[:1]:
+            return None
+        key += (weights.dtype, weights.strides)
+    if (found := _plans.get(key) or _plan(key, X, y, weights)) is None or x_shape[0] != y_shape[0]:
+        return None
+    regression = found[0].regress(X, y, weights, x_shape[0], intercept)
+    return None if regression is None else (regression, found[1])
+
+
+def _plan(key: tuple[Any, ...], X: Any, y: Any, weights: Any) -> tuple[SmallPlan, Schema] | None:
+    given = (X, y) if weights is None else (X, y, weights)
+    if not all(
+        a.dtype in READABLE and a.ndim in (1, 2) and a.size and len(a) == len(X) for a in given
+    ):
+        return None
+    features = Table(X, "X", 1)
+    targets = Table(y, "y", 1 + features.width)
+    if len(_plans) >= _MOST_PLANS:
+        _plans.clear()
+    found = _plans[key] = SmallPlan(join(features, targets, weights)), Schema.of(features, targets)
+    return found

@@ -18,9 +18,11 @@ class NoRowsError(ValueError):
 def raise_first_fault(rows: Rows) -> None:
     """Raise for the first NaN, infinity or negative weight, if there is one."""
     for start, batch in rows.batches():
-        bad = np.isinf(batch) if rows.source.drop else ~np.isfinite(batch)
+        bad = ~np.isfinite(batch)
         if not rows.source.rooted:
             bad[:, 0] |= batch[:, 0] < 0
+        if rows.source.drop:
+            bad[np.isnan(batch).any(axis=1)] = False
         if bad.any():
             row, column = divmod(int(bad.argmax()), rows.size)
             raise BadValueError(_message(rows, start + row, column, float(batch[row, column])))

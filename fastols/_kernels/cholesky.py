@@ -8,7 +8,7 @@ transposed inverse of L, all by the same register tile that sums the Gram matrix
 from typing import Any
 
 from .jit import kernel
-from .simd import maximum, minimum, padded, sqrt
+from .simd import keep_loops_rolled, maximum, minimum, padded, sqrt
 from .solution import Solution
 from .summary import Summary, reach
 from .target import CACHED_ROWS, LINE, TILE_HEIGHT, TILE_WIDTH
@@ -63,6 +63,7 @@ def load_work(work: Work, summary: Summary, margin: float) -> None:
 @kernel
 def _dots(out: Floats, left: Floats, right: Floats, stride: int, start: int, stop: int) -> None:
     """Write one tile of dot products between rows, over the columns `start` to `stop`."""
+    keep_loops_rolled()
     tile = empty_tile()
     for i in range(start, stop, LINE):
         tile = add_products(tile, left + i, right + i, stride)
@@ -76,6 +77,7 @@ def eliminate(work: Work, left: int, right: int, top: int, bottom: int) -> bool:
     Those rows must be finished as far as `left`, a whole number of lines. Rows `left` to
     `right` must be finished too, or be among them.
     """
+    keep_loops_rolled()
     matrix, stride, reciprocal, dots = work.matrix, work.stride, work.reciprocal, tile_buffer()
     for strip in range(left, right, CACHED_ROWS):
         strip_end = minimum(strip + CACHED_ROWS, right)
@@ -109,6 +111,7 @@ def unload_work(solution: Solution, work: Work, summary: Summary) -> float:
 
     Returns an upper bound on the factor by which solving magnifies the summary's rounding.
     """
+    keep_loops_rolled()
     n_cols, stride, dots = work.n_cols, work.stride, tile_buffer()
     inverse, gain = work.matrix + work.identity * stride, 0.0
     for j in range(n_cols):

@@ -9,9 +9,9 @@ import math
 from .block import Block, absorb, square_slot
 from .gram import look_ahead, multiply
 from .jit import kernel
-from .panel import central_value, fill, screen, set_ones, weigh
+from .panel import central_value, fill, pack, screen
 from .read import Source
-from .simd import absolute, largest, load, maximum, minimum, splat, store
+from .simd import absolute, keep_loops_rolled, largest, load, maximum, minimum, splat, store, where
 from .summary import N_ROWS, Summary
 from .target import LINE, RUN_ROWS
 
@@ -21,21 +21,20 @@ _SMALLEST, _LARGEST = 1e-200, 1e250
 @kernel
 def begin_run(block: Block, source: Source, start: int, count: int) -> None:
     """Choose the shifts from `count` rows, and leave the tally as it was."""
+    keep_loops_rolled()
     fill(block, source, start, count, block.zeros)
-    if source.weighted or source.drop:
-        tally = load(block.tally)
-        screen(block, source, count)
-        store(block.tally, tally)
-    else:
-        set_ones(block.weights, count)
+    tally, weights = load(block.tally), where(source.weighted, block.weights, block.panel)
+    screen(block, source, count)
+    store(block.tally, tally)
     for j in range(1, block.size):
-        block.shift[j] = central_value(block.panel + j * block.stride, block.weights, count)
+        block.shift[j] = central_value(block.panel + j * block.stride, weights, count)
         block.peak[j] = 0.0
 
 
 @kernel
 def check_range(block: Block, first: int, last: int) -> None:
     """Spoil those squares in Gram rows `first` to `last` that overflowed or underflowed."""
+    keep_loops_rolled()
     for j in range(first, last):
         square = block.gram + j * block.gram_stride + square_slot(block, j)
         if square[0] > _LARGEST or (square[0] < _SMALLEST and (j == 0 or block.peak[j] > 0.0)):
@@ -45,6 +44,7 @@ def check_range(block: Block, first: int, last: int) -> None:
 @kernel
 def sum_run(block: Block, source: Source, start: int, stop: int, first: int, last: int) -> None:
     """Overwrite rows `first` to `last` of the Gram matrix with the sums over a run of rows."""
+    keep_loops_rolled()
     store(block.tally, splat(0.0))
     for i in range(first * block.gram_stride, last * block.gram_stride, LINE):
         store(block.gram + i, splat(0.0))
@@ -53,15 +53,7 @@ def sum_run(block: Block, source: Source, start: int, stop: int, first: int, las
         count = minimum(block.capacity, stop - row)
         if block.tally[N_ROWS] == 0.0:
             begin_run(block, source, row, count if screened else minimum(count, 64))
-        fill(block, source, row, count, block.shift)
-        if screened:
-            weight_sum += screen(block, source, count)
-            weigh(block, count)
-        else:
-            if row == start or count < block.capacity:
-                set_ones(block.panel, count)
-            block.tally[N_ROWS] += count
-            weight_sum += count
+        weight_sum += pack(block, source, row, count, block.shift)
         for j in range(1, block.size):
             if block.peak[j] == 0.0:
                 peak = splat(0.0)
@@ -79,6 +71,7 @@ def add_fast(
     total: Summary, spare: Summary, block: Block, source: Source, start: int, stop: int
 ) -> None:
     """Add rows `start` to `stop` to `total`."""
+    keep_loops_rolled()
     for row in range(start, stop, RUN_ROWS):
         sum_run(block, source, row, minimum(row + RUN_ROWS, stop), 0, block.size)
         absorb(total, spare, block, source)

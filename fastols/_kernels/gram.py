@@ -3,7 +3,17 @@
 from .block import Block
 from .jit import kernel
 from .read import ADDRESS, COLUMN_STEP, N_COLUMNS, PART_SIZE, ROW_STEP, Source
-from .simd import load, maximum, minimum, multiply_add, prefetch, splat, total, where
+from .simd import (
+    keep_loops_rolled,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    prefetch,
+    splat,
+    total,
+    where,
+)
 from .target import CACHED_COLUMNS, LINE, RESIDENT_COLUMNS, TILE_HEIGHT, TILE_WIDTH
 from .tiles import add_products, add_tile, empty_tile, prefetch_tile
 
@@ -40,6 +50,7 @@ def multiply(block: Block, count: int, first: int, last: int, n_lines: int) -> N
     Meanwhile the tiles prefetch the lines that `look_ahead` listed, at an even pace, so that
     reading the next panel overlaps the arithmetic on this one.
     """
+    keep_loops_rolled()
     panel, stride, gram, gram_stride, ahead = (
         block.panel,
         block.stride,

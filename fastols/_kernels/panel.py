@@ -7,9 +7,11 @@ from .jit import kernel
 from .read import FIRST_COLUMN, PART_SIZE, READER, Source
 from .simd import (
     absolute,
+    any_lane,
     call,
     float_exponent,
     is_nan,
+    keep_loops_rolled,
     lane_numbers,
     largest,
     load,
@@ -35,12 +37,17 @@ _LOG_2 = math.log(2)
 def fill(block: Block, source: Source, start: int, count: int, shift: Floats) -> None:
     """Read `count` rows into the panel, less `shift`, and pad them with zeros to a whole line.
 
-    Column 0 gets the weights, if there are any, and is otherwise left alone.
+    Column 0 gets the weights, or ones if there are none.
     """
-    stride, panel = block.stride, block.panel
-    if count & (LINE - 1):
-        for j in range(not source.weighted, block.size):
-            store(panel + j * stride + (count & -LINE), splat(0.0))
+    keep_loops_rolled()
+    stride, panel, whole = block.stride, block.panel, count & -LINE
+    if whole < count:
+        for j in range(block.size):
+            store(panel + j * stride + whole, splat(0.0))
+    if not source.weighted:
+        for i in range(0, whole, LINE):
+            store(panel + i, splat(1.0))
+        store(panel + whole, where(lane_numbers() < count - whole, 1.0, 0.0))
     low_stride = stride * (block.words - 1)  # the fast tier discards low words
     low = where(block.words > 1, block.low_panel, block.spare)
     for index in range(source.n_parts):
@@ -60,63 +67,68 @@ def fill(block: Block, source: Source, start: int, count: int, shift: Floats) ->
 
 
 @kernel
-def set_ones(column: Floats, count: int) -> None:
-    """Write `count` ones, padded with zeros to a whole line."""
+def _drop_gaps(block: Block, count: int) -> float:
+    """Zero each row that holds a NaN, its weight included, and return how many there were."""
+    keep_loops_rolled()
+    stride, dropped = block.stride, splat(0.0)
     for i in range(0, count, LINE):
-        store(column + i, where(lane_numbers() + i < count, 1.0, 0.0))
+        line = block.panel + i
+        gaps = is_nan(load(line))
+        for j in range(1, block.size):
+            gaps = gaps | is_nan(load(line + j * stride))
+        if any_lane(gaps):
+            dropped += where(gaps, 1.0, 0.0)
+            for j in range(block.size):
+                store(line + j * stride, where(gaps, 0.0, load(line + j * stride)))
+    return total(dropped)
 
 
 @kernel
 def screen(block: Block, source: Source, count: int) -> float:
-    """Settle the weight of each row of a filled panel, and return their sum.
+    """Settle the weight of each row of a filled panel, add to the tally, and return their sum.
 
-    Leaves the weights in ``block.weights`` and their roots in column 0, and adds to the
-    tally. A dropped row gets weight 0, and zeros for its gaps. A negative weight, like any
-    other bad value, ends as NaN in the sums.
+    If there are weights, they move to ``block.weights`` and their roots take column 0. A
+    negative weight, like any other bad value, ends as NaN in the sums.
     """
-    panel, weights = block.panel, block.weights
+    keep_loops_rolled()
+    dropped = _drop_gaps(block, count) if source.drop else 0.0
+    block.tally[N_MISSING] += dropped
     if not source.weighted:
-        set_ones(panel, count)
-    if source.drop:
-        for j in range(1, block.size):
-            column = panel + j * block.stride
-            for i in range(0, count, LINE):
-                gap = is_nan(load(column + i))
-                store(panel + i, where(gap, math.nan, load(panel + i)))
-                store(column + i, where(gap, 0.0, load(column + i)))
+        block.tally[N_ROWS] += count - dropped
+        return count - dropped
 
-    weight_sum = used = missing = exponents = splat(0.0)
-    mantissas = splat(1.0)  # sum of log w, from one product and one logarithm a panel
+    weight_sum = used = exponents = splat(0.0)
+    mantissas = splat(1.0)  # for the sum of log w, at one logarithm a panel
     for i in range(0, count, LINE):
-        weight = load(panel + i)
-        if source.drop:
-            missing += where(is_nan(weight), 1.0, 0.0)
-            weight = where(is_nan(weight), 0.0, weight)
+        weight = load(block.panel + i)
         if source.rooted:
             root, weight = absolute(weight), weight * weight
         else:
             root = sqrt(weight)
-        store(weights + i, weight)
-        store(panel + i, root)
+        store(block.weights + i, weight)
+        store(block.panel + i, root)
         weight_sum += weight
         used += where(root <= 0.0, 0.0, 1.0)
         root = where(root > 0.0, root, 1.0)
         mantissas *= mantissa(root)
         exponents += float_exponent(root)
     block.tally[N_ROWS] += total(used)
-    block.tally[N_MISSING] += total(missing)
     block.tally[LOG_WEIGHTS] += 2.0 * (log(product(mantissas)) + _LOG_2 * total(exponents))
     return total(weight_sum)
 
 
 @kernel
-def weigh(block: Block, count: int) -> None:
-    """Multiply the columns of a screened panel by the root weights."""
-    panel = block.panel
-    for j in range(1, block.size):
-        column = panel + j * block.stride
-        for i in range(0, count, LINE):
-            store(column + i, load(column + i) * load(panel + i))
+def pack(block: Block, source: Source, start: int, count: int, shift: Floats) -> float:
+    """Fill and screen the panel, multiply it by the root weights, and return the weights' sum."""
+    keep_loops_rolled()
+    fill(block, source, start, count, shift)
+    weight_sum, roots = screen(block, source, count), block.panel
+    if source.weighted:
+        for j in range(1, block.size):
+            column = roots + j * block.stride
+            for i in range(0, count, LINE):
+                store(column + i, load(column + i) * load(roots + i))
+    return weight_sum
 
 
 @kernel
@@ -126,6 +138,7 @@ def central_value(column: Floats, weights: Floats, count: int) -> float:
     As a shift, that at most doubles the centred sum of squares, makes a constant column
     exactly zero, and keeps whole numbers whole.
     """
+    keep_loops_rolled()
     moment = weight_sum = splat(0.0)
     for i in range(0, count, LINE):
         moment = multiply_add(load(weights + i), load(column + i), moment)

@@ -3,6 +3,7 @@
 It takes any finite input, at several times the cost of the fast tier.
 """
 
+import functools
 from typing import Any
 
 from .block import Block, absorb, gram_row
@@ -13,6 +14,7 @@ from .simd import (
     absolute,
     exponent,
     fma,
+    keep_loops_rolled,
     largest,
     load,
     maximum,
@@ -27,7 +29,7 @@ from .simd import (
 )
 from .summary import Summary
 from .target import CACHED_COLUMNS, FLUSH_PRODUCTS, LANES, LINE, PRECISE_HEIGHT, PRECISE_WIDTH
-from .tiles import add_exact_products, add_precise_tile, add_twofold_products, empty_precise_tile
+from .tiles import add_precise_products, add_precise_tile, empty_precise_tile
 from .tracing import traced
 from .twofold import Twofold, Twofolds, exact_sum, scaled
 
@@ -51,90 +53,105 @@ def _column(block: Block, j: Any) -> Twofolds:
 
 
 @kernel
-def _take_roots(block: Block, count: int, rooted: bool) -> None:
-    """Scale the weights to at most 4, and put their two-word roots in column 0."""
-    weights, roots, peak = block.weights, _column(block, 0), splat(0.0)
+def _normalise(block: Block, j: int, count: int, squares: float) -> bool:
+    """Scale column j to a 2-norm just under 1, and return whether it has low words."""
+    keep_loops_rolled()
+    column, low = _column(block, j), splat(0.0)
+    power = exponent(sqrt(squares * 1.001)) + 1
+    for i in range(0, count, LINE):
+        low = maximum(low, absolute(load(column.lo + i)))
+        _store(column + i, scaled(_load(column + i), power_of_two(-power)))
+    block.exponent[j] += power
+    return largest(low) > 0.0
+
+
+@kernel
+def _take_roots(block: Block, source: Source, count: int) -> float:
+    """Scale the roots in column 0 to below 2, give them low words, and return their squares' sum."""
+    keep_loops_rolled()
+    weights, roots, peak, squares = block.weights, _column(block, 0), splat(0.0), splat(0.0)
     for i in range(0, count, LINE):
         peak = maximum(peak, load(roots.hi + i))
     block.exponent[0] = power = exponent(largest(peak))
     unit = power_of_two(-power)
     for i in range(0, count, LINE):
         root, rest = load(roots.hi + i) * unit, splat(0.0)
-        if not rooted:
+        if source.weighted and not source.rooted:
             weight = load(weights + i) * unit * unit
             rest = where(weight > 1e-280, fma(-root, root, weight) / (root + root), 0.0)
-        store(weights + i, root * root)
+        squares = multiply_add(root, root, squares)
+        store(weights + i, root * root * 2.0**-12)  # so that no weighted sum can overflow
         _store(roots + i, Twofold(root, rest))
+    return total(squares)
 
 
 @kernel
-def _shift_and_weigh(block: Block, j: int, count: int, weighted: bool) -> None:
-    """Scale column j to about 1, subtract its shift exactly, and multiply by the roots."""
-    column, roots, peak = _column(block, j), _column(block, 0), splat(0.0)
+def _shift_and_weigh(block: Block, j: int, count: int, weighted: bool) -> float:
+    """Scale column j to about 1, shift it exactly and weigh it. Return its sum of squares."""
+    keep_loops_rolled()
+    column, roots, peak, squares = _column(block, j), _column(block, 0), splat(0.0), splat(0.0)
     for i in range(0, count, LINE):
-        peak = maximum(peak, absolute(load(column.hi + i) * load(roots.hi + i)))
+        weighed = load(column.hi + i) * (load(roots.hi + i) * 0.5)
+        peak, squares = maximum(peak, absolute(weighed)), multiply_add(weighed, weighed, squares)
     power = minimum(maximum(exponent(largest(peak)), -1000), 1000)
-    unit = power_of_two(-power)
+    shift, unit = central_value(column.hi, block.weights, count), power_of_two(-power)
+    if not weighted and -300 < power < 300 and shift * shift * count < 3.0 * total(squares):
+        shift = 0.0  # it would gain two bits at most, and cost the column low words
+    block.shift[j], block.exponent[j] = shift, power + block.exponent[0]
+
+    squares = splat(0.0)
     for i in range(0, count, LINE):
-        # A row of no weight may hold anything finite, and must not overflow here.
-        _store(column + i, scaled(_load(column + i), where(load(roots.hi + i) > 0.0, unit, 0.0)))
-    shift = central_value(column.hi, block.weights, count)
-    block.shift[j], block.exponent[j] = shift * power_of_two(power), power + block.exponent[0]
-    for i in range(0, count, LINE):
-        value = exact_sum(load(column.hi + i), -shift) + load(column.lo + i)
         root = _load(roots + i)
-        _store(column + i, value * root if weighted else scaled(value, root.hi))
+        # A row of no weight may hold anything finite, and must not overflow here.
+        value = scaled(_load(column + i), where(root.hi > 0.0, unit, 0.0))
+        value = exact_sum(value.hi, -shift * unit) + value.lo
+        value = value * root if weighted else scaled(value, root.hi)
+        squares = multiply_add(value.hi, value.hi, squares)
+        _store(column + i, value)
+    return total(squares)
+
+
+def _tile_adder(words: int) -> kernel[[Block, Twofolds, int, int, int, int], None]:
+    """Return the kernel for columns of one word, at four operations a product, or two, at six."""
+    add_products = traced(functools.partial(add_precise_products, words=words))
+
+    def add_tiles(block: Block, out: Twofolds, row: int, first: int, last: int, count: int) -> None:
+        """Add the tiles that pair the columns at `row` with `first` to `last`, from `out` on."""
+        keep_loops_rolled()
+        left, stride = _column(block, row), block.stride
+        for start in range(0, count, _FLUSH_ROWS):
+            for column in range(first, last, PRECISE_WIDTH):
+                right, tile = _column(block, column), empty_precise_tile()
+                for i in range(start, minimum(start + _FLUSH_ROWS, count), LANES):
+                    tile = add_products(tile, left + i, right + i, stride)
+                add_precise_tile(out + (column - first), block.gram_stride, tile)
+
+    return kernel(add_tiles, f"words{words}")
+
+
+_add_short_tiles, _add_long_tiles = _tile_adder(1), _tile_adder(2)
 
 
 @kernel
-def _normalise(block: Block, j: int, count: int) -> None:
-    """Scale column j to a 2-norm just under 1, and note in `peak` whether it has low words."""
-    column, squares, low = _column(block, j), splat(0.0), splat(0.0)
-    for i in range(0, count, LINE):
-        squares = multiply_add(load(column.hi + i), load(column.hi + i), squares)
-        low = maximum(low, absolute(load(column.lo + i)))
-    power = exponent(sqrt(total(squares) * 1.001)) + 1
-    block.exponent[j] += power
-    block.peak[j], unit = largest(low), power_of_two(-power)
-    for i in range(0, count, LINE):
-        _store(column + i, scaled(_load(column + i), unit))
-
-
-@kernel
-def _add_tile(block: Block, out: Twofolds, row: int, column: int, count: int) -> None:
-    """Add the tile whose corner pairs the columns `row` and `column` to the matrix at `out`."""
-    left, right, stride, low = _column(block, row), _column(block, column), block.stride, 0.0
-    for j in range(PRECISE_WIDTH):
-        low += block.peak[column + j] + block.peak[row + j]
-    for start in range(0, count, _FLUSH_ROWS):
-        tile, stop = empty_precise_tile(), minimum(start + _FLUSH_ROWS, count)
-        if low == 0.0:
-            for i in range(start, stop, LANES):
-                tile = add_exact_products(tile, left + i, right + i, stride)
-        else:
-            for i in range(start, stop, LANES):
-                tile = add_twofold_products(tile, left + i, right + i, stride)
-        add_precise_tile(out, block.gram_stride, tile)
-
-
-@kernel
-def _multiply(block: Block, count: int) -> None:
+def _multiply(block: Block, count: int, has_low_words: bool) -> None:
     """Overwrite the two-word Gram matrix with the panel's."""
+    keep_loops_rolled()
     width = block.n_terms + 1
-    for i in range(0, block.gram_size * 2, LINE):
+    for i in range(0, 2 * block.gram_size, LINE):
         store(block.gram + i, splat(0.0))
-    for left_edge in range(0, width, CACHED_COLUMNS // 2):
-        right_edge = minimum(width, left_edge + CACHED_COLUMNS // 2)
-        for row in range(left_edge, block.size, PRECISE_HEIGHT):
-            for column in range(
-                left_edge, minimum(row + PRECISE_HEIGHT, right_edge), PRECISE_WIDTH
-            ):
-                _add_tile(block, gram_row(block, row) + column, row, column, count)
+    for first in range(0, width, CACHED_COLUMNS // 2):
+        for row in range(first, block.size, PRECISE_HEIGHT):
+            out = gram_row(block, row) + first
+            last = minimum(minimum(first + CACHED_COLUMNS // 2, width), row + PRECISE_HEIGHT)
+            if has_low_words:
+                _add_long_tiles(block, out, row, first, last, count)
+            else:
+                _add_short_tiles(block, out, row, first, last, count)
+    spare = gram_row(block, block.size)
     for row in range(width, block.size):
-        corner = gram_row(block, block.size)
-        corner[0] = 0.0
-        _add_tile(block, corner, row, row, count)
-        gram_row(block, row)[block.gram_stride - 1] = corner[0]
+        spare[0] = 0.0
+        _add_long_tiles(block, spare, row, row, row + 1, count)
+        gram_row(block, row)[block.gram_stride - 1] = spare[0]
 
 
 @kernel
@@ -142,6 +159,7 @@ def add_precise(
     summary: Summary, spare: Summary, block: Block, source: Source, start: int, stop: int
 ) -> None:
     """Add rows `start` to `stop` to `summary`."""
+    keep_loops_rolled()
     for row in range(start, stop, block.capacity):
         count = minimum(block.capacity, stop - row)
         store(block.tally, splat(0.0))
@@ -149,10 +167,11 @@ def add_precise(
             store(block.low_panel + i, splat(0.0))
         fill(block, source, row, count, block.zeros)
         screen(block, source, count)
-        _take_roots(block, count, source.rooted)
+        weight_sum = _take_roots(block, source, count)
+        has_low_words = False
         for j in range(1, block.size):
-            _shift_and_weigh(block, j, count, source.weighted)
-        for j in range(block.size):
-            _normalise(block, j, count)
-        _multiply(block, count)
+            squares = _shift_and_weigh(block, j, count, source.weighted)
+            has_low_words |= _normalise(block, j, count, squares)
+        has_low_words |= _normalise(block, 0, count, weight_sum)
+        _multiply(block, count, has_low_words)
         absorb(summary, spare, block, source)

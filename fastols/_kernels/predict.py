@@ -2,9 +2,9 @@
 
 from .block import Block
 from .jit import kernel
-from .panel import fill, screen, set_ones, weigh
+from .panel import fill, pack
 from .read import Source
-from .simd import ldexp, load, minimum, multiply_add, splat, store, total
+from .simd import keep_loops_rolled, ldexp, load, minimum, multiply_add, splat, store, total
 from .solution import Solution
 from .summary import Summary
 from .target import LINE
@@ -14,6 +14,7 @@ from .tracing import Floats
 @kernel
 def centred_model(shift: Floats, terms: Floats, solution: Solution, summary: Summary) -> None:
     """Write a solution as `evaluate` takes it, with the rounded means for shifts."""
+    keep_loops_rolled()
     n_terms = summary.n_terms
     for j in range(summary.size):
         shift[j] = ldexp(summary.mean.hi[j], summary.exponent[j] - summary.exponent[0])
@@ -29,6 +30,7 @@ def centred_model(shift: Floats, terms: Floats, solution: Solution, summary: Sum
 @kernel
 def _combine(out: Floats, block: Block, terms: Floats, target: int, count: int) -> None:
     """Write the panel's terms times `terms`, or what that leaves of `target` if it is a column."""
+    keep_loops_rolled()
     panel, stride = block.panel, block.stride
     for i in range(0, count, 2 * LINE):
         # Two lines at once hide the latency. The second may be padding, which is harmless.
@@ -63,7 +65,6 @@ def evaluate(
     residuals of ``y - shift`` if the source has targets, and otherwise the predictions.
     """
     line, zero = block.spare, splat(0.0)
-    set_ones(block.panel, block.capacity)
     for row in range(start, stop, block.capacity):
         count = minimum(block.capacity, stop - row)
         fill(block, source, row, count, shift)
@@ -82,15 +83,11 @@ def add_residual_squares(
     sums: Floats, block: Block, source: Source, shift: Floats, terms: Floats, start: int, stop: int
 ) -> None:
     """Add each target's weighted squared residuals, as in `evaluate`, to `sums`."""
+    keep_loops_rolled()
     line = block.spare
     for row in range(start, stop, block.capacity):
         count = minimum(block.capacity, stop - row)
-        fill(block, source, row, count, shift)
-        if source.weighted or source.drop:
-            screen(block, source, count)
-            weigh(block, count)
-        elif row == start or count < block.capacity:
-            set_ones(block.panel, count)
+        pack(block, source, row, count, shift)
         for target in range(block.size - block.n_terms):
             _combine(line, block, terms + target * block.n_terms, block.n_terms + target, count)
             squares = splat(0.0)

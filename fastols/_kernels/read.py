@@ -16,6 +16,7 @@ from .simd import (
     concatenate,
     decode,
     interleave,
+    keep_loops_rolled,
     ldexp,
     load,
     load_raw,
@@ -137,6 +138,7 @@ def reader(dtype: np.dtype[Any], layout: Layout, role: Role) -> kernel[..., None
         low: Floats,
         low_stride: int,
     ) -> None:
+        keep_loops_rolled()
         row_step, n_columns, whole = part[ROW_STEP], part[N_COLUMNS], count & -LINE
         first = part[ADDRESS] + start * row_step
         for i in range(0, whole, LINE):
@@ -198,6 +200,7 @@ def reader(dtype: np.dtype[Any], layout: Layout, role: Role) -> kernel[..., None
         low: Floats,
         low_stride: int,
     ) -> None:
+        keep_loops_rolled()
         row_step, whole = part[ROW_STEP], count & -LINE
         first = part[ADDRESS] + start * row_step
         for i in range(0, whole, LINE):

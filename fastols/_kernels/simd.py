@@ -63,6 +63,12 @@ def is_nan(a: Any) -> Any:
 
 
 @traced
+def any_lane(mask: Any) -> Any:
+    bits = builder().bitcast(mask.llvm, ir.IntType(width(mask.llvm.type)))
+    return Value(builder().icmp_unsigned("!=", bits, bits.type(0)))
+
+
+@traced
 def where(condition: Any, a: Any, b: Any) -> Any:
     if not isinstance(condition, Value):
         return a if condition else b
@@ -160,6 +166,12 @@ def store(pointer: Any, vector: Any) -> None:
 def on_stack(count: int) -> Any:
     """Return a pointer to `count` doubles that last until the kernel returns."""
     return Value(cgutils.alloca_once(builder(), DOUBLE, size=count))
+
+
+@traced
+def keep_loops_rolled() -> None:
+    """Stop LLVM unrolling this kernel's loops, which would spill a tile and slow compiling."""
+    builder().function.attributes.add("optsize")
 
 
 @traced

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from .jit import kernel
-from .simd import absolute, ldexp, maximum, sqrt
+from .simd import absolute, keep_loops_rolled, ldexp, maximum, sqrt
 from .solution import Solution
 from .summary import MAX_GAIN, Summary, reach, row_length, row_start
 from .tracing import traced
@@ -38,6 +38,7 @@ def _sweep(solution: Solution, j: int, pivot: Twofold) -> None:
     Each later row holds coefficients as far as column j, and what is left of its scatter
     after that, so one subtraction updates both. A zero pivot gives the column no part in them.
     """
+    keep_loops_rolled()
     lead, n_terms = solution.lead, solution.n_terms
     if pivot.hi == 0.0:
         for i in range(j + 1, solution.size):
@@ -80,6 +81,7 @@ def solve(
     that can be 1e30 times larger. It is never added: square-root-free Givens rotations carry
     it along as `toward_mean`, with a weight that falls as the columns absorb it.
     """
+    keep_loops_rolled()
     n_terms, mean, squares = summary.n_terms, summary.mean, summary.squares
     lead, toward_mean, status = solution.lead, solution.toward_mean, 0
     if first == 0:

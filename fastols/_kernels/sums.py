@@ -8,6 +8,7 @@ from .simd import (
     absolute,
     address_of,
     floats_at,
+    keep_loops_rolled,
     largest,
     load_register,
     maximum,
@@ -31,6 +32,7 @@ _AHEAD = 256  # rows, which covers the latency of memory
 @kernel
 def _sum_line(block: Block, x: Floats, y: Floats, count: int) -> None:
     """Overwrite the Gram matrix with the shifted sums over `count` rows, in whole vectors."""
+    keep_loops_rolled()
     x_shift, y_shift = block.shift[1], block.shift[2]
     x_row, y_row = block.gram + block.gram_stride, block.gram + 2 * block.gram_stride
     store(x_row, splat(0.0))

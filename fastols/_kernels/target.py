@@ -46,7 +46,7 @@ RUN_PANELS = 32
 RUN_ROWS = RUN_PANELS * PANEL_ROWS
 
 # Products a precise lane takes before its low word is set aside.
-FLUSH_PRODUCTS = 32
+FLUSH_PRODUCTS = 64
 
 # Panel columns that stay in a 32 kB first-level cache while a tile's width of others pass.
 RESIDENT_COLUMNS = 6

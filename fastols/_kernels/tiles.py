@@ -88,9 +88,14 @@ def empty_precise_tile() -> tuple[Tile, Tile]:
     )
 
 
-def _precise_products(
+def add_precise_products(
     tile: tuple[Tile, Tile], left: Twofolds, right: Twofolds, stride: Any, words: int
 ) -> Any:
+    """Add a register of products, keeping each rounding error, and low words if `words` is 2.
+
+    Every column must have a 2-norm of at most 1.
+    """
+
     def step(i: int, j: int) -> tuple[Any, Any]:
         a, b = left + i * stride, right + j * stride
         a_hi, b_hi, before = load(a.hi, LANES), load(b.hi, LANES), tile[0][i][j]
@@ -102,22 +107,6 @@ def _precise_products(
 
     entries = [[step(i, j) for j in range(PRECISE_WIDTH)] for i in range(PRECISE_HEIGHT)]
     return tuple(tuple(tuple(entry[word] for entry in row) for row in entries) for word in (0, 1))
-
-
-@traced
-def add_exact_products(
-    tile: tuple[Tile, Tile], left: Twofolds, right: Twofolds, stride: Any
-) -> Any:
-    """Like `add_products`, keeping each rounding error. Columns have a 2-norm of at most 1."""
-    return _precise_products(tile, left, right, stride, words=1)
-
-
-@traced
-def add_twofold_products(
-    tile: tuple[Tile, Tile], left: Twofolds, right: Twofolds, stride: Any
-) -> Any:
-    """Like `add_exact_products`, for columns that have low words."""
-    return _precise_products(tile, left, right, stride, words=2)
 
 
 @traced

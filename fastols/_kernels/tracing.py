@@ -381,6 +381,7 @@ for _name in (
     "isub",
     "imul",
     "and_",
+    "or_",
     "lt",
     "le",
     "gt",

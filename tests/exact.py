@@ -102,13 +102,14 @@ def correct_digits(params, exact):
 
 
 def assert_keeps_promise(fit, exact):
-    """Check the coefficients, `digits` and the standard errors of a fit of one target."""
-    delivered = correct_digits(fit.params, exact)
+    """Check the coefficients, `digits` and standard errors of one target's fit, on kept columns."""
+    kept = [name not in fit.dropped for name in fit.names]
+    delivered, bse = correct_digits(fit.params[kept], exact), fit.bse[kept]
     assert delivered >= 10, f"only {delivered:.1f} digits"
     assert fit.digits <= delivered, f"claims {fit.digits:.1f} digits but has {delivered:.1f}"
     assert fit.df_resid == exact.df
-    if exact.df > 0 and digits(fit.bse, exact.bse) < 10:
+    if exact.df > 0 and digits(bse, exact.bse) < 10:
         # A near-perfect fit: the errors must reflect a residual sd within 1e-11 S of exact.
         sigma, rms = Fraction(float(fit.sigma)), root(exact.df / exact.weight)
         assert abs(sigma - root(exact.sse / exact.df)) * rms <= exact.unit / 10**11
-        assert digits(fit.bse, [sigma * root(row[j]) for j, row in enumerate(exact.inverse)]) >= 10
+        assert digits(bse, [sigma * root(row[j]) for j, row in enumerate(exact.inverse)]) >= 10

@@ -17,6 +17,7 @@ DEGREES |= {f"Wampler{number}": 5 for number in range(1, 6)}
 
 @dataclass
 class Problem:
+    name: str
     x: np.ndarray
     X: np.ndarray  # the powers of x as np.vander rounds them, without the ones
     y: np.ndarray
@@ -34,4 +35,4 @@ def load(name):
     certified = [line.split()[1] for line in lines[:60] if re.match(r"\s*B\d+\s+-?\d", line)]
     solutions = json.loads((folder / "exact.json").read_text())[name]
     exact = solutions.get("vander") or solutions["exact_powers"]
-    return Problem(x, X, data[:, 0], not name.startswith("NoInt"), certified, exact)
+    return Problem(name, x, X, data[:, 0], not name.startswith("NoInt"), certified, exact)

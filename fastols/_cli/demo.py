@@ -28,7 +28,8 @@ def run() -> int:
     X = rng.standard_normal(_SHAPE)
     y = (X * rng.standard_normal(_SHAPE[1])).sum(axis=1) + rng.standard_normal(_SHAPE[0])
     print(
-        f"\nLinearRegression.fit on {_SHAPE[0]:,} x {_SHAPE[1]}, best of 3, on {get_num_threads()} thread(s):",
+        f"\nLinearRegression.fit on {_SHAPE[0]:,} x {_SHAPE[1]}, best of 3, on "
+        f"{get_num_threads()} thread(s):",
         flush=True,
     )
     ours, theirs = LinearRegression(), sklearn.linear_model.LinearRegression()
@@ -38,6 +39,7 @@ def run() -> int:
     print(f"  scikit-learn  {their_time * 1e3:8.1f} ms")
     gap = np.abs(ours.coef_ - theirs.coef_).max()
     print(
-        f"fastols is {their_time / our_time:.1f} times as fast. The coefficients differ by at most {gap:.0e}."
+        f"fastols is {their_time / our_time:.1f} times as fast. The coefficients differ by at "
+        f"most {gap:.0e}."
     )
     return 0

@@ -5,12 +5,13 @@ import warnings
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from .._core.minimum_norm import shortest
 from .._core.regression import Regression, regress
-from .._core.rows import Labels, Part, Role, Rows
-from .._inputs.arrays import as_numbers, mask_of
+from .._core.rows import Labels, Role, Rows
+from .._inputs.problem import check_indexes
+from .._inputs.table import Data, Table
 
 _LABELS = Labels(X="x", weights="w", features=())
 
@@ -19,12 +20,12 @@ _SAFE_EXPONENT = 300
 
 
 def polyfit(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Data,
+    y: Data,
     deg: int,
     rcond: float | None = None,
     full: bool = False,
-    w: ArrayLike | None = None,
+    w: Data = None,
     cov: bool | Literal["unscaled"] = False,
 ) -> Any:
     """Fit a polynomial, in place of ``numpy.polyfit``.
@@ -55,7 +56,7 @@ def polyfit(
         If `full`: SSE (empty unless there are more points than coefficients, at full rank), and
         the rank and singular values of the scaled powers.
     covariance : ndarray of shape (deg + 1, deg + 1) or (deg + 1, deg + 1, k)
-        If `cov` and not `full`.
+        If `cov` and not `full`. Unscaled, k is 1.
 
     Warns
     -----
@@ -120,41 +121,38 @@ def polyfit(
     return coef, covariance if y_ndim == 2 else covariance[:, :, 0]
 
 
-def _read(x: ArrayLike, y: ArrayLike, w: ArrayLike | None, order: int) -> tuple[Rows, int, int]:
+def _read(x: Data, y: Data, w: Data, order: int) -> tuple[Rows, int, int]:
     """Return the rows, the exponent of the unit in which they take x, and y's dimensions."""
-    xs, ys = as_numbers(x, "x"), as_numbers(y, "y")
-    roots = None if w is None else as_numbers(w, "w")
-    # NumPy raises TypeError for every wrong shape.
-    if xs.ndim != 1 or len(xs) == 0:
+    xs, ys = Table(x, "x", 1), Table(y, "y", 1 + order)
+    roots, n_rows = None if w is None else Table(w, "w", 0), xs.n_rows
+    # NumPy raises TypeError for wrong shapes.
+    if xs.ndim != 1 or n_rows == 0:
         raise TypeError(f"`x` must be a 1-D array that is not empty, but its shape is {xs.shape}.")
-    if ys.ndim not in (1, 2) or len(ys) != len(xs) or ys.size == 0:
+    if ys.n_rows != n_rows or ys.width == 0:
         raise TypeError(
-            f"`y` must have shape ({len(xs)},) or ({len(xs)}, k), but its shape is {ys.shape}."
+            f"`y` must have shape ({n_rows},) or ({n_rows}, k), but its shape is {ys.shape}."
         )
     if roots is not None and roots.shape != xs.shape:
         raise TypeError(
             f"`w` must have the shape of `x`, {xs.shape}, but its shape is {roots.shape}."
         )
+    check_indexes({"x": xs, "y": ys, "w": roots or ys})
 
-    exponent = _exponent(xs)
-    if abs(exponent) * order < _SAFE_EXPONENT:
-        exponent = 0
-    elif roots is not None:
-        exponent = _exponent(np.where(roots != 0, xs, 0))
-    n_targets = ys.size // len(xs)
-    parts = [Part(xs, 1, order, Role.POWERS, exponent), Part(ys, 1 + order, n_targets)]
-    for value, name in ((x, "x"), (y, "y"), (w, "w")):
-        if (mask := mask_of(value)) is not None and mask.any():
-            raise ValueError(
-                f"`{name}` has a masked (missing) value at row {mask.nonzero()[0][0]}. Remove such rows."
-            )
+    powers, parts = xs.parts[0], xs.parts + ys.parts
+    values = powers.array[0:n_rows]
+    powers.width, powers.role = order, Role.POWERS
+    if abs(_exponent(values)) * order > _SAFE_EXPONENT:
+        powers.exponent = _exponent(
+            np.where(roots.parts[0].array[0:n_rows], values, 0) if roots else values
+        )
     if roots is not None:
-        parts.append(Part(roots, 0, 1, Role.ROOTS))
-    return Rows(parts, len(xs), order, n_targets, False, _LABELS), exponent, ys.ndim
+        roots.parts[0].role = Role.ROOTS
+        parts += roots.parts
+    return Rows(parts, n_rows, order, ys.width, False, _LABELS), powers.exponent, ys.ndim
 
 
 def _exponent(x: NDArray[Any]) -> int:
-    return math.frexp(max(-float(x.min()), float(x.max())))[1]
+    return math.frexp(max(-float(x.min()), float(x.max())))[1] - 1
 
 
 def _in_units_of_x(coef: NDArray[np.float64], x_units: NDArray[np.int64]) -> NDArray[np.float64]:
@@ -165,7 +163,8 @@ def _in_units_of_x(coef: NDArray[np.float64], x_units: NDArray[np.int64]) -> NDA
         )
     if lost.any():
         raise ValueError(
-            "A coefficient is beyond the range of float64 (1e-308 to 1e308). Change the units of `x`."
+            "A coefficient is beyond the range of float64 (1e-308 to 1e308). Change the units of "
+            "`x`."
         )
     return converted
 
@@ -173,13 +172,13 @@ def _in_units_of_x(coef: NDArray[np.float64], x_units: NDArray[np.int64]) -> NDA
 def _covariance(
     regression: Regression, df: int, x_units: NDArray[np.int64], *, scaled: bool
 ) -> NDArray[np.float64]:
-    """Return the coefficients' covariance, highest power first, with the targets on the last axis."""
+    """Return the covariance, highest power first, with the targets on the last axis."""
     if scaled and df <= 0:
         raise ValueError(
-            'To scale the covariance there must be more points than coefficients. Pass cov="unscaled".'
+            'Scaling the covariance needs more points than coefficients. Pass cov="unscaled".'
         )
     exponent = regression.param_exponent - [0, *x_units]
     if not scaled:
-        exponent -= regression.exponent[len(x_units) + 1 :, None]
+        exponent = exponent[:1] - regression.exponent[len(x_units) + 1]  # the same for every target
     scale = regression.sse / df if scaled else np.ones(len(exponent))
     return regression.covariance(scale, exponent).T[:0:-1, :0:-1].copy()

@@ -5,15 +5,16 @@ import warnings
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import stdtr
 
 from .._core.faults import BadValueError, NoRowsError, raise_first_fault
+from .._core.readout import count_observations
 from .._core.regression import Regression, regress
 from .._core.rows import Labels
+from .._inputs.arrays import mask_of
 from .._inputs.problem import join
 from .._inputs.shortcut import regress_small
-from .._inputs.table import Table
+from .._inputs.table import Data, Table
 
 _LABELS = Labels(X="x", gap_remedy='Pass nan_policy="omit" to leave such pairs out.')
 _TAILS = {"two-sided": 0, "less": 1, "greater": -1}
@@ -30,6 +31,8 @@ class _Unpacked(NamedTuple):
 class LinregressResult(_Unpacked):
     """Unpacks to five values, as SciPy's does. `intercept_stderr` is only an attribute."""
 
+    __module__ = "fastols"
+
     intercept_stderr: float
 
     def __new__(cls, *values: float) -> Self:
@@ -44,12 +47,13 @@ class LinregressResult(_Unpacked):
         return {**super()._asdict(), "intercept_stderr": self.intercept_stderr}
 
     def __repr__(self) -> str:
-        return f"LinregressResult({', '.join(f'{name}={value!r}' for name, value in self._asdict().items())})"
+        fields = ", ".join(f"{name}={value!r}" for name, value in self._asdict().items())
+        return f"LinregressResult({fields})"
 
 
 def linregress(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Data,
+    y: Data,
     alternative: Literal["two-sided", "less", "greater"] = "two-sided",
     *,
     nan_policy: Literal["propagate", "omit", "raise"] = "propagate",
@@ -90,7 +94,7 @@ def linregress(
             f'`nan_policy` must be "propagate", "omit" or "raise"; got {nan_policy!r}.'
         )
     small = regress_small(x, y, None, True)
-    if small and not small[0].needs_residuals and x.ndim == y.ndim == 1:  # type: ignore[union-attr]
+    if small and not small[0].needs_residuals and x.ndim == y.ndim == 1:
         return _result(small[0], _TAILS[alternative])
 
     xs, ys = Table(x, "x", 1), Table(y, "y", 2)
@@ -98,7 +102,7 @@ def linregress(
         raise ValueError(
             f"`x` and `y` must be 1-D, but their shapes are {xs.shape} and {ys.shape}."
         )
-    omit, masked = nan_policy == "omit", xs.masked or ys.masked
+    omit, masked = nan_policy == "omit", mask_of(x) is not None or mask_of(y) is not None
     rows = join(xs, ys, None, omit or masked, _LABELS)
     try:
         if (
@@ -118,7 +122,7 @@ def linregress(
         if nan_policy == "raise":
             raise
         return LinregressResult(*np.full(6, np.nan))
-    if regression is None or regression.n_rows < 2:
+    if regression is None or count_observations(regression.summary) < 2:
         from scipy.stats._axis_nan_policy import SmallSampleWarning
 
         warnings.warn(

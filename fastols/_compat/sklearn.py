@@ -1,21 +1,29 @@
-"""scikit-learn's `LinearRegression`."""
+"""scikit-learn's `LinearRegression`, with `partial_fit`."""
 
+import collections
+import functools
+import os
+import threading
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.evaluate import Model, apply
-from .._core.minimum_norm import minimum_norm
-from .._core.rows import Labels
-from .._inputs.problem import join, require_rows
-from .._inputs.schema import Schema
-from .._inputs.shortcut import regress_small
-from .._inputs.table import Table
+from .._inputs.lazy import is_dask
+from .._inputs.problem import join
+from .._inputs.table import Data, Table
+from .learned import LABELS, Learned, check_matrix
 
-_LABELS = Labels(weights="sample_weight", gap_remedy="Remove such rows or impute them first.")
+_SOLVED = ("coef_", "intercept_", "rank_")
+_BOOLEANS = (bool, np.bool_)
+
+# A model that held its own lock could not be copied, so models share these.
+_locks: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_locks.clear)
 
 
 class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -49,6 +57,8 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
     array([14.])
     """
 
+    __module__ = "fastols"
+
     def __init__(
         self, *, fit_intercept: bool = True, copy_X: bool = True, n_jobs: int | None = None
     ) -> None:
@@ -56,57 +66,87 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.copy_X = copy_X
         self.n_jobs = n_jobs
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the model to `X` of shape (n, p) and `y` of shape (n,) or (n, k), and return it."""
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise ValueError(f"`fit_intercept` must be True or False; got {self.fit_intercept!r}.")
-        intercept = bool(self.fit_intercept)
-        if (small := regress_small(X, y, sample_weight, intercept)) and np.ndim(X) == 2:
-            params, rank, schema = small[0].params, small[1].n_cols, small[1]
-        else:
-            features = _read_features(X)
-            targets = Table(y, "y", 1 + features.width)
-            params, rank = minimum_norm(
-                join(features, targets, sample_weight, False, _LABELS), intercept
-            )
-            schema = Schema.of(features, targets)
-        self._match_names(X, schema.features, reset=True)
-        self.n_features_in_ = schema.n_cols
-        params = params.copy() if schema.target_shape else params[0].copy()
-        self.coef_, self.rank_ = params[..., 1:], rank
-        self.intercept_ = params.T[0] if self.fit_intercept else 0.0
+        learned = Learned.from_rows(X, y, sample_weight, self._intercept())
+        solved = learned.attributes
+        self._match_names(X, reset=True)
+        self._learned, self.n_features_in_ = learned, learned.schema.n_cols
+        self.coef_, self.intercept_, self.rank_ = solved
         return self
 
-    def predict(self, X: ArrayLike) -> NDArray[np.float64]:
-        """Return ``X @ coef_.T + intercept_``."""
-        if not hasattr(self, "coef_"):
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Add rows to those of earlier calls and of any `fit`, and return the model.
+
+        The result is that of `fit` on all the rows. It is solved only when it is read. If this
+        raises, the model is unchanged.
+        """
+        state, intercept = self.__dict__, self._intercept()
+        with _locks[id(self) % 251]:
+            before = state.get("_learned")
+            if before is not None:
+                self._match_names(X, reset=False)
+            learned = Learned.with_batch(before, X, y, sample_weight, intercept)
+            if learned is None:
+                return self
+            if before is None:
+                self._match_names(X, reset=True)
+                self.n_features_in_ = learned.schema.n_cols
+            for name in _SOLVED:
+                state.pop(name, None)
+            self._learned = learned
+        return self
+
+    def predict(self, X: Data) -> NDArray[np.float64]:
+        """Return ``X @ coef_.T + intercept_``, as a Dask array if `X` is a Dask collection."""
+        if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        features, coef = _read_features(X), np.asarray(self.coef_)
-        self._match_names(X, features.names, reset=False)
-        if features.width != coef.shape[-1]:
-            raise ValueError(
-                f"X has {features.width} features, but {type(self).__name__} is expecting "
-                f"{coef.shape[-1]} features as input."
-            )
-        terms = np.empty((len(coef) if coef.ndim == 2 else 1, 1 + features.width))
+        self._match_names(X, reset=False)
+        coef = np.asarray(self.coef_)
+        terms = np.empty((len(coef) if coef.ndim == 2 else 1, 1 + coef.shape[-1]))
         terms[:, 0], terms[:, 1:] = self.intercept_, coef
         model = Model(np.zeros(sum(terms.shape)), terms)
-        return apply(model, join(features, None, labels=_LABELS), check=True).reshape(
-            -1, *coef.shape[:-1]
-        )
+        if not is_dask(X):
+            return _predict(model, coef.shape, X)
+        from .._inputs.partitions import map_rows
 
-    def _match_names(self, X: Any, names: object, *, reset: bool) -> None:
-        """Record or check the column names as scikit-learn does, which is slow, if there are any."""
-        if names is not None or hasattr(self, "feature_names_in_"):
-            validate_data(self, X, reset=reset, skip_check_array=True)
+        return map_rows(functools.partial(_predict, model, coef.shape), {"X": X}, coef.shape[:-1])
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_learned" in self.__dict__ or "coef_" in self.__dict__
+
+    def __getattr__(self, name: str) -> Any:
+        """Solve on demand after `partial_fit`, leaving the model's own attributes alone."""
+        if name in _SOLVED and "_learned" in self.__dict__:
+            return self._learned.attributes[_SOLVED.index(name)]
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_learned" in state:
+            state["_learned"] = self._learned.to_state()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        learned = {"_learned": Learned.from_state(state["_learned"])} if "_learned" in state else {}
+        super().__setstate__(state | learned)
+
+    def _intercept(self) -> bool:
+        if not isinstance(self.fit_intercept, _BOOLEANS):
+            raise ValueError(f"`fit_intercept` must be True or False; got {self.fit_intercept!r}.")
+        return bool(self.fit_intercept)
+
+    def _match_names(self, X: Any, *, reset: bool) -> None:
+        """Record or check column names as scikit-learn does, which is slow, if there may be any."""
+        if type(X) is not np.ndarray or "feature_names_in_" in self.__dict__:
+            validate_data(
+                self, getattr(X, "_meta", X), reset=reset, skip_check_array=True, ensure_2d=False
+            )
 
 
-def _read_features(X: Any) -> Table:
+def _predict(model: Model, coef_shape: tuple[int, ...], X: Any) -> NDArray[np.float64]:
     features = Table(X, "X", 1)
-    if features.ndim != 2:
-        raise ValueError(
-            f"`X` must be 2-D, but its shape is {features.shape}. Reshape your data with "
-            "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one sample."
-        )
-    require_rows(features)
-    return features
+    check_matrix(features.shape, coef_shape[-1])
+    return apply(model, join(features, None, labels=LABELS), check=True).reshape(
+        features.n_rows, *coef_shape[:-1]
+    )

@@ -1,8 +1,9 @@
 """Sum rows into a summary, on as many threads as pay. The bits never depend on how many."""
 
+import functools
 import itertools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,16 +11,23 @@ from .._kernels.block import Block, absorb
 from .._kernels.fast import add_fast, sum_run
 from .._kernels.precise import add_precise
 from .._kernels.read import Source
-from .._kernels.summary import MERGE_SCRATCH, Summary, merge
+from .._kernels.summary import N_ROWS, Summary
 from .._kernels.sums import add_line
 from .._kernels.target import LINE, PANEL_ROWS, RUN_ROWS
+from .algebra import merge_into
 from .buffers import new_block, new_summary
 from .memory import require_gram
 from .rows import Rows
 from .segments import LONGEST, READ_COST, SHORTEST, segments
 from .threads import get_num_threads, share
 
+_Adder = Callable[[Summary, Summary, Block, Source, int, int], None]
+
+# From so many rows on, one feature is worth its own kernel.
+LONG_LINE = 2048
+
 _PRECISE_COST = 5
+_PROBED = 8  # segments; with fewer, a probe would save too little
 
 # Folding a segment into the total costs as much as a hundred rows.
 _FEWEST_ROWS = 4096
@@ -36,53 +44,70 @@ def row_cost(n_terms: int, size: int) -> int:
     return size * (n_terms // 2 + READ_COST)
 
 
-def accumulate(rows: Rows, *, precise: bool) -> Summary:
-    """Return the summary of `rows`, summed in the fast tier or the precise one."""
+class HopelessError(Exception):
+    """Samples of the rows show that the fast tier's sums will not do."""
+
+
+def accumulate(
+    rows: Rows, *, precise: bool, will_do: Callable[[Summary], bool] | None = None
+) -> Summary:
+    """Return the summary of `rows`, summed in the fast tier or the precise one.
+
+    If `will_do` rejects the first segment, and then rows from all over, the rest of the pass
+    would most likely be wasted, so this raises `HopelessError`.
+    """
     n_rows, n_terms, size = rows.n_rows, rows.n_terms, rows.size
     cost = row_cost(n_terms, size) * (_PRECISE_COST if precise else 1)
-    add = (
-        add_precise
-        if precise
-        else _add_line
-        if size == 3 and n_rows > PANEL_ROWS and rows.is_line
-        else add_fast
+    add: _Adder = (
+        add_precise if precise else _add_line if n_rows >= LONG_LINE and rows.is_line else add_fast
     )
-    if n_rows * cost < 2 * SHORTEST:
-        total, block = new_summary(n_terms, size), new_block(n_terms, size, n_rows, 1 + precise)
-        add(
-            total,
-            new_summary(n_terms, size) if n_rows > PANEL_ROWS else total,
-            block,
-            rows.source,
-            0,
-            n_rows,
+    spans, n_threads = [(0, n_rows)], 1
+    if n_rows * cost >= 2 * SHORTEST:
+        fewest_rows = (
+            PANEL_ROWS if precise else RUN_ROWS * 3 // 4 if n_terms > _WIDE else _FEWEST_ROWS
         )
-        return total
+        spans = segments(n_rows, cost, fewest_rows)
+        n_threads = min(get_num_threads(), require_gram(n_terms, size, n_rows))
+        if not precise and (n_terms > _WIDE or (n_terms > _NARROW and len(spans) < 2 * n_threads)):
+            add, n_threads = _add_in_bands, 1
 
-    n_threads = min(get_num_threads(), require_gram(n_terms, size, n_rows))
-    spans = segments(
-        n_rows,
-        cost,
-        PANEL_ROWS if precise else RUN_ROWS * 3 // 4 if n_terms > _WIDE else _FEWEST_ROWS,
-    )
+    def summer() -> Callable[..., Summary]:
+        """Return a function, with working memory of its own, that adds spans to a summary."""
+        block, spare = new_block(n_terms, size, n_rows, 1 + precise), new_summary(n_terms, size)
+
+        def add_spans(summary: Summary, *some: tuple[int, int]) -> Summary:
+            for span in some:
+                for stretch in rows.sources(*span):
+                    add(summary, spare, block, *stretch)
+            return summary
+
+        return add_spans
+
+    if len(spans) == 1:
+        return summer()(new_summary(n_terms, size), *spans)
     total = _OrderedTotal(n_terms, size)
 
     def sum_segments(mine: Iterator[tuple[int, tuple[int, int]]]) -> None:
-        block, spare = new_block(n_terms, size, n_rows, 1 + precise), new_summary(n_terms, size)
-        for index, (start, stop) in mine:
-            part = total.empty_part()
-            add(part, spare, block, rows.source, start, stop)
+        add_spans = summer()
+        for index, span in mine:
+            part = add_spans(total.empty_part(), span)
+            if index == 0 and will_do and len(spans) >= _PROBED and _rejects(will_do, part):
+                sample = ((start, start + (stop - start) // len(spans)) for start, stop in spans)
+                if _rejects(will_do, add_spans(new_summary(n_terms, size), *sample)):
+                    raise HopelessError
             total.add(index, part)
 
-    if not precise and (n_terms > _WIDE or (n_terms > _NARROW and len(spans) < 2 * n_threads)):
-        add, n_threads = _add_in_bands, 1
     share(sum_segments, enumerate(spans), n_threads)
     return total.summary
 
 
-def merge_into(total: Summary, other: Summary) -> None:
-    """Add the rows of `other` to `total`."""
-    merge(total, other, np.empty(MERGE_SCRATCH * total.size))
+def _rejects(will_do: Callable[[Summary], bool], sample: Summary) -> bool:
+    """Return whether a sample is both large and sound enough to judge by, and will not do."""
+    return (
+        sample.tally[N_ROWS] >= 8 * sample.n_terms
+        and np.isfinite(sample.squares.hi).all()
+        and not will_do(sample)
+    )
 
 
 class _OrderedTotal:
@@ -101,7 +126,7 @@ class _OrderedTotal:
             part = self._free.pop()
         except IndexError:
             return new_summary(*self._shape)
-        part.tally[:] = 0.0
+        part.data[:] = 0.0
         return part
 
     def add(self, index: int, part: Summary) -> None:
@@ -142,7 +167,7 @@ def _add_in_bands(
         [0, *np.searchsorted(products, products[-1] * np.arange(1, n_bands) / n_bands), size]
     )
 
-    def sum_bands(mine: Iterator[tuple[int, int]]) -> None:
+    def sum_bands(row: int, mine: Iterator[tuple[int, int]]) -> None:
         own = None
         for first, last in mine:
             if first > 0:  # `block` takes the first band, and so learns the shifts and the tally
@@ -150,5 +175,5 @@ def _add_in_bands(
             sum_run(own or block, source, row, min(row + RUN_ROWS, stop), first, last)
 
     for row in range(start, stop, RUN_ROWS):
-        share(sum_bands, itertools.pairwise(edges.tolist()), n_threads)
+        share(functools.partial(sum_bands, row), itertools.pairwise(edges.tolist()), n_threads)
         absorb(total, spare, block, source)

@@ -8,7 +8,7 @@ from .regression import Regression
 
 # The error of an entry of the factored scatter, relative to the norms of its two columns.
 _FAST_ERROR = 2e-15
-_PRECISE_ERROR = 2e-30
+_PRECISE_ERROR = 1e-29
 
 _MOST = 15.0  # a coefficient and its scale are each rounded to float64
 

@@ -1,6 +1,6 @@
 """Apply a fitted model to rows, on threads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .._kernels.block import Block
 from .._kernels.predict import add_residual_squares, evaluate
+from .._kernels.read import Source
 from .buffers import new_block
 from .faults import raise_first_fault
 from .rows import Rows
@@ -41,13 +42,11 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
         terms = terms.copy()
         terms[:, 0] += shift[rows.n_terms :]
     out = np.empty((rows.n_rows, n_targets))
-    finite = _over_segments(
-        rows,
-        n_targets,
-        lambda block, start, stop: evaluate(
-            out, n_targets, block, rows.source, shift, terms, start, stop
-        ),
-    )
+
+    def write(block: Block, source: Source, start: int, stop: int) -> bool:
+        return evaluate(out, n_targets, block, source, shift, terms, start, stop)
+
+    finite = _over_segments(rows, n_targets, write)
     if check and not all(finite):
         raise_first_fault(rows)
     return out
@@ -56,28 +55,30 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
 def residual_squares(model: Model, rows: Rows) -> NDArray[np.float64]:
     """Return each target's weighted sum of squared residuals."""
 
-    def sum_segment(block: Block, start: int, stop: int) -> NDArray[np.float64]:
+    def sum_segment(block: Block, source: Source, start: int, stop: int) -> NDArray[np.float64]:
         sums = np.zeros(len(model.terms))
-        add_residual_squares(sums, block, rows.source, *model, start, stop)
+        add_residual_squares(sums, block, source, *model, start, stop)
         return sums
 
     return np.sum(_over_segments(rows, len(model.terms), sum_segment), axis=0)
 
 
-def _over_segments(rows: Rows, n_targets: int, work: Callable[[Block, int, int], _T]) -> list[_T]:
+def _over_segments(
+    rows: Rows, n_targets: int, work: Callable[[Block, Source, int, int], _T]
+) -> list[_T]:
     """Return what `work` gives for each segment, in row order."""
     row_cost = rows.n_terms * (READ_COST + 2 * n_targets) + READ_COST * n_targets
     panel_rows = min(rows.n_rows, max(_PANEL_CELLS // rows.size // 16 * 16, 32))
-    if rows.n_rows * row_cost < 2 * SHORTEST:
-        return [
-            work(new_block(rows.n_terms, rows.size, panel_rows or 1, 1, _NO_GRAM), 0, rows.n_rows)
-        ]
     results = {}
 
-    def run(mine: Iterator[tuple[int, int]]) -> None:
-        block = new_block(rows.n_terms, rows.size, panel_rows, 1, _NO_GRAM)
-        for start, stop in mine:
-            results[start] = work(block, start, stop)
+    def run(mine: Iterable[tuple[int, int]]) -> None:
+        block = new_block(rows.n_terms, rows.size, panel_rows or 1, 1, _NO_GRAM)
+        for span in mine:
+            for source, start, stop in rows.sources(*span):
+                results[start] = work(block, source, start, stop)
 
-    share(run, segments(rows.n_rows, row_cost), get_num_threads())
+    if rows.n_rows * row_cost < 2 * SHORTEST:
+        run([(0, rows.n_rows)])
+    else:
+        share(run, segments(rows.n_rows, row_cost), get_num_threads())
     return [results[start] for start in sorted(results)]

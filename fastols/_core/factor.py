@@ -1,6 +1,6 @@
 """Solve a summary: in float64 where that keeps ten digits, and otherwise in two words."""
 
-from .._kernels.cholesky import Work, eliminate, load_work, unload_work
+from .._kernels.cholesky import PIVOT_FLOOR, Work, eliminate, load_work, targets_clear, unload_work
 from .._kernels.solution import Solution
 from .._kernels.solve import FAILED, load_scatter, solve
 from .._kernels.summary import MAX_GAIN, Summary
@@ -21,14 +21,26 @@ def solve_fast(summary: Summary, intercept: bool) -> tuple[Solution, int]:
     """
     n_terms, size = summary.n_terms, summary.size
     solution, work = new_solution(n_terms, size), new_work(n_terms, size)
-    load_work(work, summary, 0.0)
+    load_work(work, summary, 0.0, 0.0)
     if not _factorise(work, size + n_terms - 2):
         return solution, FAILED
     if not unload_work(solution, work, summary) <= MAX_GAIN:
-        load_work(work, summary, 1 / MAX_GAIN)
+        load_work(work, summary, 1 / MAX_GAIN, 1 / MAX_GAIN)
         if not _factorise(work, n_terms - 1):
             return solution, FAILED
     return solution, solve(solution, summary, intercept, True, 0, size)
+
+
+def is_safe(summary: Summary, *, with_targets: bool) -> bool:
+    """Return whether the fast tier's rounding leaves ten digits in every fit from `summary`.
+
+    That stays true when rows are added precisely, when safe summaries are merged or decay, and
+    for any subset of the columns. Testing the targets as well covers SSE.
+    """
+    work = new_work(summary.n_terms, summary.size)
+    load_work(work, summary, 1 / MAX_GAIN, PIVOT_FLOOR)
+    height = work.identity if with_targets else work.n_cols
+    return _factorise(work, height) and targets_clear(work, summary, height)
 
 
 def solve_precisely(summary: Summary, intercept: bool) -> tuple[Solution, int]:

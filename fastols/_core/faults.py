@@ -1,10 +1,14 @@
 """Name the cell that spoiled a result. Kernels only notice that there is one."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from .._kernels.summary import Summary
 from .rows import Rows
+
+TOO_FAR_APART = "The values and weights together span more than float64 can hold. Rescale them."
 
 
 class BadValueError(ValueError):
@@ -15,13 +19,20 @@ class NoRowsError(ValueError):
     """Every row was dropped or has zero weight."""
 
 
+def check_summary(summary: Summary, rows: Rows) -> Summary:
+    """Return `summary`, unless a bad value among the `rows` that it was summed from spoiled it."""
+    if not math.isfinite(summary.squares.hi.sum()):
+        raise_first_fault(rows)
+    return summary
+
+
 def raise_first_fault(rows: Rows) -> None:
     """Raise for the first NaN, infinity or negative weight, if there is one."""
     for start, batch in rows.batches():
         bad = ~np.isfinite(batch)
-        if not rows.source.rooted:
+        if not rows.rooted:
             bad[:, 0] |= batch[:, 0] < 0
-        if rows.source.drop:
+        if rows.drop:
             bad[np.isnan(batch).any(axis=1)] = False
         if bad.any():
             row, column = divmod(int(bad.argmax()), rows.size)
@@ -61,5 +72,6 @@ def no_usable_rows(rows: Rows, n_missing: float) -> NoRowsError:
             f"No rows are left to fit: each of the {rows.n_rows} has a missing value."
         )
     return NoRowsError(
-        f"`{rows.labels.weights}` is zero for every usable row. At least one weight must be positive."
+        f"`{rows.labels.weights}` is zero for every usable row. At least one weight must be "
+        "positive."
     )

@@ -36,7 +36,7 @@ def require(n_floats: int, purpose: str) -> None:
 
 
 def require_gram(n_terms: int, size: int, n_rows: int) -> int:
-    """Raise unless one summary can be summed and solved, and return how many threads can sum their own."""
+    """Raise unless a summary can be summed and solved. Return how many threads can have one."""
     n_floats = 10 * row_start(size, n_terms) + 2 * size * min(n_rows, PANEL_ROWS)
     require(n_floats, f"The Gram matrix of {size - 1:,} columns")
     return max(int(min(_installed(), 2**60) / 4 / (8 * n_floats)), 1)

@@ -7,14 +7,14 @@ modest combination of larger ones. The projection that follows is in two words.
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels.summary import select
 from .._kernels.twofold import Twofolds, subtract_product
+from .algebra import selected
 from .buffers import new_summary
 from .memory import require
 from .regression import Regression, below_diagonal, regress, unpack
 from .rows import Rows
 from .threads import each
-from .wide import independent_columns, interpolate, is_wide, usable_weights
+from .wide import independent_columns, interpolate, usable_weights
 
 # A two-word matrix is an array whose first axis holds the high and the low words.
 Words = NDArray[np.float64]
@@ -22,24 +22,21 @@ Words = NDArray[np.float64]
 _BAND = 16  # rows of a product for a thread to take at once
 
 
-def minimum_norm(rows: Rows, intercept: bool) -> tuple[NDArray[np.float64], int]:
+def minimum_norm(regression: Regression) -> tuple[NDArray[np.float64], int]:
     """Return each target's intercept and coefficients, and how many features are independent."""
-    if is_wide(rows):
-        return _wide(rows, intercept)
-    regression = regress(rows, intercept)
+    summary, intercept = regression.summary, regression.intercept
+    n_terms, size = summary.n_terms, summary.size
     if not regression.has_dropped:
-        return regression.params, rows.n_terms - 1
-    summary, n_terms = regression.summary, rows.n_terms
+        return regression.params.copy(), n_terms - 1
     squares = regression.squares(centred=intercept)
     if not squares[1:n_terms][~regression.kept[1:]].any():  # the dropped columns are just zero
-        return regression.params, int(regression.kept[1:].sum())
+        return regression.params.copy(), int(regression.kept[1:].sum())
     with np.errstate(divide="ignore"):
         order = _largest_first((np.log2(squares) / 2 + summary.exponent)[1:n_terms])
     if regression.factored or (np.diff(order) < 0).any():
-        ordered = new_summary(n_terms, rows.size)
-        select(ordered, summary, np.concatenate([[0], order, np.arange(n_terms, rows.size)]))
+        ordered = selected(summary, order, range(n_terms, size))
         regression = Regression.of(ordered, intercept, factored=False)
-    params = np.empty((rows.size - n_terms, n_terms))
+    params = np.empty((size - n_terms, n_terms))
     params[:, [0, *order]] = shortest(regression, n_terms)
     return params, int(regression.kept[1:].sum())
 
@@ -49,13 +46,14 @@ def _largest_first(log_norms: NDArray[np.float64]) -> NDArray[np.intp]:
     return np.argsort(-np.floor((log_norms - log_norms.max()) / 4 + 0.999), kind="stable") + 1
 
 
-def _wide(rows: Rows, intercept: bool) -> tuple[NDArray[np.float64], int]:
+def minimum_norm_wide(rows: Rows, intercept: bool) -> tuple[NDArray[np.float64], int]:
+    """Return what `minimum_norm` does, for far more columns than rows."""
     require(3 * rows.n_rows * rows.size, f"The minimum-norm fit of {rows.n_terms - 1:,} columns")
     n_terms, weights = rows.n_terms, usable_weights(rows)
-    table = np.concatenate([batch for _, batch in rows.batches()])[weights > 0]
+    table = rows.copy()[weights > 0]
     eps = (
         2.0**-23
-        if any(part.array.dtype.str[1:] == "f4" for part in rows.parts if part.column)
+        if any(part.array[0:1].dtype.str[1:] == "f4" for part in rows.parts if part.column)
         else 2.0**-52
     )
     rounding = 2 * eps * np.abs(table[:, 1:n_terms]).max() * np.sqrt(n_terms)
@@ -86,7 +84,7 @@ def _wide(rows: Rows, intercept: bool) -> tuple[NDArray[np.float64], int]:
 def shortest(
     regression: Regression, n_terms: int, scale: NDArray[np.float64] | None = None
 ) -> NDArray[np.float64]:
-    """Return the params that fit as well as `regression`'s, with the least norm of ``scale * coef``.
+    """Return params that fit as well as `regression`'s, with the least norm of ``scale * coef``.
 
     The terms are the first `n_terms` columns. Those that `regression` treats as targets must
     depend on its own terms.

@@ -1,5 +1,6 @@
 """A solved summary, and the choice of tier that leads from rows to one."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +12,10 @@ from .._kernels.predict import centred_model
 from .._kernels.solution import Solution
 from .._kernels.solve import CANCELLED, DROPPED, FAILED, OUT_OF_RANGE
 from .._kernels.summary import N_MISSING, N_ROWS, Summary
-from .accumulate import accumulate
+from .accumulate import HopelessError, accumulate
 from .evaluate import Model, residual_squares
-from .factor import solve_fast, solve_precisely
-from .faults import no_usable_rows, raise_first_fault
+from .factor import is_safe, solve_fast, solve_precisely
+from .faults import TOO_FAR_APART, check_summary, no_usable_rows
 from .rows import Rows
 
 # So few rows cost next to nothing in the precise tier.
@@ -40,12 +41,22 @@ class Regression:
         solve = solve_fast if factored else solve_precisely
         return cls(summary, *solve(summary, intercept), intercept, factored)
 
+    @classmethod
+    def without_rows(cls, summary: Summary, intercept: bool, *, with_sse: bool) -> "Regression":
+        """Solve a summary whose rows are gone, in two words unless float64 is enough."""
+        if summary.tally[N_ROWS] > ALWAYS_PRECISE:
+            regression = cls.of(summary, intercept, factored=True)
+            if not regression.status & (FAILED | CANCELLED if with_sse else FAILED):
+                return regression
+        return cls.of(summary, intercept, factored=False)
+
     def check_range(self) -> None:
         """Raise if a coefficient cannot be represented."""
         if self.status & OUT_OF_RANGE:
             raise ValueError(
-                "A coefficient is beyond the range of float64 (1e-308 to 1e308), because the features "
-                "and the target differ too much in magnitude. Change the units of one of them."
+                "A coefficient is beyond the range of float64 (1e-308 to 1e308), because the "
+                "features and the target differ too much in magnitude. Change the units of one "
+                "of them."
             )
 
     @property
@@ -64,18 +75,8 @@ class Regression:
         return bool(self.status & DROPPED)
 
     @property
-    def n_rows(self) -> float:
-        """The rows of positive weight: an int, unless they have decayed."""
-        count = float(self.summary.tally[N_ROWS])
-        return int(count) if count.is_integer() else count
-
-    @property
     def n_missing(self) -> int:
         return int(self.summary.tally[N_MISSING])
-
-    @property
-    def weight_sum(self) -> float:
-        return float(np.ldexp(self.summary.squares.hi[0], 2 * self.exponent[0]))
 
     @property
     def sse(self) -> NDArray[np.float64]:
@@ -188,24 +189,22 @@ def unpack(packed: NDArray[np.float64], shape: Summary, diagonal: Any) -> NDArra
 def regress(rows: Rows, intercept: bool, *, precise: bool = False) -> Regression:
     """Solve `rows` in the fast tier if that keeps ten digits, and otherwise in the precise one."""
     if not precise and rows.n_rows > ALWAYS_PRECISE and rows.n_rows >= rows.n_terms:
-        summary = accumulate(rows, precise=False)
-        regression = Regression.of(summary, intercept, factored=True)
-        if not regression.status & FAILED:
-            return regression
-        check_summary(summary, rows)
-        del regression, summary  # the precise tier needs their memory
+        with contextlib.suppress(HopelessError):
+            summary = accumulate(
+                rows, precise=False, will_do=lambda sample: is_safe(sample, with_targets=False)
+            )
+            regression = Regression.of(summary, intercept, factored=True)
+            if not regression.status & FAILED:
+                return regression
+            _check(summary, rows)
+            del regression, summary  # the precise tier needs their memory
     regression = Regression.of(accumulate(rows, precise=True), intercept, factored=False)
     if regression.status & FAILED:
-        check_summary(regression.summary, rows)
-        raise ValueError(
-            "The values and weights together span more than float64 can hold. Rescale them."
-        )
+        _check(regression.summary, rows)
+        raise ValueError(TOO_FAR_APART)
     return regression
 
 
-def check_summary(summary: Summary, rows: Rows) -> None:
-    """Raise if `summary` is unusable through a fault in the `rows` that it was summed from."""
-    if summary.tally[N_ROWS] == 0 or not np.isfinite(summary.squares.hi).all():
-        raise_first_fault(rows)
-    if summary.tally[N_ROWS] == 0:
+def _check(summary: Summary, rows: Rows) -> None:
+    if check_summary(summary, rows).tally[N_ROWS] == 0:
         raise no_usable_rows(rows, summary.tally[N_MISSING])

@@ -1,72 +1,69 @@
 """Rows of ``[weights, X, y]``, described to the kernels where they lie in memory."""
 
+import bisect
+import functools
 import itertools
 import struct
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels.read import PART_SIZE, Layout, Source, address, reader
 from .._kernels.read import Role as Role
+from .._kernels.target import PANEL_ROWS
 
 _pack_part = struct.Struct(f"{PART_SIZE}q").pack
-_BATCH_CELLS = 1 << 18
+_BATCH_CELLS = 1 << 19  # the most that a thread converts or copies at once
+SHORTEST_CHUNK = 2048  # rows; shorter chunks are cheaper to join than to visit
 
 
+class Column(Protocol):
+    """A column that is not one array: it lies in chunks, or must be converted to be read."""
+
+    @property
+    def edges(self) -> Sequence[int]:
+        """The rows at which a slice had better be cut."""
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]: ...
+
+
+@dataclass(slots=True, eq=False)
 class Part:
     """A 1-D or 2-D array that supplies the columns from `column` on. Column 0 is the weights."""
 
-    __slots__ = ("array", "column", "exponent", "role", "width")
+    array: NDArray[Any] | Column
+    column: int
+    width: int = 1
+    role: Role = Role.VALUES
+    exponent: int = 0  # of the unit of x, for Role.POWERS
 
-    def __init__(
-        self,
-        array: NDArray[Any],
-        column: int,
-        width: int = 1,
-        role: Role = Role.VALUES,
-        exponent: int = 0,
-    ) -> None:
-        self.array, self.column, self.width, self.role, self.exponent = (
-            array,
-            column,
-            width,
-            role,
-            exponent,
-        )
-
-    def describe(self) -> bytes:
-        """Return this part's line in the table that kernels read."""
-        array = self.array
+    def describe(self, array: NDArray[Any], start: int) -> bytes:
+        """Return the part's line in the kernels' table, where `array` is its rows from `start`."""
         dtype, strides = array.dtype, array.strides
-        by_columns = strides[0] == dtype.itemsize
         by_rows = self.width > 1 and strides[1:] == (dtype.itemsize,)
-        key = (dtype, by_columns, by_rows, self.role)
-        if (found := _readers.get(key)) is None:
-            layout = Layout.COLUMNS if by_columns else Layout.ROWS if by_rows else Layout.STRIDED
-            precision = (
-                23 if dtype.kind == "f" and dtype.itemsize == 4 and self.role is Role.VALUES else 52
-            )
-            found = _readers[key] = (
-                reader(
-                    dtype, layout, Role.VALUES if self.role is Role.ROOTS else self.role
-                ).address,
-                precision,
-            )
+        entry, precision = _reader(dtype, strides[0] == dtype.itemsize, by_rows, self.role)
+        origin = address(array) - start * strides[0]
         return _pack_part(
-            found[0],
-            address(array),
+            entry,
+            origin,
             strides[0],
             strides[-1],
             self.column,
             self.width,
-            found[1],
+            precision,
             self.exponent,
         )
 
 
-_readers: dict[tuple[Any, ...], tuple[int, int]] = {}
+@functools.cache
+def _reader(dtype: np.dtype[Any], by_columns: bool, by_rows: bool, role: Role) -> tuple[int, int]:
+    """Return a reader's address, and the bits of precision in what it reads."""
+    layout = Layout.COLUMNS if by_columns else Layout.ROWS if by_rows else Layout.STRIDED
+    precision = 23 if dtype.kind == "f" and dtype.itemsize == 4 and role is Role.VALUES else 52
+    return reader(dtype, layout, Role.VALUES if role is Role.ROOTS else role).address, precision
 
 
 class Labels(NamedTuple):
@@ -80,13 +77,23 @@ class Labels(NamedTuple):
     gap_remedy: str = "Remove or fill such rows."
 
 
+_PLAIN = Labels()
+
+
 class Rows:
-    """The rows of one problem. It keeps the arrays alive for as long as kernels may read them.
+    """The rows of one problem. A mask follows the part that it hides, and any weights come last."""
 
-    A mask follows the part that it hides, and any weights come last.
-    """
-
-    __slots__ = ("labels", "n_rows", "n_terms", "parts", "size", "source")
+    __slots__ = (
+        "_edges",
+        "_source",
+        "drop",
+        "labels",
+        "n_rows",
+        "n_terms",
+        "parts",
+        "rooted",
+        "size",
+    )
 
     def __init__(
         self,
@@ -95,61 +102,88 @@ class Rows:
         n_cols: int,
         n_targets: int,
         drop: bool = False,
-        labels: Labels = Labels(),
+        labels: Labels = _PLAIN,
     ) -> None:
-        self.parts, self.n_rows, self.labels = parts, n_rows, labels
+        self.parts, self.n_rows, self.drop, self.labels = parts, n_rows, drop, labels
         self.n_terms, self.size = 1 + n_cols, 1 + n_cols + n_targets
-        table, last = b"".join([part.describe() for part in parts]), parts[-1]
-        self.source = Source(
-            table, len(parts), last.column == 0, parts[-1].role is Role.ROOTS, drop
+        self.rooted = Role.ROOTS in [part.role for part in parts[-2:]]
+        arrays = [part.array for part in parts if isinstance(part.array, np.ndarray)]
+        self._source = self._describe(arrays, 0) if len(arrays) == len(parts) else None
+        self._edges = (
+            [] if self._source else _thinned(getattr(part.array, "edges", ()) for part in parts)
         )
+
+    def _describe(self, arrays: Sequence[NDArray[Any]], start: int) -> Source:
+        table = b"".join(
+            [part.describe(array, start) for part, array in zip(self.parts, arrays, strict=True)]
+        )
+        return Source(table, len(arrays), self.parts[-1].column == 0, self.rooted, self.drop)
+
+    def sources(self, start: int, stop: int) -> Iterator[tuple[Source, int, int]]:
+        """Yield the kernels' view of consecutive stretches of rows, each valid until the next."""
+        if self._source:
+            yield self._source, start, stop
+            return
+        longest = max(_BATCH_CELLS // self.size // PANEL_ROWS, 32) * PANEL_ROWS
+        while start < stop:
+            following = self._edges[bisect.bisect(self._edges, start) :][:1]
+            end = min(stop, start + longest, *following)
+            arrays = [part.array[start:end] for part in self.parts]
+            yield self._describe(arrays, start), start, end
+            start = end
 
     @property
     def is_line(self) -> bool:
         """Whether these are just one x and one y, each a run of float64 values."""
-        return (self.n_terms, self.size, len(self.parts), self.source.drop) == (
-            2,
-            3,
-            2,
-            False,
-        ) and all(
-            part.array.dtype == np.float64
-            and part.array.strides[0] == 8
-            and part.role is Role.VALUES
+        return (self.n_terms, self.size, len(self.parts), self.drop) == (2, 3, 2, False) and all(
+            isinstance(part.array, np.ndarray)
+            and (part.array.dtype, part.array.strides[0], part.role)
+            == (np.dtype(float), 8, Role.VALUES)
             for part in self.parts
         )
 
     def batches(self) -> Iterator[tuple[int, NDArray[np.float64]]]:
         """Yield the first row and a float64 copy of each batch, for paths that need no speed."""
-        step = max(_BATCH_CELLS // self.size, 1)
+        step = max(_BATCH_CELLS // self.size // 2, 1)
         for start in range(0, self.n_rows, step):
-            batch = np.ones((min(step, self.n_rows - start), self.size))
+            stop = min(start + step, self.n_rows)
+            batch = np.ones((stop - start, self.size))
             for part in self.parts:
                 cells, values = (
-                    batch[:, part.column : part.column + part.width],
-                    part.array[start : start + step],
+                    batch[:, part.column :][:, : part.width],
+                    part.array[start:stop].reshape(len(batch), -1),
                 )
-                if part.role is Role.MASK:
-                    cells[np.broadcast_to(values.reshape(len(batch), -1), cells.shape)] = np.nan
-                else:
-                    cells[:] = values.reshape(len(batch), -1)
+                cells[:] = np.where(values, np.nan, cells) if part.role is Role.MASK else values
             yield start, batch
 
+    def copy(self) -> NDArray[np.float64]:
+        """Return all the batches as one matrix."""
+        return np.concatenate([batch for _, batch in self.batches()])
+
     def pick(
-        self, features: Sequence[int], targets: Sequence[int], weights: NDArray[np.float64]
+        self, features: Iterable[int], targets: Iterable[int], weights: NDArray[np.float64]
     ) -> "Rows":
         """Return copies of some columns, in new roles and under new weights."""
         owners: list[list[Part]] = [[] for _ in range(self.size)]
         for part in self.parts:
             for column in range(part.column, part.column + part.width):
                 owners[column].append(part)
-        parts, first = [], 1
-        for owner, group in itertools.groupby([*features, *targets], key=owners.__getitem__):
+        features, targets, parts, first = list(features), list(targets), [], 1
+        for owner, group in itertools.groupby(features + targets, key=owners.__getitem__):
             columns = np.fromiter(group, np.intp)
             for part in owner:
-                values = part.array.reshape(self.n_rows, -1)[:, columns - part.column]
-                parts.append(Part(values, first, len(columns), part.role))
+                values = part.array[0 : self.n_rows].reshape(self.n_rows, -1)[
+                    :, columns - part.column
+                ]
+                parts.append(replace(part, array=values, column=first, width=len(columns)))
             first += len(columns)
-        return Rows(
-            [*parts, Part(weights, 0)], self.n_rows, len(features), len(targets), self.source.drop
-        )
+        return Rows([*parts, Part(weights, 0)], self.n_rows, len(features), len(targets), self.drop)
+
+
+def _thinned(edge_lists: Iterable[Sequence[int]]) -> list[int]:
+    """Return the edges of all columns together, less those that would make a stretch too short."""
+    kept = [0]
+    for edge in sorted(set().union(*edge_lists)):
+        if edge - kept[-1] >= SHORTEST_CHUNK:
+            kept.append(edge)
+    return kept

@@ -1,5 +1,7 @@
 """Cut rows into segments. The cuts depend on the shape alone, never on the threads."""
 
+import itertools
+
 from .._kernels.target import PANEL_ROWS
 
 # Costs are in multiply-adds, of which a core does about 20,000 in a microsecond.
@@ -18,4 +20,4 @@ def segments(n_rows: int, row_cost: int, fewest_rows: int = PANEL_ROWS) -> list[
         count += count % 2
     n_panels = -(-n_rows // PANEL_ROWS)
     edges = sorted({min(n_panels * i // count * PANEL_ROWS, n_rows) for i in range(count + 1)})
-    return list(zip(edges, edges[1:], strict=False))
+    return list(itertools.pairwise(edges))

@@ -6,61 +6,57 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels.small import TABLE_BYTES, Job, fit_fast, fit_precisely, scratch_needed
+from .._kernels.small import (
+    N_PARTS,
+    Job,
+    fit_fast,
+    fit_precisely,
+    scratch_needed,
+    update_fast,
+    update_precisely,
+)
 from .._kernels.solution import Solution
 from .._kernels.solve import CANCELLED
 from .._kernels.summary import Summary
 from .._kernels.target import PANEL_ROWS
-from .accumulate import row_cost
+from .accumulate import LONG_LINE, row_cost
 from .regression import ALWAYS_PRECISE, Regression
 from .rows import Rows
 from .segments import SHORTEST
+
+Array = NDArray[Any]
 
 _scratch_needed = functools.lru_cache(maxsize=1024)(scratch_needed)
 
 
 class SmallPlan:
-    """What stays the same between problems with the format of `rows`, whatever their length."""
+    """What stays the same between problems with the format of `rows`, whatever their length.
+
+    Its methods return None for a problem that is too long or meets any difficulty.
+    """
 
     def __init__(self, rows: Rows) -> None:
-        self._parts, self._n_parts = rows.source.parts.ljust(TABLE_BYTES), rows.source.n_parts
+        ((source, _, _),) = rows.sources(0, rows.n_rows)
         self._n_terms, self._size = shape = rows.n_terms, rows.size
+        self._form = (
+            source.parts.ljust(8 * N_PARTS) + np.array([source.n_parts, *shape], np.int64).tobytes()
+        )
         self._cut = Solution.floats_needed(*shape)
         self._length = self._cut + Summary.floats_needed(*shape)
         # Longer problems gain more from threads, or from the kernel for one feature.
-        self._most_rows = 8 * PANEL_ROWS if rows.is_line else 2 * SHORTEST // row_cost(*shape)
+        self._most_rows = LONG_LINE if rows.is_line else 2 * SHORTEST // row_cost(*shape)
 
     def regress(
-        self,
-        X: NDArray[Any],
-        y: NDArray[Any],
-        weights: NDArray[Any] | None,
-        n_rows: int,
-        intercept: bool,
+        self, X: Array, y: Array, weights: Array | None, intercept: bool
     ) -> Regression | None:
-        """Return the regression, unless the problem is too long or meets any difficulty."""
-        n_terms, size = self._n_terms, self._size
+        """Return the regression, if it is of full rank."""
+        n_rows, n_terms, size = len(X), self._n_terms, self._size
         if not n_terms <= n_rows < self._most_rows:
             return None
-        fast = n_rows > ALWAYS_PRECISE
-        out = np.zeros(self._length)
-        scratch = np.zeros(
-            _scratch_needed(n_rows if n_rows < PANEL_ROWS else PANEL_ROWS, n_terms, size, 2 - fast)
+        out, fast = np.zeros(self._length), n_rows > ALWAYS_PRECISE
+        status = (fit_fast if fast else fit_precisely)(
+            out, self._job(X, y, weights, n_rows, 2 - fast), intercept
         )
-        job = Job(
-            out,
-            scratch,
-            self._parts,
-            X,
-            y,
-            b"" if weights is None else weights,
-            self._n_parts,
-            n_rows,
-            n_terms,
-            size,
-            intercept,
-        )
-        status = fit_fast(job) if fast else fit_precisely(job)
         if status & ~CANCELLED:
             return None
         return Regression(
@@ -70,3 +66,28 @@ class SmallPlan:
             intercept,
             fast,
         )
+
+    def extend(
+        self, total: Summary, X: Array, y: Array, weights: Array | None, with_targets: bool
+    ) -> Summary | None:
+        """Return `total` with these rows added, as ``stream.extended`` does."""
+        n_rows = len(X)
+        if (
+            not 0 < n_rows < self._most_rows
+            or total.size != self._size
+            or total.n_terms != self._n_terms
+        ):
+            return None
+        if n_rows > ALWAYS_PRECISE and update_fast(
+            data := total.data.copy(), self._job(X, y, weights, n_rows, 1), with_targets
+        ):
+            return Summary(data, self._n_terms, self._size)
+        if update_precisely(data := total.data.copy(), self._job(X, y, weights, n_rows, 2)):
+            return Summary(data, self._n_terms, self._size)
+        return None
+
+    def _job(self, X: Array, y: Array, weights: Array | None, n_rows: int, words: int) -> Job:
+        length = _scratch_needed(
+            n_rows if n_rows < PANEL_ROWS else PANEL_ROWS, self._n_terms, self._size, words
+        )
+        return Job(self._form, X, y, b"" if weights is None else weights, n_rows, np.zeros(length))

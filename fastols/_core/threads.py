@@ -5,6 +5,7 @@ Numba's own ``parallel=True`` ends the process when it is used from two threads 
 
 import collections
 import contextlib
+import contextvars
 import operator
 import os
 import sys
@@ -15,6 +16,7 @@ from typing import TypeVar
 _T = TypeVar("_T")
 
 _chosen: int | None = None
+_alone = contextvars.ContextVar("alone", default=False)
 _pool: ThreadPoolExecutor
 
 
@@ -42,6 +44,8 @@ def get_num_threads() -> int:
     Unless `set_num_threads` was called, this is the smaller of ``OMP_NUM_THREADS`` and
     ``NUMBA_NUM_THREADS`` or, if neither is set, the number of CPUs the process may run on.
     """
+    if _alone.get():
+        return 1
     if _chosen is not None:
         return _chosen
     # OpenMP allows a list, with a count for each level of nesting.
@@ -52,6 +56,16 @@ def get_num_threads() -> int:
     if limits := [int(setting) for setting in settings if setting.isdecimal() and int(setting) > 0]:
         return min(limits)
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep this thread's calls to itself, as a task must when its scheduler fills the cores."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
 
 
 def share(work: Callable[[Iterator[_T]], None], tasks: Iterable[_T], n_threads: int) -> None:
@@ -76,8 +90,7 @@ def share(work: Callable[[Iterator[_T]], None], tasks: Iterable[_T], n_threads: 
     helpers: list[Future[None]] = []
     try:
         with contextlib.suppress(RuntimeError):  # no new threads, as at interpreter shutdown
-            for _ in range(min(n_threads, len(left)) - 1):
-                helpers.append(_pool.submit(run))
+            helpers.extend(_pool.submit(run) for _ in range(min(n_threads, len(left)) - 1))
         run()
     finally:
         left.clear()

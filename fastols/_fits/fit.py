@@ -1,29 +1,23 @@
 """`fit`: one regression on rows that are all at hand."""
 
-import warnings
 from typing import Literal
 
-from numpy.typing import ArrayLike
-
-from .._core.regression import regress
+from .._core.regression import Regression, regress
 from .._core.wide import is_wide, regress_wide
+from .._inputs.lazy import is_dask
 from .._inputs.problem import counts_repeats, drops_rows, join, require_rows
 from .._inputs.schema import Schema
 from .._inputs.shortcut import regress_small
-from .._inputs.table import Table
+from .._inputs.table import Data, Table
 from .._results.fit import Fit
-from .._results.summary import name_some
-
-
-class DroppedColumnsWarning(UserWarning):
-    """Some features depend on earlier terms, so the fit left them out."""
+from .warning import warn_of_dropped
 
 
 def fit(
-    X: ArrayLike,
-    y: ArrayLike,
+    X: Data,
+    y: Data,
     *,
-    weights: ArrayLike | None = None,
+    weights: Data = None,
     weight_kind: Literal["precision", "frequency"] = "precision",
     intercept: bool = True,
     missing: Literal["raise", "drop"] = "raise",
@@ -33,7 +27,8 @@ def fit(
     Parameters
     ----------
     X : array-like or frame of shape (n, p) or (n,)
-        The features, of any real dtype and memory layout. They are read in place.
+        The features, of any real dtype and memory layout. They are read in place. A Dask
+        array or frame is summed partition by partition.
     y : array-like or frame of shape (n,) or (n, k)
         One target or several.
     weights : array-like of shape (n,), optional
@@ -75,23 +70,24 @@ def fit(
     if small and not small[0].needs_residuals:
         return Fit(*small, frequency)
 
-    features = Table(X, "X", 1)
-    targets = Table(y, "y", 1 + features.width)
-    require_rows(features)
-    rows = join(features, targets, weights, drop)
-    if is_wide(rows):
-        regression, columns = regress_wide(rows, intercept)
+    columns = None
+    if is_dask(X, y, weights):
+        from .dask import summarise
+
+        summary, schema = summarise(X, y, weights, drop, with_targets=True)
+        regression = Regression.without_rows(summary, intercept, with_sse=True)
     else:
-        regression, columns = small[0] if small else regress(rows, intercept), None
-        regression.refine_sse(rows)
+        features = Table(X, "X", 1)
+        targets = Table(y, "y", 1 + features.width)
+        require_rows(features)
+        rows, schema = join(features, targets, weights, drop), Schema.of(features, targets)
+        if is_wide(rows):
+            regression, columns = regress_wide(rows, intercept)
+        else:
+            regression = small[0] if small else regress(rows, intercept)
+            regression.refine_sse(rows)
     regression.check_range()
-    result = Fit(regression, Schema.of(features, targets), frequency, columns)
+    result = Fit(regression, schema, frequency, columns)
     if regression.has_dropped or columns is not None:
         warn_of_dropped(result)
     return result
-
-
-def warn_of_dropped(result: Fit) -> None:
-    """Warn the caller of the public function that calls this."""
-    message = f"Dropped features that depend on earlier terms, and gave them coefficient 0: {name_some(result.dropped)}."
-    warnings.warn(message, DroppedColumnsWarning, stacklevel=3)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._kernels.read import DTYPES
 
-READABLE = frozenset(dtype.newbyteorder(order) for dtype in DTYPES for order in "<>")
+READABLE = frozenset(dtype.newbyteorder(order) for dtype in DTYPES for order in ("<", ">"))
 
 
 def as_numbers(value: Any, name: str) -> NDArray[Any]:
@@ -32,7 +32,8 @@ def as_numbers(value: Any, name: str) -> NDArray[Any]:
             array.dtype.kind, "records"
         )
         raise ValueError(
-            f"`{name}` must hold numbers, but it holds {held} ({array.dtype}). Convert it to numbers first."
+            f"`{name}` must hold numbers, but it holds {held} ({array.dtype}). Convert it to "
+            "numbers first."
         )
     try:
         return array.astype(np.float64)

@@ -1,5 +1,6 @@
 """Check X, y and weights against each other, and join them into `Rows`."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -29,11 +30,13 @@ def join(
     n_rows, parts = X.n_rows, X.parts
     if X.width == 0:
         raise ValueError(
-            f"`{labels.X}` is empty: it has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
+            f"`{labels.X}` is empty: it has 0 feature(s) (shape={X.shape}) while a minimum of 1 "
+            "is required."
         )
     if y is not None:
         if y.n_rows != n_rows or y.width == 0:
             raise _mismatch(labels.y, y, labels.X, X)
+        check_indexes({labels.X: X, labels.y: y})
         parts = parts + y.parts
     if weights is not None:
         column = Table(
@@ -41,18 +44,33 @@ def join(
         )
         if column.n_rows != n_rows or column.ndim != 1:
             raise ValueError(
-                f"`{labels.weights}` must have one value for each row, shape ({n_rows},), but its shape is {column.shape}."
+                f"`{labels.weights}` must have one value for each row, shape ({n_rows},), but its "
+                f"shape is {column.shape}."
             )
+        check_indexes({labels.X: X, labels.y: y or X, labels.weights: column})
         parts = parts + column.parts
     if X.names is not None or (y is not None and y.names is not None):
-        labels = labels._replace(features=X.names, targets=y and y.names)
+        labels = labels._replace(features=X.names, targets=y.names if y else None)
     return Rows(parts, n_rows, X.width, 0 if y is None else y.width, drop, labels)
+
+
+def check_indexes(tables: dict[str, Table]) -> None:
+    """Raise if pandas arguments label their rows differently."""
+    labelled = [(name, table.index) for name, table in tables.items() if table.index is not None]
+    for (name, index), (other_name, other) in itertools.pairwise(labelled):
+        if not index.equals(other):
+            raise ValueError(
+                f"The pandas indexes of `{name}` and `{other_name}` differ, so their rows may not "
+                f"belong together. Align them, or pass `{other_name}.to_numpy()` to pair rows by "
+                "position."
+            )
 
 
 def require_rows(X: Table, name: str = "X") -> None:
     if X.n_rows == 0:
         raise ValueError(
-            f"`{name}` is empty: it has 0 sample(s) (shape={X.shape}) while a minimum of 1 is required."
+            f"`{name}` is empty: it has 0 sample(s) (shape={X.shape}) while a minimum of 1 is "
+            "required."
         )
 
 
@@ -62,6 +80,6 @@ def _mismatch(name: str, table: Table, other_name: str, other: Table) -> ValueEr
             f"`{name}` is empty: its shape is {table.shape}, but at least one column is needed."
         )
     return ValueError(
-        f"`{name}` has {table.n_rows} rows (shape {table.shape}) but `{other_name}` has {other.n_rows} "
-        f"(shape {other.shape}). They need one row each for every observation."
+        f"`{name}` has {table.n_rows} rows (shape {table.shape}) but `{other_name}` has "
+        f"{other.n_rows} (shape {other.shape}). They need one row each for every observation."
     )

@@ -1,6 +1,5 @@
 """The columns that a model was given, and how new rows are matched to them."""
 
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from .table import Table
@@ -10,39 +9,48 @@ class Schema(NamedTuple):
     """The shapes and any names of X and y."""
 
     n_cols: int
-    features: tuple[Hashable, ...] | None
+    features: tuple[str, ...] | None
     target_shape: tuple[int, ...]  # () for a 1-D y
-    targets: tuple[Hashable, ...] | None
+    targets: tuple[str, ...] | None
 
     @classmethod
     def of(cls, X: Table, y: Table) -> "Schema":
         return cls(X.width, X.names, (y.width,) if y.ndim == 2 else (), y.names)
 
     @property
+    def n_targets(self) -> int:
+        return self.target_shape[0] if self.target_shape else 1
+
+    @property
     def feature_names(self) -> tuple[str, ...]:
-        return tuple(map(str, self.features or (f"x{j + 1}" for j in range(self.n_cols))))
+        return self.features or tuple(f"x{j + 1}" for j in range(self.n_cols))
 
     @property
     def target_names(self) -> tuple[str, ...]:
-        numbered = [f"y{t + 1}" for t in range(*self.target_shape)] if self.target_shape else ["y"]
-        return tuple(map(str, self.targets or numbered))
-
-    def read_features(self, X: Any) -> Table:
-        table = Table(X, "X", 1)
-        if table.width != self.n_cols:
-            hint = " For a single row, pass `[row]`." if table.ndim == 1 else ""
-            raise ValueError(
-                f"`X` has {table.width} column(s) (shape {table.shape}) but the model has {self.n_cols}.{hint}"
-            )
-        return table
-
-    def read_targets(self, y: Any) -> Table:
-        table, n_targets = (
-            Table(y, "y", 1 + self.n_cols),
-            self.target_shape[0] if self.target_shape else 1,
+        return self.targets or (
+            tuple(f"y{t + 1}" for t in range(self.n_targets)) if self.target_shape else ("y",)
         )
-        if table.width != n_targets:
-            raise ValueError(
-                f"`y` has {table.width} column(s) (shape {table.shape}) but the model has {n_targets}."
-            )
-        return table
+
+    def named_like(self, other: "Schema") -> "Schema":
+        """Return this schema with any names that only `other` has."""
+        return self._replace(
+            features=self.features or other.features, targets=self.targets or other.targets
+        )
+
+    def read_features(self, X: Any, *, spare_ok: bool) -> Table:
+        """Return the features, aligned by name if both sides have names."""
+        return _checked(Table(X, "X", 1, self.features, spare_ok), "X", self.n_cols)
+
+    def read_targets(self, y: Any, *, spare_ok: bool) -> Table:
+        return _checked(Table(y, "y", 1 + self.n_cols, self.targets, spare_ok), "y", self.n_targets)
+
+
+def _checked(table: Table, name: str, width: int) -> Table:
+    if table.width != width and table.shape != (0,):
+        hint = " For a single row, pass `[row]`." if table.shape == (width,) else ""
+        raise ValueError(
+            f"`{name}` has {table.width} column(s) (shape {table.shape}) but the model has "
+            f"{width}.{hint}"
+        )
+    table.width = width  # an empty list has any width
+    return table

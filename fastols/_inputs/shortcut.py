@@ -1,4 +1,4 @@
-"""A short way from small, plain arrays to their regression.
+"""A short way from small, plain arrays to the kernels.
 
 Checking and describing the arrays takes several times as long as fitting 100 rows, but it
 depends only on their dtypes, widths and strides, so it is done once for each such format.
@@ -20,25 +20,33 @@ _plans: dict[tuple[Any, ...], tuple[SmallPlan, Schema]] = {}
 _MOST_PLANS = 256
 
 
+def plan_for(X: Any, y: Any, weights: Any) -> tuple[SmallPlan, Schema] | None:
+    """Return the plan for these arguments, if they are plain arrays of one length."""
+    if type(X) is not np.ndarray or type(y) is not np.ndarray:
+        return None
+    key: tuple[Any, ...] = (X.dtype, X.strides, X.shape[1:], y.dtype, y.strides, y.shape[1:])
+    if weights is not None:
+        if type(weights) is not np.ndarray or weights.shape != X.shape[:1]:
+            return None
+        key += (weights.dtype, weights.strides)
+    found = _plans.get(key) or _new_plan(key, X, y, weights)
+    return found if found and len(X) == len(y) else None
+
+
 def regress_small(
     X: Any, y: Any, weights: Any, intercept: bool
 ) -> tuple[Regression, Schema] | None:
-    """Return the regression if the arrays are small, sound and of full rank."""
-    if type(X) is not np.ndarray or type(y) is not np.ndarray:
-        return None
-    x_shape, y_shape = X.shape, y.shape
-    key: tuple[Any, ...] = (X.dtype, X.strides, x_shape[1:], y.dtype, y.strides, y_shape[1:])
-    if weights is not None:
-        if type(weights) is not np.ndarray or weights.shape != x_shape[:1]:
-            return None
-        key += (weights.dtype, weights.strides)
-    if (found := _plans.get(key) or _plan(key, X, y, weights)) is None or x_shape[0] != y_shape[0]:
-        return None
-    regression = found[0].regress(X, y, weights, x_shape[0], intercept)
-    return None if regression is None else (regression, found[1])
+    """Return the regression if the arrays are plain, small, sound and of full rank."""
+    if (found := plan_for(X, y, weights)) and (
+        regression := found[0].regress(X, y, weights, intercept)
+    ):
+        return regression, found[1]
+    return None
 
 
-def _plan(key: tuple[Any, ...], X: Any, y: Any, weights: Any) -> tuple[SmallPlan, Schema] | None:
+def _new_plan(
+    key: tuple[Any, ...], X: Any, y: Any, weights: Any
+) -> tuple[SmallPlan, Schema] | None:
     given = (X, y) if weights is None else (X, y, weights)
     if not all(
         a.dtype in READABLE and a.ndim in (1, 2) and a.size and len(a) == len(X) for a in given

@@ -1,44 +1,173 @@
-"""One argument, such as X or y, as columns of numbers."""
+"""One argument, such as X or y, as named columns of numbers."""
 
-from collections.abc import Hashable
-from typing import Any
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._core.rows import Part, Role
 from .arrays import READABLE, as_numbers, mask_of
 
+# An array, a list, a frame, a series or a dict of columns. No narrower type covers them all.
+Data: TypeAlias = Any
+
 
 class Table:
-    """The parts that supply the columns from `first` on, with their shape and names."""
+    """The parts that supply the columns from `first` on, with their shape and any names.
 
-    __slots__ = ("n_rows", "names", "ndim", "parts", "width")
+    If `wanted` names columns and `value` has names too, those columns are taken, in that order.
+    Any others are then an error, unless `spare_ok`.
+    """
 
-    names: tuple[Hashable, ...] | None
+    __slots__ = ("index", "n_rows", "names", "ndim", "parts", "width")
 
-    def __init__(self, value: Any, name: str, first: int) -> None:
-        array, mask, self.names = value, None, None
-        if type(value) is not np.ndarray or value.dtype not in READABLE:
-            if value is None:
-                raise ValueError(
-                    f"`{name}` is None: {name} should be a 1d array or a 2d array of numbers."
-                )
-            array, mask = as_numbers(value, name), mask_of(value)
-            if hasattr(value, "columns"):
-                self.names = tuple(value.columns)
+    index: Any  # pandas' row labels
+    n_rows: int
+    names: tuple[str, ...] | None
+    ndim: int
+    parts: list[Part]
+    width: int
+
+    def __init__(
+        self,
+        value: Any,
+        name: str,
+        first: int,
+        wanted: Sequence[str] | None = None,
+        spare_ok: bool = False,
+    ) -> None:
+        self.names = self.index = None
+        if type(value) is np.ndarray and value.dtype in READABLE:
+            self._take_array(value, None, name, first)
+        elif value is None:
+            raise ValueError(
+                f"`{name}` is None, but {name} should be a 1d array or a 2d array of numbers."
+            )
+        elif (found := _labelled_columns(value, name)) is None:
+            self._take_array(as_numbers(value, name), mask_of(value), name, first)
+        else:
+            self._take_columns(*found, name, first, wanted, spare_ok)
+            if (pandas := sys.modules.get("pandas")) and isinstance(
+                value, pandas.DataFrame | pandas.Series
+            ):
+                self.index, self.n_rows = value.index, len(value)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.n_rows, self.width)[: self.ndim]
+
+    def _take_array(self, array: Any, mask: Any, name: str, first: int) -> None:
         shape = array.shape
         self.ndim = len(shape)
         if not 1 <= self.ndim <= 2:
             raise ValueError(f"`{name}` must have 1 or 2 dimensions, but its shape is {shape}.")
         self.n_rows, self.width = shape[0], shape[1] if self.ndim == 2 else 1
-        self.parts = [Part(array, first, self.width)]
-        if mask is not None:
-            self.parts.append(Part(mask, first, self.width, Role.MASK))
+        self.parts = _parts(array, mask, first, self.width)
 
-    @property
-    def masked(self) -> bool:
-        return self.parts[-1].role is Role.MASK
+    def _take_columns(
+        self,
+        labelled: Mapping[Any, Any],
+        is_frame: bool,
+        name: str,
+        first: int,
+        wanted: Sequence[str] | None,
+        spare_ok: bool,
+    ) -> None:
+        columns = {str(label): column for label, column in labelled.items()}
+        if len(columns) < len(labelled):
+            raise ValueError(f"`{name}` has columns whose names read the same: {list(labelled)}.")
+        named = is_frame or list(labelled) not in ([None], [""])
+        if named and wanted is not None:
+            check_names(name, list(columns), wanted, spare_ok)
+            columns = {label: columns[label] for label in wanted}
+        self.names = tuple(columns) if named else None
+        self.ndim, self.width, self.parts = 1 + is_frame, len(columns), []
+        lengths = set()
+        for at, (label, column) in enumerate(columns.items(), first):
+            place = f"{name}[{label!r}]" if is_frame else name
+            length, parts = _read_column(column, place, at)
+            lengths.add(length)
+            self.parts += parts
+        if len(lengths) > 1:
+            raise ValueError(
+                f"The columns of `{name}` differ in length, from {min(lengths)} to {max(lengths)}."
+            )
+        self.n_rows = max(lengths, default=0)
+        self.parts = _rejoined(self.parts)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (self.n_rows, self.width)[: self.ndim]
+
+def as_one_row(values: Data) -> Data:
+    """Return one value for each column as a table of one row, keeping any names."""
+    if type(values) is not np.ndarray and hasattr(values, "items"):  # a dict, or a pandas row
+        return {label: [value] for label, value in values.items()}
+    return np.asanyarray(values).reshape(1, -1)
+
+
+def check_names(
+    name: str, given: Sequence[str], wanted: Sequence[str], spare_ok: bool = False
+) -> None:
+    """Raise unless the `given` columns are the `wanted` ones, in any order."""
+    lacking, spare = sorted(set(wanted) - set(given)), sorted(set(given) - set(wanted))
+    if lacking or (spare and not spare_ok):
+        faults = [
+            f"{verb} {labels}"
+            for verb, labels in (("lacks", lacking), ("has the unknown", spare))
+            if labels
+        ]
+        raise ValueError(f"`{name}` does not have the model's columns: it {' and '.join(faults)}.")
+
+
+def _labelled_columns(value: Any, name: str) -> tuple[Mapping[Any, Any], bool] | None:
+    if isinstance(value, Mapping) and not hasattr(value, "shape"):  # SciPy has a sparse dict
+        return value, True
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return None
+    from .frames import columns_of  # narwhals is slow to import
+
+    return columns_of(value, name)
+
+
+def _read_column(column: Any, name: str, at: int) -> tuple[int, list[Part]]:
+    if hasattr(column, "to_native"):
+        from .frames import read_column
+
+        return len(column), _parts(*read_column(column, name), at, 1)
+    table = Table(column, name, at)
+    if table.ndim != 1:
+        raise ValueError(f"`{name}` must be one column, but its shape is {table.shape}.")
+    return table.n_rows, table.parts
+
+
+def _parts(values: Any, mask: Any, first: int, width: int) -> list[Part]:
+    parts = [Part(values, first, width)]
+    return parts if mask is None else [*parts, Part(mask, first, width, Role.MASK)]
+
+
+def _rejoined(parts: list[Part]) -> list[Part]:
+    """Join columns that lie side by side in one matrix, which is faster to read whole."""
+    joined: list[Part] = []
+    following = None
+    for part in parts:
+        column = part.array
+        if (
+            not isinstance(column, np.ndarray)
+            or column.strides[0] <= column.itemsize
+            or len(column) < 2
+        ):
+            joined.append(part)
+            following = None
+            continue
+        start, kind = column.ctypes.data, (column.dtype, column.strides, part.role)
+        if (start, kind) == following and (last := joined[-1]).width < column.strides[
+            0
+        ] // column.itemsize:
+            last.width += 1
+            shape, strides = (len(column), last.width), (*column.strides, column.itemsize)
+            last.array = np.lib.stride_tricks.as_strided(
+                np.asarray(last.array), shape, strides, writeable=False
+            )
+        else:
+            joined.append(part)
+        following = start + column.itemsize, kind
+    return joined

@@ -8,6 +8,7 @@ from .simd import (
     address_of,
     exponent,
     integers_at,
+    keep_loops_rolled,
     ldexp,
     maximum,
     minimum,
@@ -69,7 +70,8 @@ class Block:
 
     @property
     def _length(self) -> Any:
-        return padded(self.size + TILE_WIDTH + 1)
+        """The length of each vector, which covers a Gram row too."""
+        return padded(self.size + TILE_WIDTH + 1) | LINE
 
     @property
     def _panel_start(self) -> Any:
@@ -151,17 +153,26 @@ def square_slot(block: Block, row: Any) -> Any:
 
 
 @kernel
-def centre(summary: Summary, block: Block, source: Source) -> None:
-    """Overwrite `summary` with that of the rows whose raw sums are in `block`."""
-    for slot in range(TALLY_SIZE):
-        summary.tally[slot] = block.tally[slot]
-    if block.tally[N_ROWS] <= 0:
-        return
+def note_precision(summary: Summary, source: Source) -> None:
+    """Record how finely the source's dtypes round each column."""
+    keep_loops_rolled()
     for part in range(0, source.n_parts * PART_SIZE, PART_SIZE):
         first = source.parts[part + FIRST_COLUMN]
         for j in range(first, first + source.parts[part + N_COLUMNS]):
             summary.eps[j] = maximum(summary.eps[j], power_of_two(-source.parts[part + PRECISION]))
 
+
+@kernel
+def centre(summary: Summary, block: Block, source: Source) -> None:
+    """Overwrite `summary` with that of the rows whose raw sums are in `block`."""
+    for slot in range(TALLY_SIZE):
+        summary.tally[slot] = block.tally[slot]
+    if block.tally[N_ROWS] <= 0:
+        summary.squares[0] = 0.0
+        for i in range(1, block.size):  # a NaN in a row of no weight must still show
+            summary.squares.hi[0] += gram_row(block, i).hi[0]
+        return
+    note_precision(summary, source)
     unit, offset = (
         block.scratch,
         Twofolds(block.scratch + block.size, block.scratch + 2 * block.size),
@@ -191,7 +202,7 @@ def centre(summary: Summary, block: Block, source: Source) -> None:
 @kernel
 def absorb(total: Summary, spare: Summary, block: Block, source: Source) -> None:
     """Add the raw sums in `block` to `total`. `spare` may be overwritten."""
-    if total.tally[N_ROWS] + total.tally[N_MISSING] == 0.0:
+    if total.tally[N_ROWS] + total.tally[N_MISSING] + total.squares.hi[0] == 0.0:
         centre(total, block, source)
     else:
         centre(spare, block, source)

@@ -5,15 +5,19 @@ Eliminating the features turns these into L, the targets' forward solutions and 
 transposed inverse of L, all by the same register tile that sums the Gram matrix.
 """
 
+import math
 from typing import Any
 
 from .jit import kernel
 from .simd import keep_loops_rolled, maximum, minimum, padded, sqrt
 from .solution import Solution
-from .summary import Summary, reach
+from .summary import MAX_GAIN, Summary, reach
 from .target import CACHED_ROWS, LINE, TILE_HEIGHT, TILE_WIDTH
 from .tiles import add_products, empty_tile, store_tile, tile_buffer
-from .tracing import Floats, record
+from .tracing import Floats, record, traced
+
+# Float64 cannot tell a pivot from zero below this share of its column's sum of squares.
+PIVOT_FLOOR = 1e-11
 
 
 @record
@@ -47,15 +51,21 @@ class Work:
         return self.data[self.stride :]
 
 
+@traced
+def _reduced(summary: Summary, j: Any, of_slack: Any, of_squares: Any) -> Any:
+    square = summary.squares.hi[j]
+    return square - maximum(of_slack * summary.slack[j], of_squares * square)
+
+
 @kernel
-def load_work(work: Work, summary: Summary, margin: float) -> None:
-    """Fill the work matrix, with `margin` times each column's reach taken off the diagonal."""
+def load_work(work: Work, summary: Summary, of_slack: float, of_squares: float) -> None:
+    """Fill the work matrix, less the larger of these two shares of each column on the diagonal."""
     for i in range(work.identity):
         row, scatter = work.matrix + i * work.stride, summary.scatter[i + 1].hi + 1
         for j in range(minimum(i, work.n_cols)):
             row[j] = scatter[j]
         if i < work.n_cols:
-            row[i] = summary.squares.hi[i + 1] - margin * reach(summary, i + 1)
+            row[i] = _reduced(summary, i + 1, of_slack, of_squares)
             work.reciprocal[i] = reach(summary, i + 1)
             work.matrix[(work.identity + i) * work.stride + i] = 1.0
 
@@ -103,6 +113,28 @@ def eliminate(work: Work, left: int, right: int, top: int, bottom: int) -> bool:
                             entries[j] = sqrt(rest)
                             reciprocal[j] = 1.0 / entries[j]
     return True
+
+
+@kernel
+def targets_clear(work: Work, summary: Summary, height: int) -> bool:
+    """Return whether the targets are finite and, among the first `height` rows, keep a margin.
+
+    The work matrix was loaded with the margins of 1 / `MAX_GAIN` and `PIVOT_FLOOR`.
+    """
+    keep_loops_rolled()
+    for i in range(work.n_cols, work.identity):
+        rest, forward = (
+            _reduced(summary, i + 1, 1 / MAX_GAIN, PIVOT_FLOOR),
+            work.matrix + i * work.stride,
+        )
+        if not rest < math.inf:
+            return False
+        if i < height and summary.slack[i + 1] > 0.0:
+            for j in range(work.n_cols):
+                rest -= forward[j] * forward[j]
+            if not rest > 0.0:
+                return False
+    return summary.squares.hi[0] < math.inf
 
 
 @kernel

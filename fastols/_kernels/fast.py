@@ -35,9 +35,10 @@ def begin_run(block: Block, source: Source, start: int, count: int) -> None:
 def check_range(block: Block, first: int, last: int) -> None:
     """Spoil those squares in Gram rows `first` to `last` that overflowed or underflowed."""
     keep_loops_rolled()
+    block.peak[0] = block.tally[N_ROWS]
     for j in range(first, last):
         square = block.gram + j * block.gram_stride + square_slot(block, j)
-        if square[0] > _LARGEST or (square[0] < _SMALLEST and (j == 0 or block.peak[j] > 0.0)):
+        if square[0] > _LARGEST or (square[0] < _SMALLEST and block.peak[j] > 0.0):
             square[0] = math.nan
 
 

@@ -23,7 +23,7 @@ _FRACTION_BITS = 20
 
 @kernel
 def look_ahead(block: Block, source: Source, start: int) -> int:
-    """List the cache lines of input for the second half of the panel at row `start`, and count them."""
+    """List and count the input's cache lines for the second half of the panel at row `start`."""
     ahead, room, n_lines = block.ahead, block.ahead_room, 0
     half = block.capacity >> 1
     for index in range(source.n_parts):

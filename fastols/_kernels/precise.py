@@ -4,9 +4,10 @@ It takes any finite input, at several times the cost of the fast tier.
 """
 
 import functools
+import math
 from typing import Any
 
-from .block import Block, absorb, gram_row
+from .block import Block, absorb, gram_row, note_precision
 from .jit import kernel
 from .panel import central_value, fill, screen
 from .read import Source
@@ -16,7 +17,9 @@ from .simd import (
     fma,
     keep_loops_rolled,
     largest,
+    ldexp,
     load,
+    log,
     maximum,
     minimum,
     multiply_add,
@@ -27,7 +30,7 @@ from .simd import (
     total,
     where,
 )
-from .summary import Summary
+from .summary import LOG_WEIGHTS, N_ROWS, NO_EXPONENT, Summary, merge
 from .target import CACHED_COLUMNS, FLUSH_PRODUCTS, LANES, LINE, PRECISE_HEIGHT, PRECISE_WIDTH
 from .tiles import add_precise_products, add_precise_tile, empty_precise_tile
 from .tracing import traced
@@ -67,7 +70,7 @@ def _normalise(block: Block, j: int, count: int, squares: float) -> bool:
 
 @kernel
 def _take_roots(block: Block, source: Source, count: int) -> float:
-    """Scale the roots in column 0 to below 2, give them low words, and return their squares' sum."""
+    """Scale the roots in column 0 to below 2, give them low words, and sum their squares."""
     keep_loops_rolled()
     weights, roots, peak, squares = block.weights, _column(block, 0), splat(0.0), splat(0.0)
     for i in range(0, count, LINE):
@@ -175,3 +178,31 @@ def add_precise(
         has_low_words |= _normalise(block, 0, count, weight_sum)
         _multiply(block, count, has_low_words)
         absorb(summary, spare, block, source)
+
+
+@kernel
+def add_singly(summary: Summary, single: Summary, block: Block, source: Source, count: int) -> bool:
+    """Merge the first `count` rows one by one, each being its own mean. Return if all are sound.
+
+    The block and the summary `single` must be new, and no row may be dropped.
+    """
+    keep_loops_rolled()
+    fill(block, source, 0, count, block.zeros)
+    for i in range(count):
+        weight, probe = block.panel[i], 0.0
+        root_power = exponent(sqrt(weight))
+        single.tally[N_ROWS], single.tally[LOG_WEIGHTS] = (
+            (1.0, log(weight)) if weight > 0.0 else (0.0, 0.0)
+        )
+        single.exponent[0], single.squares[0] = root_power, ldexp(weight, -2 * root_power)
+        for j in range(1, block.size):
+            value = _column(block, j)[i]
+            probe += 0.0 * value.hi
+            power = minimum(maximum(exponent(value.hi), -1000), 1000)
+            single.exponent[j] = root_power + power if value.hi != 0.0 else NO_EXPONENT
+            single.mean[j] = scaled(value, power_of_two(-power))
+        if not 0.0 <= weight + probe < math.inf:
+            return False
+        note_precision(single, source)
+        merge(summary, single, block.scratch)
+    return True

@@ -1,15 +1,17 @@
-"""A whole fit in one call, for problems so small that the calls would cost more than the work."""
+"""A whole fit or update in one call, for problems so small that calls would cost more than work."""
 
+import functools
 import itertools
+import math
 from typing import Any
 
 from .block import Block
-from .cholesky import Work, eliminate, load_work, unload_work
+from .cholesky import PIVOT_FLOOR, Work, eliminate, load_work, targets_clear, unload_work
 from .fast import add_fast
 from .jit import kernel
-from .precise import add_precise
+from .precise import add_precise, add_singly
 from .read import ADDRESS, PART_SIZE, Source
-from .simd import address_of, floats_at, integers_at, minimum, padded
+from .simd import absolute, address_of, floats_at, integers_at, minimum, padded
 from .solution import Solution
 from .solve import FAILED, load_scatter, solve
 from .summary import MAX_GAIN, Summary
@@ -17,35 +19,29 @@ from .target import LINE, PANEL_ROWS
 from .tracing import Floats, Integers, record, traced
 
 _MOST_PARTS = 3
-TABLE_BYTES = 8 * _MOST_PARTS * PART_SIZE
+N_PARTS, N_TERMS, SIZE = range(_MOST_PARTS * PART_SIZE, _MOST_PARTS * PART_SIZE + 3)
+
+SINGLY = 3  # so few rows are merged one at a time
 
 
 @record
 class Job:
-    """One problem whose X, y and any weights are a part each, and the memory to solve it in.
+    """A problem whose X, y and any weights are one part each, and zeroed memory to work in."""
 
-    `out` takes the solution and then the summary. It and `scratch` must start as zeros.
-    """
-
-    out: Floats
-    scratch: Floats
-    parts: Integers  # but for their addresses
+    form: Integers  # three parts but for their addresses, then N_PARTS, N_TERMS and SIZE
     X: Floats
     y: Floats
     weights: Floats
-    n_parts: int
     n_rows: int
-    n_terms: int
-    size: int
-    intercept: bool
+    scratch: Floats
 
 
 def _cuts(n_rows: Any, n_terms: Any, size: Any, words: int) -> list[Any]:
-    """Return where the block, its Gram matrix, the work matrix and the spare summary start and end."""
+    """Return the edges of the spare summary, the block, its Gram matrix and the work matrix."""
     lengths = (
+        Summary.floats_needed(n_terms, size),
         *Block.floats_needed(n_terms, size, _capacity(n_rows), words),
         Work(None, n_terms - 1, size - n_terms).floats_needed,
-        Summary.floats_needed(n_terms, size),
     )
     return list(itertools.accumulate(map(padded, lengths), initial=_MOST_PARTS * PART_SIZE))
 
@@ -55,49 +51,87 @@ def _capacity(n_rows: Any) -> Any:
 
 
 def scratch_needed(n_rows: int, n_terms: int, size: int, words: int) -> int:
-    return _cuts(n_rows, n_terms, size, words)[-1] + LINE
+    return _cuts(n_rows, n_terms, size, words)[-1 if words == 1 else -2] + LINE
 
 
-def _lay_out(job: Job, words: int) -> tuple[Solution, Summary, Summary, Block, Work, Source]:
-    n_terms, size = job.n_terms, job.size
+def _lay_out(job: Job, words: int) -> tuple[Summary, Block, Work, Source]:
+    n_parts, n_terms, size = job.form[N_PARTS], job.form[N_TERMS], job.form[SIZE]
     scratch = floats_at((address_of(job.scratch) + 8 * LINE - 1) & (-8 * LINE))
     parts = integers_at(address_of(scratch))
     for index, array in enumerate((job.X, job.y, job.weights)):
         for slot in range(index * PART_SIZE, (index + 1) * PART_SIZE):
-            parts[slot] = job.parts[slot]
+            parts[slot] = job.form[slot]
         parts[index * PART_SIZE + ADDRESS] = address_of(array)
-    data, gram, work, spare, _ = (scratch + cut for cut in _cuts(job.n_rows, n_terms, size, words))
+    spare, data, gram, work, _ = (scratch + cut for cut in _cuts(job.n_rows, n_terms, size, words))
     return (
-        Solution(job.out, n_terms, size),
-        Summary(job.out + Solution.floats_needed(n_terms, size), n_terms, size),
         Summary(spare, n_terms, size),
         Block(data, gram, n_terms, size, _capacity(job.n_rows), words),
         Work(work, n_terms - 1, size - n_terms),
-        Source(parts, job.n_parts, job.n_parts > 2, False, False),
+        Source(parts, n_parts, n_parts > 2, False, False),
     )
 
 
-_lay_out_fast = traced(lambda job: _lay_out(job, 1))
-_lay_out_precise = traced(lambda job: _lay_out(job, 2))
+_lay_out_fast = traced(functools.partial(_lay_out, words=1))
+_lay_out_precise = traced(functools.partial(_lay_out, words=2))
+
+
+@traced
+def _results(out: Any, block: Block) -> tuple[Solution, Summary]:
+    shape = block.n_terms, block.size
+    return Solution(out, *shape), Summary(out + Solution.floats_needed(*shape), *shape)
 
 
 @kernel
-def fit_fast(job: Job) -> int:
-    """Fit in the fast tier and return the status, which is FAILED unless that is plainly safe."""
-    solution, summary, spare, block, work, source = _lay_out_fast(job)
+def fit_fast(out: Floats, job: Job, intercept: bool) -> int:
+    """Write a solution and then its summary over zeros, and return the status.
+
+    That is FAILED unless the fast tier is plainly safe.
+    """
+    spare, block, work, source = _lay_out_fast(job)
+    solution, summary = _results(out, block)
     add_fast(summary, spare, block, source, 0, job.n_rows)
-    load_work(work, summary, 0.0)
+    load_work(work, summary, 0.0, 0.0)
     if not eliminate(work, 0, work.n_cols, 0, work.identity + work.n_cols):
         return FAILED
     if not unload_work(solution, work, summary) <= MAX_GAIN:
         return FAILED
-    return solve(solution, summary, job.intercept, True, 0, job.size)
+    return solve(solution, summary, intercept, True, 0, block.size)
 
 
 @kernel
-def fit_precisely(job: Job) -> int:
-    """Fit in the precise tier and return the status."""
-    solution, summary, spare, block, _, source = _lay_out_precise(job)
+def fit_precisely(out: Floats, job: Job, intercept: bool) -> int:
+    """Do as `fit_fast` does, in the precise tier."""
+    spare, block, _, source = _lay_out_precise(job)
+    solution, summary = _results(out, block)
     add_precise(summary, spare, block, source, 0, job.n_rows)
     load_scatter(solution, summary)
-    return solve(solution, summary, job.intercept, False, 0, job.size)
+    return solve(solution, summary, intercept, False, 0, block.size)
+
+
+@kernel
+def update_fast(data: Floats, job: Job, with_targets: bool) -> bool:
+    """Add the rows to the summary in `data`, and return whether it is then safe."""
+    spare, block, work, source = _lay_out_fast(job)
+    summary, height = (
+        Summary(data, block.n_terms, block.size),
+        work.identity if with_targets else work.n_cols,
+    )
+    add_fast(summary, spare, block, source, 0, job.n_rows)
+    load_work(work, summary, 1 / MAX_GAIN, PIVOT_FLOOR)
+    return eliminate(work, 0, work.n_cols, 0, height) and targets_clear(work, summary, height)
+
+
+@kernel
+def update_precisely(data: Floats, job: Job) -> bool:
+    """Add the rows to the summary in `data`, and return whether it is then finite."""
+    spare, block, _, source = _lay_out_precise(job)
+    summary = Summary(data, block.n_terms, block.size)
+    if job.n_rows <= SINGLY:
+        if not add_singly(summary, spare, block, source, job.n_rows):
+            return False
+    else:
+        add_precise(summary, spare, block, source, 0, job.n_rows)
+    check = 0.0
+    for j in range(block.size):
+        check += absolute(summary.squares.hi[j])
+    return check < math.inf

@@ -7,7 +7,7 @@ then the targets. The ones and the features are the *terms*.
 from typing import Any
 
 from .jit import kernel
-from .simd import maximum, minimum, power_of_two
+from .simd import exponent, ldexp, maximum, minimum, power_of_two
 from .tracing import Floats, Integers, record, traced
 from .twofold import Twofolds, scaled
 
@@ -124,6 +124,7 @@ def merge(total: Summary, other: Summary, scratch: Floats) -> None:
     for slot in range(TALLY_SIZE):
         total.tally[slot] += other.tally[slot]
     if other.tally[N_ROWS] <= 0:
+        total.squares.hi[0] += other.squares.hi[0]  # zero, or NaN to tell of a bad value
         return
 
     # Bring both to the larger unit of each column.
@@ -160,6 +161,46 @@ def merge(total: Summary, other: Summary, scratch: Floats) -> None:
         )
         total.slack[i] = total.slack[i] * a * a + other.slack[i] * b * b
         total.eps[i] = maximum(total.eps[i], other.eps[i])
+
+
+@kernel
+def decay(summary: Summary, factor: float, unit: Floats) -> None:
+    """Multiply every row's weight, and its part in the count, by a `factor` above 1e-200.
+
+    The units shrink with the sums, so that an old outlier cannot crowd out the new rows.
+    """
+    summary.tally[N_ROWS] *= factor
+    summary.tally[LOG_WEIGHTS] *= factor
+    weight = summary.squares.hi[0]
+    for i in range(summary.size):
+        square = (reach(summary, i) + weight * summary.mean.hi[i] * summary.mean.hi[i]) * factor
+        power = exponent(square) >> 1 if square > 0.0 else 0
+        summary.exponent[i] += power
+        unit[i] = own = power_of_two(-power)
+        summary.mean[i] = scaled(summary.mean[i], own / unit[0])
+        summary.squares[i] = summary.squares[i] * (factor * own * own)
+        summary.slack[i] *= factor * own * own
+        row = summary.scatter[i]
+        for j in range(row_length(i, summary.n_terms)):
+            row[j] = row[j] * (factor * own * unit[j])
+
+
+@kernel
+def plain_sums(out: Floats, summary: Summary) -> None:
+    """Write the weighted sums of each column, of its squares, and of targets times terms."""
+    size, n_terms, weight, power = (
+        summary.size,
+        summary.n_terms,
+        summary.squares[0],
+        summary.exponent,
+    )
+    for i in range(size):
+        total = weight * summary.mean[i]
+        out[i] = ldexp(total.hi if i else weight.hi, power[i] + power[0])
+        out[size + i] = ldexp((summary.squares[i] + total * summary.mean[i]).hi, 2.0 * power[i])
+        for j in range(n_terms if i >= n_terms else 0):
+            product = summary.scatter[i][j] + total * summary.mean[j]
+            out[2 * size + (i - n_terms) * n_terms + j] = ldexp(product.hi, power[i] + power[j])
 
 
 @kernel

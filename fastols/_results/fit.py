@@ -5,15 +5,18 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from .._core.digits import correct_digits
 from .._core.evaluate import Model, apply
+from .._core.readout import count_observations
 from .._core.regression import Regression
-from .._core.rows import Rows
+from .._inputs.lazy import is_dask
 from .._inputs.problem import join
 from .._inputs.schema import Schema
-from .summary import Report, describe
+from .._inputs.table import Data
+from .state import State, from_state, to_state
+from .summary import Report, describe, name_some
 
 Array = NDArray[np.float64]
 PerTarget = Any  # a float for a 1-D y, and an array of shape (k,) for k targets
@@ -52,6 +55,8 @@ class Fit:
     array([11.5, 13.6])
     """
 
+    __module__ = "fastols"
+
     _regression: Regression
     _schema: Schema
     _frequency: bool  # whether weights count repeats of a row
@@ -76,11 +81,31 @@ class Fit:
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"A Fit is immutable, so `{name}` cannot be deleted.")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self._regression, self._schema, self._frequency, self._columns)
+    def __getstate__(self) -> State:
+        regression = self._regression
+        return to_state(
+            regression.summary,
+            self._schema,
+            intercept=regression.intercept,
+            two_words=not regression.factored,
+            sse=regression.sse,
+            frequency=self._frequency,
+            used=self._columns,
+        )
+
+    def __setstate__(self, state: State) -> None:
+        used = state["used"]
+        summary, schema = from_state(state, None if used is None else 1 + len(used))
+        if state["two_words"]:
+            regression = Regression.of(summary, state["intercept"], factored=False)
+        else:
+            regression = Regression.without_rows(summary, state["intercept"], with_sse=False)
+        regression.sse[:] = state["sse"]  # which may have come from the residuals
+        Fit.__init__(self, regression, schema, state["frequency"], used)
 
     def __repr__(self) -> str:
-        return f"<Fit of {', '.join(self.target_names)} on {self._schema.n_cols} feature(s), {self.nobs:,.10g} rows>"
+        targets, n_cols = name_some(self.target_names), self._schema.n_cols
+        return f"<Fit of {targets} on {n_cols} feature(s), {self.nobs:,.10g} rows>"
 
     # The model
 
@@ -134,23 +159,24 @@ class Fit:
         """A cautious estimate of the correct digits in the worst coefficient, at most 15."""
         return self._by_target(correct_digits(self._regression))
 
-    def predict(self, X: ArrayLike) -> Array:
+    def predict(self, X: Data) -> Array:
         """Return the predictions for the rows of `X`, of shape (n,) or (n, k).
 
-        A row with a missing value gets NaN.
+        A frame's columns are found by name. A row with a missing value gets NaN. Dask input gives
+        a Dask array.
         """
-        return self._apply(join(self._schema.read_features(X), None))
+        return self._evaluate({"X": X})
 
-    def residuals(self, X: ArrayLike, y: ArrayLike) -> Array:
+    def residuals(self, X: Data, y: Data) -> Array:
         """Return `y` less the predictions for `X`, unweighted, of shape (n,) or (n, k)."""
-        return self._apply(join(self._schema.read_features(X), self._schema.read_targets(y)))
+        return self._evaluate({"X": X, "y": y})
 
     # Counts
 
     @_lazy
     def nobs(self) -> float:
-        """The number of rows of positive weight, or the sum of the weights if they are frequencies."""
-        return self._regression.weight_sum if self._frequency else self._regression.n_rows
+        """The number of rows of positive weight or, for frequencies, the sum of the weights."""
+        return count_observations(self._regression.summary, self._frequency)
 
     @property
     def n_missing(self) -> int:
@@ -296,8 +322,16 @@ class Fit:
             self._widen(terms, 0.0),
         )
 
-    def _apply(self, rows: Rows) -> Array:
-        return apply(self._model, rows).reshape(rows.n_rows, *self._schema.target_shape)
+    def _evaluate(self, arguments: dict[str, Any]) -> Array:
+        if not is_dask(*arguments.values()):
+            return _evaluate(self._model, self._schema, *arguments.values())
+        from .._inputs.partitions import map_rows
+
+        return map_rows(
+            functools.partial(_evaluate, self._model, self._schema),
+            arguments,
+            self._schema.target_shape,
+        )
 
     def _squares(self, scaled: Array) -> PerTarget:
         return self._by_target(np.ldexp(scaled, 2 * self._target_exponent))
@@ -313,3 +347,10 @@ class Fit:
         wide = np.full((*values.shape[:-1], 1 + self._schema.n_cols), fill, values.dtype)
         wide[..., [0, *self._columns]] = values
         return wide
+
+
+def _evaluate(model: Model, schema: Schema, X: Any, *y: Any) -> Array:
+    """Return the predictions, or the residuals if `y` is given."""
+    targets = schema.read_targets(*y, spare_ok=True) if y else None
+    rows = join(schema.read_features(X, spare_ok=True), targets)
+    return apply(model, rows).reshape(rows.n_rows, *schema.target_shape)

@@ -21,7 +21,7 @@ class Report(str):
 def describe(fit: "Fit", alpha: float) -> Report:
     """Return one table for each target."""
     intervals = fit.conf_int(alpha)
-    picks = range(len(intervals)) if intervals.ndim == 3 else [()]
+    picks: Sequence[Any] = range(len(intervals)) if intervals.ndim == 3 else [()]
     tables = (
         _table(fit, name, pick, intervals[pick], alpha)
         for name, pick in zip(fit.target_names, picks, strict=True)

@@ -1,0 +1,288 @@
+"""`Moments`: a running summary of rows, from which any fit can be solved."""
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.algebra import decayed, selected
+from .._core.readout import count_observations, means, sums
+from .._core.regression import Regression
+from .._inputs.problem import counts_repeats, drops_rows
+from .._inputs.table import Data, as_one_row
+from .._kernels.summary import N_MISSING, N_ROWS
+from .._results.fit import Fit
+from .._results.state import State, check_version, from_state, to_state
+from . import files
+from .totals import Totals, add_batch, combine
+from .warning import warn_of_dropped
+
+Array = NDArray[np.float64]
+
+
+class Moments:
+    """A summary of rows that can be updated, merged, saved and fitted at any moment.
+
+    Its size depends only on the number of columns, and its fits are as accurate as `fit` on
+    all the rows at once. The first batch fixes the columns. It is safe to share between threads.
+
+    Parameters
+    ----------
+    weight_kind : {"precision", "frequency"}
+        What weights mean, as in `fit`.
+    missing : {"raise", "drop"}
+        What to do about rows that hold a NaN, a null or a masked cell.
+
+    Examples
+    --------
+    >>> moments = Moments()
+    >>> for x, y in [([1, 2], [3, 5]), ([3, 4], [8, 9])]:
+    ...     _ = moments.update(x, y)
+    >>> moments.fit().params
+    array([1. , 2.1])
+    """
+
+    __module__ = "fastols"
+
+    def __init__(
+        self,
+        *,
+        weight_kind: Literal["precision", "frequency"] = "precision",
+        missing: Literal["raise", "drop"] = "raise",
+    ) -> None:
+        self._weight_kind, self._missing = weight_kind, missing
+        self._frequency, self._drop = counts_repeats(weight_kind), drops_rows(missing)
+        # Never changed, only replaced, so a failure or an interrupt cannot leave it half done.
+        self._totals: Totals | None = None
+        self._lock = threading.Lock()
+
+    def update(self, X: Data, y: Data, weights: Data = None) -> Self:
+        """Add a batch of rows, which may be empty, and return this summary.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n, p) or (n,)
+            The features. Named columns are matched by name. If `y` is a scalar, `X` is one row.
+        y : array-like or frame of shape (n,) or (n, k), or a scalar
+            One target or several.
+        weights : array-like of shape (n,) or a scalar, optional
+            As in `fit`.
+
+        Raises
+        ------
+        ValueError
+            For a bad value, or columns unlike the earlier ones. The summary is then unchanged.
+        """
+        if type(y) is not np.ndarray and np.isscalar(y):
+            X, y = as_one_row(X), np.array([y])
+        with self._lock:
+            self._totals = add_batch(self._totals, X, y, weights, self._drop, True)
+        return self
+
+    def decay(self, factor: float) -> Self:
+        """Multiply the weights of all rows so far, and `nobs`, by `factor`. Return this summary.
+
+        Parameters
+        ----------
+        factor : float
+            From 0, which forgets every row, to 1. Calling ``decay(0.5 ** (1 / h))`` before each
+            update gives a half-life of h updates.
+        """
+        if not 0 <= factor <= 1:
+            raise ValueError(f"`factor` must be between 0 and 1; got {factor}.")
+        with self._lock:
+            if self._totals is not None:
+                self._totals = Totals(
+                    decayed(self._totals.summary, float(factor)), self._totals.schema
+                )
+        return self
+
+    def merge(self, other: "Moments") -> "Moments":
+        """Combine two summaries as if their rows had been read together.
+
+        Parameters
+        ----------
+        other : Moments
+            Further rows, with the same columns and kind of weight. Either may be empty.
+
+        Returns
+        -------
+        Moments
+            A new summary, with this one's options. The order of merges affects only rounding.
+
+        Examples
+        --------
+        >>> north, south = Moments().update([1, 2], [3, 5]), Moments().update([3], [7])
+        >>> north.merge(south).fit().coef
+        array([2.])
+        """
+        if not isinstance(other, Moments):
+            raise TypeError(f"`other` must be a Moments; got {type(other).__name__}.")
+        if other._weight_kind != self._weight_kind:
+            raise ValueError(
+                f"Cannot merge {self._weight_kind} weights with {other._weight_kind} weights."
+            )
+        both = Moments(weight_kind=self._weight_kind, missing=self._missing)
+        both._totals = combine(self._totals, other._totals)
+        return both
+
+    def fit(self, columns: Sequence[str | int] | None = None, intercept: bool = True) -> Fit:
+        """Solve the rows so far, with classical standard errors.
+
+        Parameters
+        ----------
+        columns : sequence of str or int, optional
+            The features to use, by name or by position. The default is all of them.
+        intercept : bool
+            Whether the model has an intercept.
+
+        Returns
+        -------
+        Fit
+            It does not change with later updates.
+
+        Warns
+        -----
+        DroppedColumnsWarning
+            If a feature depends on earlier terms, as some must until there are enough rows.
+        """
+        summary, schema = self._filled()
+        if columns is not None:
+            positions = _positions(columns, schema.feature_names)
+            summary = selected(
+                summary, (j + 1 for j in positions), range(summary.n_terms, summary.size)
+            )
+            names = tuple(schema.feature_names[j] for j in positions)
+            schema = schema._replace(n_cols=len(positions), features=names)
+        regression = Regression.without_rows(summary, bool(intercept), with_sse=True)
+        regression.check_range()
+        result = Fit(regression, schema, self._frequency)
+        if regression.has_dropped:
+            warn_of_dropped(result)
+        return result
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write this summary to a file, atomically. The name is used as given."""
+        files.write(self.__getstate__(), path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a summary that `save` wrote.
+
+        Raises
+        ------
+        ValueError
+            If the file is cut short, damaged, of another kind or from a newer release.
+        """
+        loaded = cls()
+        files.read(path, loaded.__setstate__)
+        return loaded
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name of each feature."""
+        return self._totals.schema.feature_names if self._totals else ()
+
+    @property
+    def nobs(self) -> float:
+        """The number of rows of positive weight or, for frequencies, the sum of the weights."""
+        return count_observations(self._totals.summary, self._frequency) if self._totals else 0
+
+    @property
+    def n_missing(self) -> int:
+        """The number of rows that were dropped for a missing value."""
+        return int(self._totals.summary.tally[N_MISSING]) if self._totals else 0
+
+    @property
+    def mean_x(self) -> Array:
+        """The weighted mean of each feature, of shape (p,)."""
+        totals = self._filled()
+        return totals.of_features(means(totals.summary))
+
+    @property
+    def mean_y(self) -> Any:
+        """The weighted mean of the target, or of each of several."""
+        totals = self._filled()
+        return totals.of_targets(means(totals.summary))
+
+    @property
+    def sum_weights(self) -> float:
+        """Σw, which is the number of rows if there are no weights."""
+        return float(sums(self._totals.summary).of_columns[0]) if self._totals else 0.0
+
+    @property
+    def sum_x(self) -> Array:
+        """Σwx for each feature, of shape (p,)."""
+        totals = self._filled()
+        return totals.of_features(sums(totals.summary).of_columns)
+
+    @property
+    def sum_y(self) -> Any:
+        """Σwy for the target, or for each of several."""
+        totals = self._filled()
+        return totals.of_targets(sums(totals.summary).of_columns)
+
+    @property
+    def sum_xx(self) -> Array:
+        """Σwx² for each feature, of shape (p,)."""
+        totals = self._filled()
+        return totals.of_features(sums(totals.summary).of_squares)
+
+    @property
+    def sum_yy(self) -> Any:
+        """Σwy² for the target, or for each of several."""
+        totals = self._filled()
+        return totals.of_targets(sums(totals.summary).of_squares)
+
+    @property
+    def sum_xy(self) -> Array:
+        """Σwxy for each feature, of shape (p,) or (k, p)."""
+        summary, schema = self._filled()
+        return sums(summary).of_products.reshape(*schema.target_shape, -1)
+
+    def __repr__(self) -> str:
+        return f"<Moments of {len(self.names)} feature(s), {self.nobs:,.10g} rows>"
+
+    def __getstate__(self) -> State:
+        summary, schema = self._totals or (None, None)
+        return to_state(
+            summary, schema, weight_kind=self._weight_kind, missing=self._missing, formula=None
+        )
+
+    def __setstate__(self, state: State) -> None:
+        check_version(state["version"])
+        if state["formula"] is not None:
+            raise ValueError(
+                "it was built from a formula, which this fastols cannot use. Upgrade fastols"
+            )
+        Moments.__init__(self, weight_kind=state["weight_kind"], missing=state["missing"])
+        self._totals = None if state["columns"] is None else Totals(*from_state(state))
+
+    def _filled(self) -> Totals:
+        totals = self._totals
+        if totals is None or totals.summary.tally[N_ROWS] <= 0:
+            raise ValueError(
+                "This summary has no rows of positive weight yet. Call `update` first."
+            )
+        return totals
+
+
+def _positions(columns: Sequence[str | int], names: tuple[str, ...]) -> list[int]:
+    known = {name: j for j, name in enumerate(names)} | {
+        j: j % len(names) for j in range(-len(names), len(names))
+    }
+    chosen = [columns] if isinstance(columns, str | int) else list(columns)
+    if unknown := [
+        column for column in chosen if isinstance(column, bool | np.bool_) or column not in known
+    ]:
+        raise ValueError(
+            f"`columns` must be names or positions among the {len(names)} features, and "
+            f"{unknown[0]!r} is neither."
+        )
+    positions = [known[column] for column in chosen]
+    if not positions or len(set(positions)) < len(positions):
+        raise ValueError(f"`columns` must list at least one feature, and none twice; got {chosen}.")
+    return positions

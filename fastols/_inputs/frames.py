@@ -1,0 +1,128 @@
+"""pandas, Polars and Arrow columns, read in place where their memory allows it."""
+
+import bisect
+import itertools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.rows import SHORTEST_CHUNK, Column
+from .arrays import READABLE, as_numbers
+
+Values = NDArray[Any] | Column
+
+
+def columns_of(value: Any, name: str) -> tuple[dict[Any, Any], bool] | None:
+    """Return a frame's or a series' columns by label, and whether it is a frame."""
+    if (arrow := sys.modules.get("pyarrow")) and isinstance(value, arrow.RecordBatch | arrow.Array):
+        value = (
+            arrow.table(value)
+            if isinstance(value, arrow.RecordBatch)
+            else arrow.chunked_array([value])
+        )
+    try:
+        wrapped = nw.from_native(value, allow_series=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"`{name}` has columns with the same name. {error}") from None
+    if isinstance(wrapped, nw.LazyFrame):
+        raise TypeError(
+            f"`{name}` is a lazy frame. Collect it first, or feed its batches to `Moments.update`."
+        )
+    if isinstance(wrapped, nw.Series):
+        return {wrapped.name: wrapped}, False
+    if isinstance(wrapped, nw.DataFrame):
+        return {column.name: column for column in wrapped.iter_columns()}, True
+    return None
+
+
+def read_column(series: Any, name: str) -> tuple[Values, Values | None]:
+    """Return a column's values and, if NaN cannot stand for its nulls, a mask of them."""
+    native = series.to_native()
+    if isinstance(stored := getattr(native, "dtype", None), np.dtype) and stored in READABLE:
+        return native.to_numpy(), None
+    dtype, pandas = series.dtype, series.implementation.is_pandas_like()
+    if pandas and dtype in (nw.Object, nw.Unknown):
+        return _Converted(series, lambda rows: _from_objects(rows.to_native(), name)), None
+    if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Unknown)):
+        held = (
+            "text"
+            if dtype == nw.String
+            else "categories"
+            if dtype in (nw.Categorical, nw.Enum)
+            else f"{dtype} values"
+        )
+        raise ValueError(
+            f"`{name}` must hold numbers, but it holds {held}. Convert it to numbers, or leave it "
+            "out."
+        )
+
+    whole = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
+    if not (whole or dtype in (nw.Float32, nw.Float64)):
+        return _Converted(
+            series, lambda rows: as_numbers(rows.cast(nw.Float64).to_numpy(), name)
+        ), None
+    if (chunks := _views(native)) is not None:
+        return chunks[0] if len(chunks) == 1 else _Chunked(chunks), None
+    if not whole:
+        return _Converted(series, lambda rows: rows.to_numpy()), None
+    # Floats cannot hold every 64-bit integer.
+    return _Converted(series, lambda rows: rows.fill_null(0).to_numpy()), _Converted(
+        series, lambda rows: rows.is_null().to_numpy()
+    )
+
+
+def _from_objects(pandas_series: Any, name: str) -> NDArray[Any]:
+    objects = pandas_series.to_numpy(dtype=object, na_value=np.nan)
+    if (text := next((item for item in objects if isinstance(item, str)), None)) is not None:
+        raise ValueError(f"`{name}` must hold numbers, but it holds the text {text!r}.")
+    return as_numbers(objects, name)
+
+
+def _views(native: Any) -> list[NDArray[Any]] | None:
+    """Return a view of each chunk of an Arrow-backed column, if it has no nulls and few chunks."""
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
+        native = native.array.__arrow_array__()
+    if hasattr(native, "n_chunks"):
+        n_chunks, n_nulls, chunks = native.n_chunks(), native.null_count(), native.get_chunks
+    elif hasattr(native, "num_chunks"):
+        n_chunks, n_nulls, chunks = native.num_chunks, native.null_count, native.iterchunks
+    else:
+        return None
+    if n_nulls or not 1 <= n_chunks <= 1 + len(native) // SHORTEST_CHUNK:
+        return None
+    return [native.to_numpy()] if n_chunks == 1 else [chunk.to_numpy() for chunk in chunks()]
+
+
+class _Chunked:
+    """Arrays laid end to end. A slice is a view unless it crosses from one to the next."""
+
+    def __init__(self, chunks: list[NDArray[Any]]) -> None:
+        self._chunks, self.edges = chunks, [0, *itertools.accumulate(map(len, chunks))]
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        first, last = (
+            bisect.bisect(self.edges, rows.start) - 1,
+            bisect.bisect_left(self.edges, rows.stop),
+        )
+        pieces = [
+            self._chunks[i][max(rows.start - self.edges[i], 0) : rows.stop - self.edges[i]]
+            for i in range(first, last)
+        ]
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+@dataclass
+class _Converted:
+    """A column that is converted a slice at a time, so that no whole copy of it exists."""
+
+    series: Any
+    convert: Callable[[Any], NDArray[Any]]
+    edges = ()
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        return self.convert(self.series[rows])

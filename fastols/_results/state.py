@@ -1,0 +1,89 @@
+"""A summary and its schema as plain values, which files and pickles keep.
+
+This is the format that docs/file-format.md describes. Unlike a summary's buffer, it is stable.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.buffers import new_summary
+from .._inputs.schema import Schema
+from .._kernels.summary import LOG_WEIGHTS, Summary, row_start
+
+VERSION = 1
+
+State = dict[str, Any]
+
+
+def _arrays(summary: Summary) -> dict[str, NDArray[np.float64]]:
+    """Return views of everything in a summary."""
+    pairs = {"mean": summary.mean, "squares": summary.squares, "scatter": summary.scatter.entries}
+    return {
+        "tally": summary.tally[: LOG_WEIGHTS + 1],
+        "exponent": summary.exponent,
+        "slack": summary.slack,
+        "eps": summary.eps,
+        **{
+            f"{name}_{word}": getattr(pair, word)
+            for name, pair in pairs.items()
+            for word in ("hi", "lo")
+        },
+    }
+
+
+def to_state(summary: Summary | None, schema: Schema | None, **settings: Any) -> State:
+    """Return a dict of JSON values and, under "arrays", a dict of float64 vectors."""
+    return {
+        "version": VERSION,
+        **settings,
+        "columns": schema and schema._asdict(),
+        "arrays": {} if summary is None else _arrays(summary),
+    }
+
+
+def check_version(version: object) -> None:
+    if type(version) is not int or version < 1:
+        raise ValueError(f"its format version, {version!r}, is not valid")
+    if version > VERSION:
+        raise ValueError(
+            f"it is in format version {version}, and this fastols reads up to {VERSION}. Upgrade "
+            "fastols"
+        )
+
+
+def from_state(state: Mapping[str, Any], n_terms: int | None = None) -> tuple[Summary, Schema]:
+    """Undo `to_state`. Give `n_terms` if the summary has only some of the schema's features."""
+    schema = read_schema(state)
+    n_terms = n_terms or 1 + schema.n_cols
+    size, arrays = n_terms + schema.n_targets, state["arrays"]
+    if arrays["scatter_hi"].shape != (row_start(size, n_terms),):  # before anything is allocated
+        raise ValueError("its sums do not match its columns")
+    summary = new_summary(n_terms, size)
+    for name, view in _arrays(summary).items():
+        saved = arrays[name]
+        if saved.shape != view.shape or saved.dtype.str[1:] != "f8" or not np.isfinite(saved).all():
+            raise ValueError(f"its array {name!r} is damaged")
+        view[:] = saved
+    return summary, schema
+
+
+def read_schema(state: Mapping[str, Any]) -> Schema:
+    check_version(state["version"])
+    n_cols, features, target_shape, targets = (state["columns"][field] for field in Schema._fields)
+    schema = Schema(
+        n_cols, features and tuple(features), tuple(target_shape), targets and tuple(targets)
+    )
+    counts_valid = (
+        all(type(count) is int and count >= 0 for count in (n_cols, *target_shape))
+        and len(target_shape) < 2
+    )
+    for names, count in ((features, n_cols), (targets, schema.n_targets)):
+        if not counts_valid or (
+            names is not None
+            and (len(set(names)) != count or any(type(name) is not str for name in names))
+        ):
+            raise ValueError("its list of columns is damaged")
+    return schema

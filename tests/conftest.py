@@ -1,0 +1,55 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import hypothesis
+import nist
+import numpy as np
+import pytest
+
+import fastols
+
+hypothesis.settings.register_profile(
+    "quick", max_examples=150, derandomize=True, database=None, deadline=None
+)
+hypothesis.settings.register_profile("thorough", max_examples=5000, deadline=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture(autouse=True)
+def _default_threads():
+    yield
+    fastols.set_num_threads(None)
+
+
+@pytest.fixture(params=nist.DEGREES)
+def nist_problem(request):
+    if nist.VARIABLE not in os.environ:
+        pytest.skip(f"{nist.VARIABLE} does not name the folder of NIST data")
+    return nist.load(request.param)
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Return a function that runs a script in a new process and gives what it printed."""
+
+    def run(script, **variables):
+        header = "import numpy as np, fastols\nrng = np.random.default_rng(0)\n"
+        done = subprocess.run(
+            [sys.executable, "-W", "error::UserWarning", "-c", header + textwrap.dedent(script)],
+            env=os.environ | {"PYTHONPATH": os.path.dirname(fastols.__path__[0])} | variables,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+    return run

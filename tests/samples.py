@@ -1,0 +1,35 @@
+"""Data for tests."""
+
+import numpy as np
+
+
+def ordinary(rng, n_rows, n_cols, *target_shape):
+    """Return well-conditioned X, off centre, and noisy y."""
+    X = rng.standard_normal((n_rows, n_cols)) + rng.uniform(-3, 3, n_cols)
+    return X, X @ rng.standard_normal((n_cols, *target_shape)) + 2 + rng.standard_normal(
+        (n_rows, *target_shape)
+    )
+
+
+def conditioned(rng, n_rows, n_cols, condition):
+    """Return centred X whose singular values span about `condition`."""
+    base = rng.standard_normal((n_rows, n_cols))
+    left = np.linalg.qr(base - base.mean(axis=0))[0]
+    right = np.linalg.qr(rng.standard_normal((n_cols, n_cols)))[0]
+    return left * np.geomspace(1, 1 / condition, n_cols) @ right * np.sqrt(n_rows)
+
+
+def by_lapack(X, y, intercept=True):
+    """Return `params` from LAPACK, a fair judge on well-conditioned data too wide for fractions."""
+    return np.linalg.lstsq(np.column_stack([np.ones(len(X)), X]) if intercept else X, y)[0].T
+
+
+LAYOUTS = {
+    "C": np.ascontiguousarray,
+    "Fortran": np.asfortranarray,
+    "every other row": lambda a: np.repeat(a, 2, axis=0)[::2],
+    "every other cell": lambda a: np.repeat(a, 2, axis=-1)[..., ::2],
+    "reversed": lambda a: np.flip(np.flip(a).copy()),
+    "swapped bytes": lambda a: a.astype(a.dtype.newbyteorder()),
+    "unaligned": lambda a: np.frombuffer(b"\0" + a.tobytes(), a.dtype, offset=1).reshape(a.shape),
+}

@@ -1,0 +1,97 @@
+"""The disk cache of kernels, tried on a copy of the package."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import fastols
+
+# One small kernel keeps these tests quick. It calls into the SIMD layer, in another file.
+PROBE = """
+    from fastols._kernels.read import address
+    from numba.core import event
+    with event.install_recorder("numba:compile") as compiles:
+        offset = address(array := np.zeros(3)) - array.ctypes.data
+    print(offset, "compiled" if compiles.buffer else "loaded")
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    return Path(
+        shutil.copytree(
+            fastols.__path__[0],
+            tmp_path / "site" / "fastols",
+            ignore=shutil.ignore_patterns("__pycache__"),
+        )
+    )
+
+
+@pytest.fixture
+def run(python, package):
+    return lambda script, **variables: python(
+        script, **{"PYTHONPATH": str(package.parent), "NUMBA_CACHE_DIR": ""} | variables
+    )
+
+
+def test_an_edit_in_another_file_never_runs_stale_code(run, package):
+    assert [run(PROBE), run(PROBE)] == ["0 compiled", "0 loaded"]
+    simd, line = (
+        package / "_kernels" / "simd.py",
+        "Value(builder().ptrtoint(pointer.llvm, INTEGER))",
+    )
+    simd.write_text(simd.read_text(encoding="utf-8").replace(line, f"{line} + 5"), encoding="utf-8")
+    assert run(PROBE) == "5 compiled"
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_damaged_cache_is_rebuilt(run, package, suffix):
+    run(PROBE)
+    (file,) = package.rglob(f"*.{suffix}")
+    file.write_bytes(file.read_bytes()[:40])
+    assert [run(PROBE), run(PROBE)] == ["0 compiled", "0 loaded"]
+
+
+def test_no_writable_folder(run, package, tmp_path):
+    # A file in a folder's place stops even a superuser from writing there.
+    for blocked in (package / "_kernels" / "__pycache__", tmp_path / "home"):
+        blocked.touch()
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"], str(tmp_path / "home"))
+    script = """
+        from fastols._cli import main
+        print(fastols.fit([1, 2, 3], [3, 5, 7]).params, main(["warmup"]))
+    """
+    assert run(script, **homes).endswith("[1. 2.] 1")
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_several_processes_start_on_an_empty_cache_at_once(run):
+    script = """
+        x = np.arange(100).astype("{}")
+        print(fastols.fit(x, x % 7).ssr)
+    """
+    scripts = [script.format(dtype) for dtype in ("f8", "f4", "f8", "i4")]
+    with ThreadPoolExecutor(4) as pool:
+        racing = set(pool.map(run, scripts))
+    assert racing == set(map(run, scripts))
+    assert len(racing) == 1
+
+
+def test_warmup_leaves_nothing_to_compile(run):
+    assert "kernels are ready" in run(
+        "from fastols._cli import main; raise SystemExit(main(['warmup']))"
+    )
+    script = """
+        from numba.core import event
+        with event.install_recorder("numba:compile") as compiles:
+            for dtype in ("f8", "f4", "i8", "u1"):
+                X, y = rng.integers(0, 99, (5000, 3)).astype(dtype), rng.random(5000)
+                fastols.fit(np.ma.masked_equal(X, 0), X[:, 0], missing="drop").predict(X[:, ::-1])
+                fastols.polyfit(X[:, 0], y, 9, w=y), fastols.linregress(y, X[:, 1])
+                fastols.Moments().update(X, y).update(X[:1], y[:1]).decay(0.5).sum_xy
+                fastols.LinearRegression().fit(X[:, [0, 1, 1]], y)
+        print(len(compiles.buffer))
+    """
+    assert run(script) == "0"

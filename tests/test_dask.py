@@ -1,0 +1,148 @@
+"""Dask input, on worker processes that these tests start on the loopback interface."""
+
+import os
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import distributed
+import numpy as np
+import pandas as pd
+import pytest
+from exact import assert_keeps_promise, exact_fit
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import conditioned, ordinary
+
+import fastols
+
+# A worker that dies leaves sockets for the garbage collector.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def table(rng):
+    X, y = ordinary(rng, 4000, 2)
+    return pd.DataFrame(
+        {"a": X[:, 0], "b": X[:, 1], "y": y, "w": rng.uniform(1, 2, 4000), "note": "text"}
+    )
+
+
+def exact_of(table, weights=None):
+    return exact_fit(table[["a", "b"]].to_numpy(), table.y.to_numpy(), weights)
+
+
+@pytest.mark.parametrize("condition", [1, 1e8])
+def test_arrays_chunked_in_different_places(rng, condition):
+    X, y, weights = (
+        conditioned(rng, 5000, 4, condition),
+        rng.standard_normal(5000),
+        rng.random(5000),
+    )
+    lazy = da.from_array(X, chunks=((0, 1, *[200] * 20, 0, 999), 3))
+    fit = fastols.fit(lazy, da.from_array(y, chunks=777), weights=weights)
+    assert_keeps_promise(fit, exact_fit(X, y, weights))
+    predicted = fit.predict(lazy)
+    assert predicted.shape == (5000,)
+    assert_array_equal(predicted.compute(), fit.predict(X))
+    assert_array_equal(fit.residuals(lazy, y).compute(), fit.residuals(X, y))
+
+
+def test_unknown_chunk_sizes_and_empty_partitions(rng):
+    X, Y = ordinary(rng, 3000, 3, 2)
+    keep = (Y[:, 0] > Y[:, 0].mean()) & (np.arange(3000) > 1200)
+    lazy_X, lazy_Y, lazy_keep = (da.from_array(a, chunks=500) for a in (X, Y, keep))
+    model = fastols.LinearRegression().fit(lazy_X[lazy_keep], lazy_Y[lazy_keep])
+    assert_allclose(model.coef_, fastols.LinearRegression().fit(X[keep], Y[keep]).coef_, rtol=1e-12)
+    assert_array_equal(model.predict(lazy_X[lazy_keep]).compute(), model.predict(X[keep]))
+
+
+def test_frames(table):
+    table.loc[5, "a"], table.loc[700:2500, "w"] = (
+        np.nan,
+        -1,
+    )  # filtered out, leaving empty partitions
+    lazy = dd.from_pandas(table, npartitions=5)
+    lazy, table = lazy[lazy.w > 0], table[table.w > 0]
+    fit, whole = (
+        fastols.fit(lazy[["a", "b"]], lazy.y, weights=lazy.w, missing="drop"),
+        table.dropna(),
+    )
+    assert (fit.names, fit.target_names, fit.n_missing) == (("const", "a", "b"), ("y",), 1)
+    assert_keeps_promise(fit, exact_of(whole, whole.w))
+    assert_array_equal(fit.predict(lazy).compute(), fit.predict(table))
+    with pytest.raises(ValueError, match=r"row 5, column 'a'.*their partition"):
+        fastols.fit(lazy[["a", "b"]], lazy.y)
+
+
+def test_frames_read_from_files(table, tmp_path):
+    dd.from_pandas(table, npartitions=8).to_parquet(tmp_path, write_index=False)
+    lazy = dd.read_parquet(tmp_path)
+    model = fastols.LinearRegression().fit(lazy[["a", "b"]], lazy.y)
+    assert list(model.feature_names_in_) == ["a", "b"]
+    assert_allclose(model.coef_, np.array(exact_of(table).params[1:], float), rtol=1e-12)
+    assert_array_equal(model.predict(lazy[["a", "b"]]).compute(), model.predict(table[["a", "b"]]))
+    assert_keeps_promise(fastols.fit(lazy[["a", "b"]].values, lazy.y.values), exact_of(table))
+    assert_keeps_promise(fastols.fit(lazy[["a", "b"]], lazy.y.values), exact_of(table))
+
+
+def test_dependent_columns_get_the_least_norm(rng):
+    a = da.from_array(rng.standard_normal(900), chunks=200)
+    assert_allclose(
+        fastols.LinearRegression().fit(da.stack([a, a + 7], axis=1), 4 * a).coef_, [2, 2]
+    )
+
+
+def test_arguments_partitioned_differently(table):
+    lazy, other = dd.from_pandas(table, npartitions=4), dd.from_pandas(table, npartitions=3)
+    for y in (other.y.values, table.y.to_numpy()):  # at the cost of a pass to count rows
+        assert_keeps_promise(fastols.fit(lazy[["a", "b"]], y), exact_of(table))
+    with pytest.raises(ValueError, match="`y` is not partitioned like `X`"):
+        fastols.fit(lazy[["a", "b"]], other.y)
+    with pytest.raises(ValueError, match="`y` has 9 rows"):
+        fastols.fit(da.ones((10, 2), chunks=5), da.ones(9, chunks=5))
+    with pytest.raises(ValueError, match="no rows to fit"):
+        fastols.fit(da.ones((0, 2)), da.ones(0))
+
+
+def test_frames_in_another_order_are_not_paired_by_position(table):
+    X, y = (
+        dd.from_pandas(part, npartitions=2, sort=False).clear_divisions()
+        for part in (table[["a", "b"]], table.y[::-1])
+    )
+    with pytest.raises(ValueError, match=r"indexes|not partitioned like"):
+        fastols.fit(X, y)
+
+
+def test_a_worker_lost_part_way(rng, tmp_path, client):
+    X, y = ordinary(rng, 4000, 2)
+    marker = tmp_path / "died"
+
+    def load(index):
+        if index == 13 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return X[200 * index : 200 * (index + 1)]
+
+    lazy = da.concatenate(
+        [da.from_delayed(dask.delayed(load)(index), (200, 2), float) for index in range(20)]
+    )
+    fit = fastols.fit(lazy, y)
+    assert marker.exists()
+    assert_keeps_promise(fit, exact_fit(X, y))
+    assert_array_equal(fit.params, fastols.fit(lazy, y).params)

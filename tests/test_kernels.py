@@ -1,0 +1,101 @@
+"""Every edge of a line, tile, panel, run and segment. test_targets.py repeats these."""
+
+import numpy as np
+import pytest
+from exact import assert_keeps_promise, correct_digits, digits, exact_fit
+from samples import LAYOUTS, by_lapack, conditioned, ordinary
+
+import fastols
+from fastols._core.regression import regress
+from fastols._inputs.problem import join
+from fastols._inputs.table import Table
+from fastols._kernels.target import CACHED_COLUMNS, CACHED_ROWS, LINE, PANEL_ROWS, RUN_ROWS
+
+
+def around(*edges):
+    return sorted({edge + step for edge in edges for step in (-1, 0, 1)})
+
+
+@pytest.fixture(params=["fast", "precise"])
+def solve(request):
+    """Return a function that gives `params` from one tier, and fails if another was used."""
+    precise = request.param == "precise"
+
+    def params(X, y, weights=None):
+        features = Table(X, "X", 1)
+        regression = regress(
+            join(features, Table(y, "y", 1 + features.width), weights), True, precise=precise
+        )
+        assert regression.factored == (not precise and len(X) > 64)
+        return regression.params
+
+    return params
+
+
+@pytest.mark.parametrize("n_cols", [1, 3])
+@pytest.mark.parametrize(
+    "n_rows",
+    around(LINE, 64, 128, PANEL_ROWS, PANEL_ROWS + LINE, 2 * PANEL_ROWS, RUN_ROWS, 2 * RUN_ROWS),
+)
+def test_any_number_of_rows(rng, solve, n_rows, n_cols):
+    X, y = ordinary(rng, n_rows, n_cols)
+    assert correct_digits(solve(X, y), exact_fit(X, y)) >= 13
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("n_cols", range(1, 15))
+def test_every_narrow_width(rng, solve, n_cols, order):
+    X, y = ordinary(rng, 301, n_cols)
+    assert correct_digits(solve(np.asarray(X, order=order), y), exact_fit(X, y)) >= 13
+
+
+@pytest.mark.parametrize(
+    "n_cols", [*range(15, 41), *around(2 * CACHED_ROWS, CACHED_COLUMNS - 1, 2 * CACHED_COLUMNS)]
+)
+def test_every_wider_width(rng, solve, n_cols):
+    X, y = ordinary(rng, 3 * n_cols + 70, n_cols)
+    np.testing.assert_allclose(solve(X, y)[0], by_lapack(X, y), atol=1e-10)
+
+
+@pytest.mark.parametrize(("n_rows", "n_cols"), [(1300, 403), (1700, 810)])
+def test_threads_that_share_one_matrix(rng, n_rows, n_cols):
+    X, y = ordinary(rng, n_rows, n_cols, 2)
+    np.testing.assert_allclose(fastols.fit(X, y).params, by_lapack(X, y), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_cols", [1, 2, 3, 6])
+@pytest.mark.parametrize("n_targets", [2, 3, 4, 7, 13])
+@pytest.mark.parametrize("n_rows", [50, 270])
+def test_several_targets_match_one_at_a_time(rng, n_rows, n_cols, n_targets):
+    X, Y = ordinary(rng, n_rows, n_cols, n_targets)
+    fit = fastols.fit(X, Y)
+    for params, sse, y in zip(fit.params, fit.ssr, Y.T, strict=True):
+        exact = exact_fit(X, y)
+        assert min(correct_digits(params, exact), digits(sse, [exact.sse])) >= 13
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_layouts(rng, solve, layout, dtype):
+    X, y = ordinary(rng, 275, 5)
+    X, y, weights = (20 * X).astype(dtype), y.astype(dtype), rng.integers(0, 4, 275).astype(dtype)
+    params = solve(*map(LAYOUTS[layout], (X, y, weights)))
+    assert correct_digits(params, exact_fit(X, y, weights)) >= 13
+
+
+def test_ill_conditioned_weighted_rows(rng):
+    X, y, weights = (
+        conditioned(rng, 600, 5, 1e9) + 3,
+        rng.standard_normal(600),
+        rng.lognormal(size=600),
+    )
+    assert_keeps_promise(fastols.fit(X, y, weights=weights), exact_fit(X, y, weights))
+
+
+@pytest.mark.parametrize("n_rows", around(2 * LINE, PANEL_ROWS))
+@pytest.mark.parametrize("target_shape", [(), (3,)])
+def test_predictions_and_residuals(rng, n_rows, target_shape):
+    X, y = ordinary(rng, n_rows, 5, *target_shape)
+    fit = fastols.fit(X, y)
+    np.testing.assert_allclose(fit.predict(X), X @ fit.coef.T + fit.intercept, atol=1e-13)
+    np.testing.assert_allclose(fit.residuals(X, y), y - fit.predict(X), atol=1e-13)

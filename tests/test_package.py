@@ -1,0 +1,45 @@
+import doctest
+import re
+from pathlib import Path
+
+import pytest
+
+import fastols
+
+
+@pytest.mark.parametrize(
+    "name", ["Fit", "LinearRegression", "Moments", "fit", "linregress", "polyfit"]
+)
+def test_docstring_examples(name):
+    public, runner = getattr(fastols, name), doctest.DocTestRunner()
+    members = [public, *vars(public).values()] if isinstance(public, type) else [public]
+    for text in filter(None, (member.__doc__ for member in members if callable(member))):
+        runner.run(doctest.DocTestParser().get_doctest(text, {name: public}, name, None, 0))
+    assert runner.tries > 0
+    assert runner.failures == 0
+
+
+def test_a_fit_loads_no_library_that_it_does_not_need(python):
+    script = """
+        import sys
+        print("numba" in sys.modules)
+        fastols.fit(rng.random((100, 3)), rng.random(100)).bse
+        print(list({"sklearn", "narwhals", "pandas", "dask", "scipy.stats"} & set(sys.modules)))
+    """
+    assert python(script).splitlines() == ["False", "[]"]
+
+
+def test_imports_point_down_the_layers():
+    layers = ["_cli", "_compat", "_fits", "_results", "_inputs", "_core", "_kernels"]
+    for depth, layer in enumerate(layers):
+        for file in Path(fastols.__path__[0], layer).glob("*.py"):
+            source = file.read_text(encoding="utf-8")
+            assert not set(re.findall(r"from \.\.(\w+)", source)) & set(layers[:depth]), file
+            assert layer == "_kernels" or not re.search(
+                r"(import|from) (numba|llvmlite)", source
+            ), file
+
+
+def test_an_unknown_name():
+    with pytest.raises(AttributeError, match="no attribute 'fitt'"):
+        fastols.fitt  # noqa: B018

@@ -1,0 +1,143 @@
+"""Promise 1 on generated problems. For a long search, pass ``--hypothesis-profile=thorough``."""
+
+import functools
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+from exact import assert_keeps_promise, correct_digits, exact_fit
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from samples import conditioned
+
+import fastols
+
+
+@dataclass
+class Problem:
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None
+    intercept: bool
+
+    @property
+    def condition(self):
+        """Of the centred, unit-scaled X."""
+        weights = (
+            np.ones(len(self.y)) if self.weights is None else self.weights / self.weights.max()
+        )
+        X = self.X - self.X[weights.argmax()]
+        X = X / np.maximum(abs(X).max(axis=0), 1e-300)
+        X = (X - np.average(X, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
+        norms = np.linalg.norm(X, axis=0)
+        return np.linalg.cond(X / norms) if norms.all() else np.inf
+
+
+@st.composite
+def problems(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n_rows = draw(st.sampled_from([12, 64, 65, 300, 2500, 9000]))
+    n_cols = draw(st.integers(1, 6))
+    mild = draw(st.booleans())  # half stay within reach of the fast tier
+    X = conditioned(rng, n_rows, n_cols, 10 ** draw(st.floats(0, 2.2 if mild else 9)))
+    match draw(
+        st.sampled_from(["plain", "heavy tails", "sorted", "drift", "outlier", "dummy", "rounded"])
+    ):
+        case "heavy tails":
+            X *= rng.standard_cauchy((n_rows, 1))
+        case "sorted":
+            X = X[X[:, 0].argsort()]
+        case "drift":
+            X[:, 0] += np.linspace(0, 10 ** draw(st.integers(0, 8)), n_rows)
+        case "outlier":
+            X[0] *= 10 ** draw(st.integers(2, 6))
+        case "dummy":
+            X[:, 0] = 0.1 * (rng.permutation(n_rows) < 2)
+        case "rounded" if mild:
+            X = X.round(1)
+    y = X @ rng.standard_normal(n_cols) + draw(
+        st.sampled_from([0, 1e-12, 1e-6, 0.02, 1, 1e4])
+    ) * rng.standard_normal(n_rows)
+
+    offset, decades = (
+        draw(st.sampled_from([0, 0, 4, 1e3, 1e6, 1e12])),
+        draw(st.sampled_from([0, 0, 6, 140])),
+    )
+    X = (X + offset * rng.uniform(-1, 1, n_cols) ** 3) * 10 ** rng.uniform(
+        -decades, decades, n_cols
+    )
+    y = (y + offset * draw(st.sampled_from([0, 1]))) * 10 ** rng.uniform(-decades, decades)
+    weights = None
+    if (spread := draw(st.sampled_from([None, None, 1, 6, 30]))) is not None:
+        weights = 10 ** (rng.uniform(0, spread, n_rows) + rng.uniform(-decades, decades)) * (
+            rng.random(n_rows) > 0.1
+        )
+        assume((weights > 0).sum() > n_cols + 1)
+    return Problem(X, y, weights, draw(st.booleans()))
+
+
+def check(problem, solve):
+    assume(problem.condition <= 1e9)
+    with warnings.catch_warnings(action="ignore", category=fastols.DroppedColumnsWarning):
+        fit = solve()
+    kept = [j for j in range(problem.X.shape[1]) if f"x{j + 1}" not in fit.dropped]
+    if fit.dropped:  # only where offsets leave a column little more than its rounding
+        assert (
+            problem.condition * (abs(problem.X).max(axis=0) / np.ptp(problem.X, axis=0)).max()
+            > 1e10
+            or problem.weights is not None
+        )
+        assume(kept)
+    exact = exact_fit(problem.X[:, kept], problem.y, problem.weights, problem.intercept)
+    assume(exact.unit > 0)
+    assert_keeps_promise(fit, exact)
+
+
+@given(problems())
+def test_one_shot_fits(problem):
+    check(
+        problem,
+        lambda: fastols.fit(
+            problem.X, problem.y, weights=problem.weights, intercept=problem.intercept
+        ),
+    )
+
+
+@given(problems(), st.lists(st.floats(0, 1), max_size=5), st.booleans())
+def test_streamed_and_merged_fits(problem, cuts, merging):
+    def add(moments, rows):
+        batch = (
+            problem.X[rows],
+            problem.y[rows],
+            None if problem.weights is None else problem.weights[rows],
+        )
+        return (
+            fastols.Moments().update(*batch).merge(moments) if merging else moments.update(*batch)
+        )
+
+    batches = np.split(
+        np.arange(len(problem.y)), sorted(int(cut**3 * len(problem.y)) for cut in cuts)
+    )
+    check(
+        problem,
+        lambda: functools.reduce(add, batches, fastols.Moments()).fit(intercept=problem.intercept),
+    )
+
+
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from([30, 300, 3000]),
+    st.integers(2, 6),
+    st.floats(9, 12),
+    st.sampled_from([0, 1e-6, 1]),
+)
+def test_beyond_the_promise_it_is_no_worse_than_qr(seed, n_rows, n_cols, log_condition, noise):
+    rng = np.random.default_rng(seed)
+    X = conditioned(rng, n_rows, n_cols, 10**log_condition)
+    y = X @ rng.standard_normal(n_cols) + noise * rng.standard_normal(n_rows)
+    fit, exact = fastols.fit(X, y), exact_fit(X, y)
+    q, r = np.linalg.qr(np.column_stack([np.ones(n_rows), X]))
+    delivered = correct_digits(fit.params, exact)
+    assert delivered >= min(correct_digits(scipy.linalg.solve_triangular(r, q.T @ y), exact), 10)
+    assert fit.digits <= delivered

@@ -1,0 +1,208 @@
+"""Promises 2 to 4: the same bits, no copy, and safe anywhere."""
+
+import os
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from samples import ordinary
+
+import fastols
+
+posix_only = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signals")
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_cols"), [(2_000_003, 1), (300_000, 7), (20_000, 120), (9000, 420), (13_000, 810)]
+)
+@pytest.mark.parametrize("kind", ["plain", "noise-free", "weighted", "ill-conditioned"])
+def test_the_bits_do_not_depend_on_the_threads(rng, n_rows, n_cols, kind):
+    X, y = ordinary(rng, n_rows, n_cols)
+    weights = rng.random(n_rows) if kind == "weighted" else None
+    if kind == "noise-free":
+        y = X.sum(axis=1)
+    if kind == "ill-conditioned":
+        X[:, -1] = X[:, 0] + 1e-6 * X[:, -1]
+    results = []
+    for n_threads in (1, 2, 7):
+        fastols.set_num_threads(n_threads)
+        fit = fastols.fit(X, y, weights=weights)
+        results.append(np.r_[fit.params, fit.bse, fit.predict(X)])
+    assert_array_equal(results[0], results[1])
+    assert_array_equal(results[0], results[2])
+
+
+@pytest.mark.parametrize("kind", ["plain", "noise-free", "ill-conditioned", "gaps", "float32"])
+def test_a_fit_neither_copies_nor_changes_its_input(rng, kind):
+    X, y = ordinary(rng, 1_000_000, 6)
+    if kind == "noise-free":
+        y = X.sum(axis=1)
+    X[:, 1] += 1e6 * X[:, 0] * (kind == "ill-conditioned")
+    X[::9, 2] = np.nan if kind == "gaps" else X[::9, 2]
+    X = X.astype(np.float32 if kind == "float32" else np.float64)
+    X.flags.writeable = y.flags.writeable = False
+    before = X.copy()
+    fastols.set_num_threads(2)
+    fastols.fit(X, y, missing="drop")  # the compiler allocates too
+    tracemalloc.start()
+    fastols.fit(X, y, missing="drop")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 500_000  # half a byte a row
+    assert_array_equal(X, before)
+
+
+def test_memory_mapped_arrays_are_read_in_place(rng, tmp_path):
+    X, y = ordinary(rng, 200_000, 5)
+    np.save(tmp_path / "X.npy", X)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    wanted = fastols.fit(X, y).params
+    tracemalloc.start()
+    assert_array_equal(fastols.fit(mapped, y).params, wanted)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 4
+
+
+def test_calls_from_many_threads(rng):
+    problems = [ordinary(rng, n_rows, 4) for n_rows in (30, 300, 400_000) * 8]
+    with ThreadPoolExecutor(8) as pool:
+        fits = list(pool.map(lambda problem: fastols.fit(*problem), problems))
+    for fit, problem in zip(fits, problems, strict=True):
+        assert_array_equal(fit.params, fastols.fit(*problem).params)
+
+
+def test_joblib_workers(rng):
+    X, y = ordinary(rng, 400_000, 4)  # large enough to arrive as a read-only memory map
+    for fit in joblib.Parallel(n_jobs=2)(joblib.delayed(fastols.fit)(X, y) for _ in range(3)):
+        assert_array_equal(fit.params, fastols.fit(X, y).params)
+
+
+@posix_only
+def test_fit_fork_fit(python):
+    script = """
+        import multiprocessing
+        X, y = rng.random((500_000, 4)), rng.random(500_000)
+        fastols.set_num_threads(3)
+        def slope(_):
+            return fastols.fit(X, y).coef[0]
+        before = slope(0)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(set(pool.map_async(slope, range(4)).get(60)) == {before, slope(0)})
+    """
+    assert python(script) == "True"
+
+
+@posix_only
+def test_fork_while_another_thread_compiles(python, tmp_path):
+    script = """
+        import os, signal, threading, time
+        fit, x = fastols.fit, rng.random(100)
+        threading.Thread(target=fit, args=(x, x + rng.random(100))).start()
+        time.sleep(0.5)
+        if (child := os.fork()) == 0:
+            signal.alarm(120)
+            os._exit(int(round(fit(x, x + rng.random(100)).nobs) != 100))
+        print(os.waitpid(child, 0)[1])
+    """
+    assert python(script, NUMBA_CACHE_DIR=str(tmp_path)) == "0"
+
+
+def test_a_fit_at_interpreter_shutdown(python):
+    script = """
+        import atexit
+        X, y, fit = rng.random((500_000, 4)), rng.random(500_000), fastols.fit
+        fastols.set_num_threads(2)
+        before = fit(X, y).ssr
+        atexit.register(lambda: print(fit(X, y).ssr == before))
+    """
+    assert python(script) == "True"
+
+
+@posix_only
+@pytest.mark.parametrize("n_cols", [30, 1500])
+def test_ctrl_c_stops_a_long_call_and_changes_nothing(python, n_cols):
+    """Uninterrupted, the update would outlast the test's time limit many times over."""
+    script = f"""
+        import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        X, y = np.broadcast_to(rng.random({n_cols}), (10**14 // {n_cols}**2, {n_cols})), 1.0
+        y = np.broadcast_to(y, len(X))
+        moments = fastols.Moments().update(X[:9000], y[:9000])
+        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        try:
+            moments.update(X, y)
+        except KeyboardInterrupt:
+            print(moments.nobs, moments.update(X[:9000], y[:9000]).nobs)
+    """
+    assert python(script) == "9000 18000"
+
+
+@pytest.mark.parametrize(
+    ("variables", "wanted"),
+    [
+        (("3", ""), 3),
+        (("", "5"), 5),
+        (("4", "1"), 1),
+        (("1", "4"), 1),
+        (("6,2", ""), 6),
+        (("many", "3"), 3),
+    ],
+)
+def test_the_thread_count_follows_the_environment(monkeypatch, variables, wanted):
+    monkeypatch.setenv("OMP_NUM_THREADS", variables[0])
+    monkeypatch.setenv("NUMBA_NUM_THREADS", variables[1])
+    assert fastols.get_num_threads() == wanted
+    fastols.set_num_threads(9)
+    assert fastols.get_num_threads() == 9
+    with pytest.raises(ValueError, match="at least 1"):
+        fastols.set_num_threads(0)
+
+
+@pytest.mark.parametrize(("allowed", "started"), [("1", "1"), ("2", "2")])
+def test_no_more_threads_start_than_are_allowed(python, allowed, started):
+    script = """
+        import threading
+        fastols.fit(rng.random((2_000_000, 4)), rng.random(2_000_000))
+        print(threading.active_count())
+    """
+    assert python(script, OMP_NUM_THREADS=allowed, NUMBA_NUM_THREADS="8") == started
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")
+def test_no_kernel_reads_outside_its_input(python):
+    script = """
+        import ctypes, itertools, mmap
+        mprotect = ctypes.CDLL(None).mprotect
+
+        def fenced(values, order, at_end):
+            "Return a copy that touches a page which cannot be read."
+            page = mmap.PAGESIZE
+            pages = mmap.mmap(-1, (values.nbytes // page + 3) * page)
+            start = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+            for fence in (start, start + len(pages) - page):
+                assert mprotect(ctypes.c_void_p(fence), ctypes.c_size_t(page), 0) == 0
+            offset = len(pages) - page - values.nbytes if at_end else page
+            copy = np.ndarray(values.shape, values.dtype, pages, offset, order=order)
+            copy[...] = values
+            return copy
+
+        count = 0
+        for n_rows, n_cols, dtype, order, at_end in itertools.product(
+            [13, 64, 71, 256, 263, 5001], [1, 2, 3, 9], ["f8", "f4", "i1"], "CF", [True, False]
+        ):
+            shapes = (n_rows, n_cols), (n_rows,), (n_rows,)
+            arrays = (rng.integers(1, 99, shape).astype(dtype) for shape in shapes)
+            X, y, w = (fenced(array, order, at_end) for array in arrays)
+            fastols.fit(X, y).residuals(X, y)
+            fastols.fit(X[::-1], y[::-1], weights=w, missing="drop").predict(X)
+            fastols.Moments().update(X, y).update(X[-1:], y[-1:], w[-1:]).update(X[:1], y[:1])
+            fastols.polyfit(X[:, -1], y, 2, w=w)
+            count += 1
+        print(count)
+    """
+    assert python(script) == "288"

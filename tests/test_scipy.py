@@ -1,0 +1,81 @@
+import pickle
+
+import numpy as np
+import pytest
+import scipy.stats
+from exact import digits, exact_fit
+from numpy.testing import assert_allclose
+
+from fastols import linregress
+
+
+def six(result):
+    return [*result, result.intercept_stderr]
+
+
+@pytest.mark.parametrize("n_rows", [3, 100, 300_000])
+@pytest.mark.parametrize("alternative", ["two-sided", "less", "greater"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_agrees_with_the_original_on_ordinary_data(rng, n_rows, alternative, sign):
+    x = rng.standard_normal(n_rows) + 3
+    y = sign * x * 3 / np.sqrt(n_rows) + rng.standard_normal(n_rows)
+    assert_allclose(
+        six(linregress(x, y, alternative)),
+        six(scipy.stats.linregress(x, y, alternative)),
+        rtol=1e-9,
+    )
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "options"),
+    [
+        ([0, 2], [1, 5], {}),
+        ([0, 2], [1, 1], {}),
+        ([1, 2, 3], [4, 4, 4], {}),
+        ([1, 2, 3, 4], [3, np.nan, 7, 8], {}),
+        ([1, 2, 3, 4], [3, np.nan, 7, 8], {"nan_policy": "omit"}),
+        (np.ma.masked_equal([1, 2, 3, 4], 2), [3, 100, 7, 8], {}),
+    ],
+)
+def test_edge_cases_follow_the_original(x, y, options):
+    assert_allclose(
+        six(linregress(x, y, **options)), six(scipy.stats.linregress(x, y, **options)), rtol=1e-12
+    )
+
+
+@pytest.mark.parametrize("n_rows", [30, 3000])
+def test_a_tight_fit_keeps_its_standard_error(rng, n_rows):
+    x = rng.standard_normal(n_rows)
+    y = 2 * x + 1e-10 * rng.standard_normal(n_rows)
+    assert digits(linregress(x, y).stderr, exact_fit(x, y).bse[1:]) >= 6
+
+
+def test_too_few_points_warn():
+    for points in ([], [1.0]):
+        with pytest.warns(RuntimeWarning, match="at least two points"):
+            assert np.isnan(six(linregress(points, points))).all()
+
+
+def test_a_mask_does_not_excuse_a_visible_nan():
+    assert np.isnan(linregress(np.ma.masked_equal([1, 2, 3, 4, 5], 2), [3, 1, np.nan, 8, 9]).slope)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "options", "message"),
+    [
+        ([2, 2, 2], [1, 2, 3], {}, "all x values are identical"),
+        ([1, 2, 3], [1, np.nan, 3], {"nan_policy": "raise"}, "`y` has NaN .* at row 1"),
+        ([1, 2, 3], [1, 2], {}, "`y` has 2 rows"),
+        (np.ones((3, 1)), np.ones(3), {}, "must be 1-D"),
+        ([1, 2], [1, 2], {"alternative": "more"}, "`alternative` must be"),
+        ([1, 2], [1, 2], {"nan_policy": "drop"}, "`nan_policy` must be"),
+    ],
+)
+def test_bad_arguments(x, y, options, message):
+    with pytest.raises(ValueError, match=message):
+        linregress(x, y, **options)
+
+
+def test_the_result_pickles():
+    result = linregress([1, 2, 3, 4], [3, 5, 8, 9])
+    assert pickle.loads(pickle.dumps(result))._asdict() == result._asdict()

@@ -1,0 +1,140 @@
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.linear_model
+from exact import correct_digits, exact_fit
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import conditioned, ordinary
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
+
+from fastols import LinearRegression
+
+
+@parametrize_with_checks([LinearRegression()])
+def test_conformance(estimator, check):
+    check(estimator)
+
+
+def test_feature_names_conform():
+    check_dataframe_column_names_consistency("LinearRegression", LinearRegression())
+
+
+@pytest.mark.parametrize("n_rows", [30, 3000, 100_000])
+@pytest.mark.parametrize("target_shape", [(), (1,), (3,)])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_agrees_with_the_original_on_ordinary_data(rng, n_rows, target_shape, fit_intercept):
+    (X, y), weights = ordinary(rng, n_rows, 4, *target_shape), rng.random(n_rows)
+    ours, theirs = (
+        kind(fit_intercept=fit_intercept).fit(X, y, weights)
+        for kind in (LinearRegression, sklearn.linear_model.LinearRegression)
+    )
+    for read in (
+        lambda m: m.coef_,
+        lambda m: m.intercept_,
+        lambda m: m.predict(X),
+        lambda m: m.score(X, y, weights),
+    ):
+        assert_allclose(read(ours), read(theirs), atol=1e-11, strict=True)
+    assert (ours.rank_, ours.n_features_in_) == (theirs.rank_, theirs.n_features_in_)
+
+
+def test_predict_follows_coefficients_set_by_hand():
+    model = LinearRegression()
+    with pytest.raises(NotFittedError):
+        model.predict([[1, 2]])
+    model.coef_, model.intercept_ = np.array([2.0, 3.0]), 1.0
+    assert model.predict([[1, 2]]) == 9
+    model.fit([[0, 0], [1, 0], [0, 1]], [0, 1, 1]).coef_[0] = 5
+    assert model.predict([[1, 2]]) == 7
+
+
+def test_errors_name_scikit_learns_arguments(rng):
+    X, y = ordinary(rng, 20, 2)
+    with pytest.raises(ValueError, match="`sample_weight` has the negative weight -1 at row 0"):
+        LinearRegression().fit(X, y, -np.ones(20))
+    with pytest.raises(ValueError, match="`X` has inf at row 0, column 1"):
+        LinearRegression().fit(X, y).predict([[1, np.inf]])
+    with pytest.raises(ValueError, match="`fit_intercept` must be True or False"):
+        LinearRegression(fit_intercept="no").fit(X, y)
+
+
+@pytest.mark.parametrize("first", ["fit", "partial_fit"])
+@pytest.mark.parametrize("cut", [1, 40, 300])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_partial_fit_equals_one_fit(rng, first, cut, fit_intercept):
+    X, y, weights = conditioned(rng, 700, 4, 1e7), rng.standard_normal(700), rng.uniform(1, 2, 700)
+    X[:300] = rng.standard_normal((300, 4)) * 1e-7  # it starts well-conditioned
+    model = getattr(LinearRegression(fit_intercept=fit_intercept), first)(
+        X[:cut], y[:cut], weights[:cut]
+    )
+    for rows in np.array_split(np.arange(cut, 700), 3):
+        model.predict(X[:1])
+        model = pickle.loads(pickle.dumps(model)).partial_fit(X[rows], y[rows], weights[rows])
+    params = np.r_[model.intercept_, model.coef_][not fit_intercept :]
+    assert correct_digits(params, exact_fit(X, y, weights, fit_intercept)) >= 10
+
+
+def test_partial_fit_after_a_wide_fit(rng):
+    X, y = ordinary(rng, 200, 100)
+    model = pickle.loads(pickle.dumps(LinearRegression().fit(X[:5], y[:5])))
+    assert_allclose(
+        model.partial_fit(X[5:], y[5:]).coef_, LinearRegression().fit(X, y).coef_, atol=1e-11
+    )
+    X = rng.standard_normal((3, 5000))
+    with pytest.raises(ValueError, match="`partial_fit` cannot continue this `fit`"):
+        model.fit(X, y[:3]).partial_fit(X, y[:3])
+
+
+def test_fit_forgets_earlier_batches_and_copies_do_not_share_them(rng):
+    X, y = ordinary(rng, 50, 2)
+    model = LinearRegression().partial_fit(X, -y).fit(X, y)
+    copy.copy(model).partial_fit(X, -y)
+    assert_allclose(model.partial_fit(X, y).coef_, LinearRegression().fit(X, y).coef_, rtol=1e-14)
+
+
+def test_partial_fit_solves_only_when_read(rng, monkeypatch):
+    from fastols._compat import learned
+
+    solves, solve = [], learned.minimum_norm
+    monkeypatch.setattr(
+        learned, "minimum_norm", lambda regression: solves.append(1) or solve(regression)
+    )
+    (X, y), model = ordinary(rng, 50, 2), LinearRegression()
+    for _ in range(5):
+        model.partial_fit(X, y)
+    assert not solves
+    model.predict(X), model.coef_, model.intercept_
+    assert len(solves) == 1
+
+
+@pytest.mark.parametrize("fault", ["NaN", "width", "names", "targets"])
+def test_a_bad_batch_changes_nothing(rng, fault):
+    X, y = ordinary(rng, 50, 2)
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    model = LinearRegression().fit(frame, y)
+    before = pickle.dumps(model)
+    batch = {
+        "NaN": (frame * np.nan, y),
+        "width": (frame[["a"]], y),
+        "names": (frame[["b", "a"]], y),
+        "targets": (frame, X),
+    }[fault]
+    with pytest.raises(ValueError, match=r"NaN|feature names should match|`y` has 2 column"):
+        model.partial_fit(*batch)
+    assert pickle.dumps(model) == before
+    assert b"fastols._" not in before
+
+
+def test_partial_fit_from_several_threads_loses_no_rows():
+    model, x = LinearRegression(), np.array([[0.0], [1.0]])
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda level: model.partial_fit(x, np.full(2, level)), range(2001)))
+    assert_array_equal([model.intercept_, round(model.coef_[0], 20)], [1000, 0])

@@ -13,6 +13,7 @@ VARIABLE = "FASTOLS_REFERENCE_DATA"
 # The degree of each polynomial model. Longley has six separate features instead.
 DEGREES = {"Norris": 1, "Pontius": 2, "NoInt1": 1, "NoInt2": 1, "Filip": 10, "Longley": None}
 DEGREES |= {f"Wampler{number}": 5 for number in range(1, 6)}
+PERFECT = ("Wampler1", "Wampler2")  # which have no residual
 
 
 @dataclass

@@ -28,7 +28,7 @@ def test_coefficients_and_errors(nist_problem):
     )  # the judge is sound
     assert digits(fit.params, published["coef"]) >= wanted
     assert_keeps_promise(fit, exact)
-    if nist_problem.name not in ("Wampler1", "Wampler2"):  # which have no residual
+    if nist_problem.name not in nist.PERFECT:
         assert digits(fit.bse, published["se"]) >= wanted
     assert digits(fit.rsquared, published["r2"]) >= wanted
 

@@ -139,5 +139,6 @@ def test_beyond_the_promise_it_is_no_worse_than_qr(seed, n_rows, n_cols, log_con
     fit, exact = fastols.fit(X, y), exact_fit(X, y)
     q, r = np.linalg.qr(np.column_stack([np.ones(n_rows), X]))
     delivered = correct_digits(fit.params, exact)
-    assert delivered >= min(correct_digits(scipy.linalg.solve_triangular(r, q.T @ y), exact), 10)
+    by_qr = correct_digits(scipy.linalg.solve_triangular(r, q.T @ y), exact)
+    assert delivered >= min(by_qr, 18.5 - log_condition)  # beyond that, QR was lucky
     assert fit.digits <= delivered

@@ -1,0 +1,1 @@
+"""Tools that measure fastols. Run ``python -m asv_benchmarks --help``."""

@@ -1,0 +1,1 @@
+"""The asv suite: the time, memory and error of every public feature, small and large."""

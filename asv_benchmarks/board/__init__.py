@@ -1,0 +1,1 @@
+"""Measures fastols beside its peers."""

@@ -1,0 +1,85 @@
+"""The peer board, and the sweep over widths."""
+
+import re
+
+from . import docs, machine, peers, workloads
+from .timing import race
+
+_TITLES = [
+    "workload",
+    "fastols",
+    "fastest peer",
+    "its time",
+    "ratio",
+    "digits",
+    "its digits",
+    "of limit",
+]
+_SWEEP_CELLS = 20_000_000
+
+
+def _duration(seconds):
+    unit, size = (
+        ("s", 1) if seconds >= 0.9995 else ("ms", 1e-3) if seconds >= 0.9995e-3 else ("µs", 1e-6)
+    )
+    return f"{seconds / size:.3g} {unit}"
+
+
+def _rows(chosen, limits, **options):
+    """Print and yield each workload's line of the table, with its fastest peer and the ratio."""
+    print(docs.table_head(_TITLES))
+    for workload in chosen:
+        problem = workload.problem()
+        ours, others = race(workload, problem, **options)
+        peer, ratio, versus = None, None, ["none here", "", "", f"{ours.digits:.1f}", ""]
+        if others:
+            peer, ratio = others[0].name, others[0].seconds / ours.seconds
+            shown = f"{ratio:.3g}×" if ratio >= 1 else f"**{ratio:.2f}× (slower)**"
+            versus = [
+                peer,
+                _duration(others[0].seconds),
+                shown,
+                f"{ours.digits:.1f}",
+                f"{others[0].digits:.1f}",
+            ]
+        share = (
+            f"{limits.floor(problem.X, problem.y) / ours.seconds:.0%}" if workload.at_limit else ""
+        )
+        line = docs.table_line([workload.name, _duration(ours.seconds), *versus, share])
+        print(line, flush=True)
+        yield line, (workload.name, peer, ratio)
+
+
+def run(only, write):
+    if only and write:
+        raise SystemExit("The docs take only the whole board, so --write cannot go with --only.")
+    limits = machine.measure_limits()
+    heading = (
+        f"Machine: {machine.hardware()}. Its measured limits are "
+        f"{limits.bytes_per_second / 1e9:.0f} GB/s from memory and "
+        f"{limits.flops_per_second / 1e9:.0f} GFLOP/s.\n\nVersions: "
+        f"{machine.software()}.\n"
+    )
+    print(heading)
+    rows = list(_rows((w for w in workloads.board() if re.search(only or "", w.name)), limits))
+    if write:
+        docs.replace_section(
+            "performance.md",
+            "board",
+            "\n".join([heading, docs.table_head(_TITLES), *(line for line, _ in rows)]),
+        )
+        docs.draw_board([bar for _, bar in rows if bar[1]], f"fastols on {machine.hardware()}")
+
+
+def sweep(write):
+    widths, quickest = (
+        range(1, 41),
+        peers.ONEDAL | peers.POLARS_DS | {"NumPy, raw sums": peers.numpy_raw_sums},
+    )
+    chosen = (
+        workloads.dense(_SWEEP_CELLS // (width + 1) // 2 * 2, width, rivals=quickest)
+        for width in widths
+    )
+    ratios = [ratio for _, (_, _, ratio) in _rows(chosen, machine.measure_limits(), rounds=2)]
+    if write:
+        docs.draw_sweep(widths, ratios, f"fit on {_SWEEP_CELLS:,} values, {machine.hardware()}")

@@ -1,0 +1,1 @@
+"""Follows fastols from commit to commit."""

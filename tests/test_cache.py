@@ -10,7 +10,7 @@ import fastols
 
 # One small kernel keeps these tests quick. It calls into the SIMD layer, in another file.
 PROBE = """
-    from fastols._kernels.read import address
+    from fastols._kernels.source import address
     from numba.core import event
     with event.install_recorder("numba:compile") as compiles:
         offset = address(array := np.zeros(3)) - array.ctypes.data

@@ -15,7 +15,7 @@ from fastols._core.threads import each
 from fastols._kernels.jit import kernel
 from fastols._kernels.simd import address_of, load, prefetch, splat, total
 from fastols._kernels.target import LINE, TILE_HEIGHT, TILE_WIDTH, VECTOR_UNIT
-from fastols._kernels.tiles import add_products, empty_tile, store_tile
+from fastols._kernels.tiles import add_products, add_tile, empty_tile
 from fastols._kernels.tracing import Floats
 
 _LIBRARIES = (
@@ -42,7 +42,7 @@ def _multiply(panel: Floats, repeats: int) -> None:
             tile = add_products(
                 tile, panel + i, panel + TILE_HEIGHT * (_ROWS + LINE) + i, _ROWS + LINE
             )
-    store_tile(panel, tile)
+    add_tile(panel, TILE_WIDTH, tile, TILE_HEIGHT, panel)
 
 
 class Limits(NamedTuple):

@@ -72,37 +72,19 @@ def polyfit(
     if deg < 0:
         raise ValueError(f"`deg` must be 0 or more; got {deg}.")
     rows, x_exponent, y_ndim = _read(x, y, w, order)
-    regression = regress(rows, intercept=False, precise=full or rcond is not None)
-    coef, rank = regression.params[:, 1:], order
-
-    if full or rcond is not None or regression.has_dropped:
-        norms, rank = (
-            np.sqrt(regression.squares(centred=False)[: order + 1]),
-            int(regression.kept.sum()),
-        )
-        norms[norms == 0] = 1.0
-    if regression.has_dropped:
-        units = regression.exponent[: order + 1] - regression.exponent[1]
-        coef = shortest(regression, order + 1, np.ldexp(norms, units.clip(-_SAFE_EXPONENT)))[:, 1:]
+    # Powers are never far from dependent, and the fast tier would lose digits that NumPy keeps.
+    regression = regress(rows, intercept=False, precise=order > 2 or full or rcond is not None)
+    coef, rank = (
+        _least_norm(regression) if regression.has_dropped else (regression.params[:, 1:], order)
+    )
     if full or rcond is not None:
-        root = regression.gram_root()
-        left, singular, right = np.linalg.svd(
-            root[:, 1 : order + 1] / norms[1:], full_matrices=False
-        )
-        singular = singular[: rows.n_rows]
-        if rcond is not None and (above := int((singular > rcond * singular[0]).sum())) < rank:
-            rank = above
-            scaled = (
-                (root[:, order + 1 :].T @ left[:, :rank] / singular[:rank])
-                @ right[:rank]
-                / norms[1:]
-            )
-            coef = np.ldexp(scaled, regression.param_exponent[:, 1:])
+        singular, truncated, above = _by_svd(regression, rcond or 0.0)
+        if rcond is not None and above < rank:
+            coef, rank = truncated, above
     if rank < order and not full:
         warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=2)
 
-    x_units = x_exponent * np.arange(order)
-    coef = (_in_units_of_x(coef, x_units) if x_exponent else coef).T[::-1]
+    coef = (_in_units_of_x(coef, x_exponent) if x_exponent else coef).T[::-1]
     coef = (coef if y_ndim == 2 else coef[:, 0]).copy()
     if not full and not cov:
         return coef
@@ -117,7 +99,7 @@ def polyfit(
             singular,
             cutoff,
         )
-    covariance = _covariance(regression, rows.n_rows - order, x_units, scaled=cov != "unscaled")
+    covariance = _covariance(regression, rows.n_rows - order, x_exponent, scaled=cov != "unscaled")
     return coef, covariance if y_ndim == 2 else covariance[:, :, 0]
 
 
@@ -151,11 +133,42 @@ def _read(x: Data, y: Data, w: Data, order: int) -> tuple[Rows, int, int]:
     return Rows(parts, n_rows, order, ys.width, False, _LABELS), powers.exponent, ys.ndim
 
 
+def _norms(regression: Regression) -> NDArray[np.float64]:
+    """Return what NumPy divides each term by: its norm, or 1 if that is 0."""
+    norms = np.sqrt(regression.squares(centred=False)[: regression.summary.n_terms])
+    return np.where(norms > 0, norms, 1.0)
+
+
+def _least_norm(regression: Regression) -> tuple[NDArray[np.float64], int]:
+    """Return the coefficients that are least once the powers have unit norm, and the rank."""
+    n_terms = regression.summary.n_terms
+    units = (regression.exponent[:n_terms] - regression.exponent[1]).clip(-_SAFE_EXPONENT)
+    params = shortest(regression, n_terms, np.ldexp(_norms(regression), units))
+    return params[:, 1:], int(regression.kept.sum())
+
+
+def _by_svd(
+    regression: Regression, rcond: float
+) -> tuple[NDArray[np.float64], NDArray[np.float64], int]:
+    """Return the singular values, and the coefficients and rank if `rcond` cuts some of them."""
+    root, norms, n_terms = (
+        regression.gram_root(),
+        _norms(regression)[1:],
+        regression.summary.n_terms,
+    )
+    left, singular, right = np.linalg.svd(root[:, 1:n_terms] / norms, full_matrices=False)
+    rank = int((singular > max(rcond, 1e-100) * singular[0]).sum())
+    scaled = (root[:, n_terms:].T @ left[:, :rank] / singular[:rank]) @ right[:rank] / norms
+    with np.errstate(over="ignore"):
+        return singular, np.ldexp(scaled, regression.param_exponent[:, 1:]), rank
+
+
 def _exponent(x: NDArray[Any]) -> int:
     return math.frexp(max(-float(x.min()), float(x.max())))[1] - 1
 
 
-def _in_units_of_x(coef: NDArray[np.float64], x_units: NDArray[np.int64]) -> NDArray[np.float64]:
+def _in_units_of_x(coef: NDArray[np.float64], x_exponent: int) -> NDArray[np.float64]:
+    x_units = x_exponent * np.arange(coef.shape[1])
     with np.errstate(all="ignore"):
         converted = np.ldexp(coef, -x_units)
         lost = np.abs(np.ldexp(converted, x_units) - coef) > 1e-12 * np.abs(coef).max(
@@ -170,15 +183,16 @@ def _in_units_of_x(coef: NDArray[np.float64], x_units: NDArray[np.int64]) -> NDA
 
 
 def _covariance(
-    regression: Regression, df: int, x_units: NDArray[np.int64], *, scaled: bool
+    regression: Regression, df: int, x_exponent: int, *, scaled: bool
 ) -> NDArray[np.float64]:
     """Return the covariance, highest power first, with the targets on the last axis."""
     if scaled and df <= 0:
         raise ValueError(
             'Scaling the covariance needs more points than coefficients. Pass cov="unscaled".'
         )
-    exponent = regression.param_exponent - [0, *x_units]
+    n_terms = regression.summary.n_terms
+    exponent = regression.param_exponent - x_exponent * np.arange(-1, n_terms - 1)
     if not scaled:
-        exponent = exponent[:1] - regression.exponent[len(x_units) + 1]  # the same for every target
+        exponent = exponent[:1] - regression.exponent[n_terms]  # the same for every target
     scale = regression.sse / df if scaled else np.ones(len(exponent))
     return regression.covariance(scale, exponent).T[:0:-1, :0:-1].copy()

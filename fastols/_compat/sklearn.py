@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._core.evaluate import Model, apply
 from .._inputs.lazy import is_dask
 from .._inputs.problem import join
+from .._inputs.shortcut import predict_small
 from .._inputs.table import Data, Table
 from .learned import LABELS, Learned, check_matrix
 
@@ -102,10 +103,18 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         self._match_names(X, reset=False)
-        coef = np.asarray(self.coef_)
+        state = self.__dict__
+        coef, intercept = (
+            (self.coef_, self.intercept_)
+            if "coef_" in state or "intercept_" in state
+            else self._learned.attributes[:2]
+        )
+        coef = np.asarray(coef)
         terms = np.empty((len(coef) if coef.ndim == 2 else 1, 1 + coef.shape[-1]))
-        terms[:, 0], terms[:, 1:] = self.intercept_, coef
+        terms[:, 0], terms[:, 1:] = intercept, coef
         model = Model(np.zeros(sum(terms.shape)), terms)
+        if (predictions := predict_small(model, X)) is not None and X.ndim == 2:
+            return predictions.reshape(-1, *coef.shape[:-1])
         if not is_dask(X):
             return _predict(model, coef.shape, X)
         from .._inputs.partitions import map_rows

@@ -10,15 +10,15 @@ import numpy as np
 from .._kernels.block import Block, absorb
 from .._kernels.fast import add_fast, sum_run
 from .._kernels.precise import add_precise
-from .._kernels.read import Source
+from .._kernels.source import Source
 from .._kernels.summary import N_ROWS, Summary
 from .._kernels.sums import add_line
 from .._kernels.target import LINE, PANEL_ROWS, RUN_ROWS
 from .algebra import merge_into
-from .buffers import new_block, new_summary
+from .buffers import new_block, new_summary, touch
 from .memory import require_gram
 from .rows import Rows
-from .segments import LONGEST, READ_COST, SHORTEST, segments
+from .segments import ALONE, LONGEST, READ_COST, SHORTEST, segments
 from .threads import get_num_threads, share
 
 _Adder = Callable[[Summary, Summary, Block, Source, int, int], None]
@@ -62,7 +62,7 @@ def accumulate(
         add_precise if precise else _add_line if n_rows >= LONG_LINE and rows.is_line else add_fast
     )
     spans, n_threads = [(0, n_rows)], 1
-    if n_rows * cost >= 2 * SHORTEST:
+    if n_rows * cost >= ALONE:
         fewest_rows = (
             PANEL_ROWS if precise else RUN_ROWS * 3 // 4 if n_terms > _WIDE else _FEWEST_ROWS
         )
@@ -125,8 +125,10 @@ class _OrderedTotal:
         try:
             part = self._free.pop()
         except IndexError:
-            return new_summary(*self._shape)
-        part.data[:] = 0.0
+            part = new_summary(*self._shape)
+            touch(part.data)
+        else:
+            part.tally[:] = part.eps[:] = part.squares.hi[0] = 0.0  # `centre` overwrites the rest
         return part
 
     def add(self, index: int, part: Summary) -> None:

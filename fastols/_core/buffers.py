@@ -7,10 +7,13 @@ from numpy.typing import NDArray
 
 from .._kernels.block import Block
 from .._kernels.cholesky import Work
-from .._kernels.read import address
 from .._kernels.solution import Solution
+from .._kernels.source import address
 from .._kernels.summary import Summary
 from .._kernels.target import LINE, PANEL_ROWS
+from .threads import each
+
+_TOUCHED = 1 << 18  # floats in a huge page
 
 _remembered = functools.lru_cache(maxsize=256)
 _summary_floats = _remembered(Summary.floats_needed)
@@ -25,6 +28,15 @@ def _aligned_zeros(count: int) -> NDArray[np.float64]:
         return np.zeros(count)
     spacious = np.zeros(count + LINE)
     return spacious[-address(spacious) // 8 % LINE :]
+
+
+def touch(zeros: NDArray[np.float64]) -> None:
+    """Have all threads fault in the pages of a large new buffer, before one meets them alone."""
+    if len(zeros) > 4 * _TOUCHED:
+        each(
+            lambda start: zeros[start : start + _TOUCHED : 256].fill(0.0),
+            range(0, len(zeros), _TOUCHED),
+        )
 
 
 def new_summary(n_terms: int, size: int) -> Summary:

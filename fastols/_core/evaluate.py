@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from .._kernels.block import Block
 from .._kernels.predict import add_residual_squares, evaluate
-from .._kernels.read import Source
+from .._kernels.source import Source
 from .buffers import new_block
 from .faults import raise_first_fault
 from .rows import Rows
-from .segments import READ_COST, SHORTEST, segments
+from .segments import ALONE, READ_COST, segments
 from .threads import get_num_threads, share
 
 _T = TypeVar("_T")
@@ -38,9 +38,6 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     """
     shift, terms = model
     n_targets = len(terms)
-    if rows.size == rows.n_terms:
-        terms = terms.copy()
-        terms[:, 0] += shift[rows.n_terms :]
     out = np.empty((rows.n_rows, n_targets))
 
     def write(block: Block, source: Source, start: int, stop: int) -> bool:
@@ -63,11 +60,16 @@ def residual_squares(model: Model, rows: Rows) -> NDArray[np.float64]:
     return np.sum(_over_segments(rows, len(model.terms), sum_segment), axis=0)
 
 
+def evaluation_cost(n_terms: int, n_targets: int) -> int:
+    """Return the cost of one row."""
+    return n_terms * (READ_COST + 2 * n_targets) + READ_COST * n_targets
+
+
 def _over_segments(
     rows: Rows, n_targets: int, work: Callable[[Block, Source, int, int], _T]
 ) -> list[_T]:
     """Return what `work` gives for each segment, in row order."""
-    row_cost = rows.n_terms * (READ_COST + 2 * n_targets) + READ_COST * n_targets
+    row_cost = evaluation_cost(rows.n_terms, n_targets)
     panel_rows = min(rows.n_rows, max(_PANEL_CELLS // rows.size // 16 * 16, 32))
     results = {}
 
@@ -77,7 +79,7 @@ def _over_segments(
             for source, start, stop in rows.sources(*span):
                 results[start] = work(block, source, start, stop)
 
-    if rows.n_rows * row_cost < 2 * SHORTEST:
+    if rows.n_rows * row_cost < ALONE:
         run([(0, rows.n_rows)])
     else:
         share(run, segments(rows.n_rows, row_cost), get_num_threads())

@@ -5,7 +5,7 @@ from .._kernels.solution import Solution
 from .._kernels.solve import FAILED, load_scatter, solve
 from .._kernels.summary import MAX_GAIN, Summary
 from .._kernels.target import CACHED_ROWS, TILE_HEIGHT
-from .buffers import new_solution, new_work
+from .buffers import new_solution, new_work, touch
 from .segments import LONGEST
 from .threads import each, get_num_threads
 
@@ -21,6 +21,7 @@ def solve_fast(summary: Summary, intercept: bool) -> tuple[Solution, int]:
     """
     n_terms, size = summary.n_terms, summary.size
     solution, work = new_solution(n_terms, size), new_work(n_terms, size)
+    touch(work.data)
     load_work(work, summary, 0.0, 0.0)
     if not _factorise(work, size + n_terms - 2):
         return solution, FAILED

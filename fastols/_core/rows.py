@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels.read import PART_SIZE, Layout, Source, address, reader
+from .._kernels.read import Layout, reader
 from .._kernels.read import Role as Role
+from .._kernels.source import PART_SIZE, Source, address
 from .._kernels.target import PANEL_ROWS
 
 _pack_part = struct.Struct(f"{PART_SIZE}q").pack

@@ -6,6 +6,7 @@ from .._kernels.target import PANEL_ROWS
 
 # Costs are in multiply-adds, of which a core does about 20,000 in a microsecond.
 SHORTEST = 2_000_000  # less is not worth handing to another thread
+ALONE = 3 * SHORTEST  # less is done before a second thread could pay for itself
 LONGEST = 2_000_000_000  # more would keep Ctrl-C waiting
 READ_COST = 12  # of moving one value from memory into a panel
 

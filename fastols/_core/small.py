@@ -11,6 +11,7 @@ from .._kernels.small import (
     Job,
     fit_fast,
     fit_precisely,
+    predict_at_once,
     scratch_needed,
     update_fast,
     update_precisely,
@@ -20,9 +21,10 @@ from .._kernels.solve import CANCELLED
 from .._kernels.summary import Summary
 from .._kernels.target import PANEL_ROWS
 from .accumulate import LONG_LINE, row_cost
+from .evaluate import Model, evaluation_cost
 from .regression import ALWAYS_PRECISE, Regression
 from .rows import Rows
-from .segments import SHORTEST
+from .segments import ALONE
 
 Array = NDArray[Any]
 
@@ -44,7 +46,7 @@ class SmallPlan:
         self._cut = Solution.floats_needed(*shape)
         self._length = self._cut + Summary.floats_needed(*shape)
         # Longer problems gain more from threads, or from the kernel for one feature.
-        self._most_rows = LONG_LINE if rows.is_line else 2 * SHORTEST // row_cost(*shape)
+        self._most_rows = LONG_LINE if rows.is_line else ALONE // row_cost(*shape)
 
     def regress(
         self, X: Array, y: Array, weights: Array | None, intercept: bool
@@ -85,6 +87,22 @@ class SmallPlan:
         if update_precisely(data := total.data.copy(), self._job(X, y, weights, n_rows, 2)):
             return Summary(data, self._n_terms, self._size)
         return None
+
+    def predict(self, model: Model, X: Array) -> NDArray[np.float64] | None:
+        """Return the (n, k) predictions, if they are all finite."""
+        n_rows, (n_targets, n_terms) = len(X), model.terms.shape
+        if (
+            n_terms != self._n_terms
+            or not 0 < n_rows <= PANEL_ROWS
+            or n_rows * evaluation_cost(n_terms, n_targets) >= ALONE
+        ):
+            return None
+        out = np.empty((n_rows, n_targets))
+        return (
+            out
+            if predict_at_once(out, n_targets, self._job(X, X, None, n_rows, 1), *model)
+            else None
+        )
 
     def _job(self, X: Array, y: Array, weights: Array | None, n_rows: int, words: int) -> Job:
         length = _scratch_needed(

@@ -8,7 +8,9 @@ Whatever is unusual, bad input included, is left to the full path.
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from .._core.evaluate import Model
 from .._core.regression import Regression
 from .._core.small import SmallPlan
 from .arrays import READABLE
@@ -44,17 +46,29 @@ def regress_small(
     return None
 
 
+def predict_small(model: Model, X: Any) -> NDArray[np.float64] | None:
+    """Return the (n, k) predictions if X is plain, small, finite and of the model's width."""
+    if type(X) is not np.ndarray:
+        return None
+    key = (X.dtype, X.strides, X.shape[1:])
+    found = _plans.get(key) or _new_plan(key, X, None, None)
+    return found[0].predict(model, X) if found else None
+
+
 def _new_plan(
     key: tuple[Any, ...], X: Any, y: Any, weights: Any
 ) -> tuple[SmallPlan, Schema] | None:
-    given = (X, y) if weights is None else (X, y, weights)
+    given = [array for array in (X, y, weights) if array is not None]
     if not all(
         a.dtype in READABLE and a.ndim in (1, 2) and a.size and len(a) == len(X) for a in given
     ):
         return None
     features = Table(X, "X", 1)
-    targets = Table(y, "y", 1 + features.width)
+    targets = None if y is None else Table(y, "y", 1 + features.width)
     if len(_plans) >= _MOST_PLANS:
         _plans.clear()
-    found = _plans[key] = SmallPlan(join(features, targets, weights)), Schema.of(features, targets)
+    found = _plans[key] = (
+        SmallPlan(join(features, targets, weights)),
+        Schema.of(features, targets or features),
+    )
     return found

@@ -3,7 +3,6 @@
 from typing import Any
 
 from .jit import kernel
-from .read import FIRST_COLUMN, N_COLUMNS, PART_SIZE, PRECISION, Source
 from .simd import (
     address_of,
     exponent,
@@ -16,6 +15,7 @@ from .simd import (
     power_of_two,
     where,
 )
+from .source import FIRST_COLUMN, N_COLUMNS, PART_SIZE, PRECISION, Source
 from .summary import (
     MERGE_SCRATCH,
     N_MISSING,

@@ -9,15 +9,17 @@ import math
 from typing import Any
 
 from .jit import kernel
-from .simd import keep_loops_rolled, maximum, minimum, padded, sqrt
+from .simd import keep_loops_rolled, maximum, minimum, on_stack, padded, splat, sqrt, store
 from .solution import Solution
 from .summary import MAX_GAIN, Summary, reach
 from .target import CACHED_ROWS, LINE, TILE_HEIGHT, TILE_WIDTH
-from .tiles import add_products, empty_tile, store_tile, tile_buffer
+from .tiles import add_products, add_tile, empty_tile
 from .tracing import Floats, record, traced
 
 # Float64 cannot tell a pivot from zero below this share of its column's sum of squares.
 PIVOT_FLOOR = 1e-11
+
+_PIECE = 384
 
 
 @record
@@ -71,13 +73,24 @@ def load_work(work: Work, summary: Summary, of_slack: float, of_squares: float) 
 
 
 @kernel
-def _dots(out: Floats, left: Floats, right: Floats, stride: int, start: int, stop: int) -> None:
-    """Write one tile of dot products between rows, over the columns `start` to `stop`."""
+def _add_dots(out: Floats, left: Floats, right: Floats, stride: int, start: int, stop: int) -> None:
+    """Add a tile of dot products between rows, over columns `start` to `stop`, to a buffer."""
     keep_loops_rolled()
     tile = empty_tile()
     for i in range(start, stop, LINE):
         tile = add_products(tile, left + i, right + i, stride)
-    store_tile(out, tile)
+    add_tile(out, CACHED_ROWS, tile, TILE_HEIGHT, out)
+
+
+@traced
+def _strip_buffer() -> Any:
+    return on_stack(TILE_HEIGHT * CACHED_ROWS)
+
+
+@traced
+def _clear(dots: Any) -> None:
+    for i in range(0, TILE_HEIGHT * CACHED_ROWS, LINE):
+        store(dots + i, splat(0.0))
 
 
 @kernel
@@ -88,21 +101,31 @@ def eliminate(work: Work, left: int, right: int, top: int, bottom: int) -> bool:
     `right` must be finished too, or be among them.
     """
     keep_loops_rolled()
-    matrix, stride, reciprocal, dots = work.matrix, work.stride, work.reciprocal, tile_buffer()
+    matrix, stride, reciprocal, dots = work.matrix, work.stride, work.reciprocal, _strip_buffer()
     for strip in range(left, right, CACHED_ROWS):
-        strip_end = minimum(strip + CACHED_ROWS, right)
-        end = minimum(bottom, work.identity + strip_end)  # the identity is still zero below
+        end = minimum(bottom, work.identity + minimum(strip + CACHED_ROWS, right))  # zeros below
         for row in range(maximum(top, strip), end, TILE_HEIGHT):
-            skipped = maximum(row - work.identity, 0) & -LINE
-            for column in range(strip, minimum(strip_end, row + TILE_HEIGHT), TILE_WIDTH):
+            ours, last = (
+                matrix + row * stride,
+                minimum(minimum(strip + CACHED_ROWS, right), row + TILE_HEIGHT),
+            )
+            _clear(dots)
+            # Earlier strips go in pieces short enough to stay in the first-level cache.
+            for start in range(maximum(row - work.identity, 0) & -LINE, strip, _PIECE):
+                for column in range(strip, last, TILE_WIDTH):
+                    stop = minimum(start + _PIECE, strip)
+                    _add_dots(
+                        dots + (column - strip), ours, matrix + column * stride, stride, start, stop
+                    )
+            for column in range(strip, last, TILE_WIDTH):
                 summed = column & -LINE
-                _dots(
-                    dots, matrix + row * stride, matrix + column * stride, stride, skipped, summed
+                _add_dots(
+                    dots + (column - strip), ours, matrix + column * stride, stride, strip, summed
                 )
                 for i in range(row, minimum(row + TILE_HEIGHT, end)):
                     entries = matrix + i * stride
-                    for j in range(column, minimum(minimum(column + TILE_WIDTH, strip_end), i + 1)):
-                        rest = entries[j] - dots[(i - row) * TILE_WIDTH + j - column]
+                    for j in range(column, minimum(minimum(column + TILE_WIDTH, last), i + 1)):
+                        rest = entries[j] - dots[(i - row) * CACHED_ROWS + j - strip]
                         for k in range(summed, j):
                             rest -= entries[k] * matrix[j * stride + k]
                         if j < i:
@@ -144,7 +167,7 @@ def unload_work(solution: Solution, work: Work, summary: Summary) -> float:
     Returns an upper bound on the factor by which solving magnifies the summary's rounding.
     """
     keep_loops_rolled()
-    n_cols, stride, dots = work.n_cols, work.stride, tile_buffer()
+    n_cols, stride, dots = work.n_cols, work.stride, _strip_buffer()
     inverse, gain = work.matrix + work.identity * stride, 0.0
     for j in range(n_cols):
         row, root = solution.rows[j + 1].hi + 1, work.matrix[j * stride + j]
@@ -158,11 +181,12 @@ def unload_work(solution: Solution, work: Work, summary: Summary) -> float:
     for first in range(n_cols, work.identity, TILE_HEIGHT):
         forward, height = work.matrix + first * stride, minimum(TILE_HEIGHT, work.identity - first)
         for column in range(0, n_cols, TILE_WIDTH):
-            _dots(dots, forward, inverse + column * stride, stride, column & -LINE, n_cols)
+            _clear(dots)
+            _add_dots(dots, forward, inverse + column * stride, stride, column & -LINE, n_cols)
             for i in range(height):
                 row = solution.rows[first + i + 1].hi + 1
                 for j in range(column, minimum(column + TILE_WIDTH, n_cols)):
-                    row[j] = -dots[i * TILE_WIDTH + j - column]
+                    row[j] = -dots[i * CACHED_ROWS + j - column]
         for i in range(height):
             explained = 0.0
             for j in range(n_cols):

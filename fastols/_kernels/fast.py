@@ -10,8 +10,8 @@ from .block import Block, absorb, square_slot
 from .gram import look_ahead, multiply
 from .jit import kernel
 from .panel import central_value, fill, pack, screen
-from .read import Source
 from .simd import absolute, keep_loops_rolled, largest, load, maximum, minimum, splat, store, where
+from .source import Source
 from .summary import N_ROWS, Summary
 from .target import LINE, RUN_ROWS
 

@@ -2,7 +2,6 @@
 
 from .block import Block
 from .jit import kernel
-from .read import ADDRESS, COLUMN_STEP, N_COLUMNS, PART_SIZE, ROW_STEP, Source
 from .simd import (
     keep_loops_rolled,
     load,
@@ -14,6 +13,7 @@ from .simd import (
     total,
     where,
 )
+from .source import ADDRESS, COLUMN_STEP, N_COLUMNS, PART_SIZE, ROW_STEP, Source
 from .target import CACHED_COLUMNS, LINE, RESIDENT_COLUMNS, TILE_HEIGHT, TILE_WIDTH
 from .tiles import add_products, add_tile, empty_tile, prefetch_tile
 

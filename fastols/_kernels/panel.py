@@ -4,7 +4,7 @@ import math
 
 from .block import Block
 from .jit import kernel
-from .read import FIRST_COLUMN, PART_SIZE, READER, Source
+from .read import Cells, moved
 from .simd import (
     absolute,
     any_lane,
@@ -26,6 +26,7 @@ from .simd import (
     total,
     where,
 )
+from .source import FIRST_COLUMN, PART_SIZE, READER, Source
 from .summary import LOG_WEIGHTS, N_MISSING, N_ROWS
 from .target import LINE
 from .tracing import Floats
@@ -48,22 +49,11 @@ def fill(block: Block, source: Source, start: int, count: int, shift: Floats) ->
         for i in range(0, whole, LINE):
             store(panel + i, splat(1.0))
         store(panel + whole, where(lane_numbers() < count - whole, 1.0, 0.0))
-    low_stride = stride * (block.words - 1)  # the fast tier discards low words
-    low = where(block.words > 1, block.low_panel, block.spare)
+    low = where(block.words > 1, block.low_panel, block.spare)  # the fast tier discards low words
+    cells = Cells(shift, panel, low, stride, stride * (block.words - 1))
     for index in range(source.n_parts):
         part = source.parts + index * PART_SIZE
-        j = part[FIRST_COLUMN]
-        call(
-            part[READER],
-            part,
-            start,
-            count,
-            shift + j,
-            panel + j * stride,
-            stride,
-            low + j * low_stride,
-            low_stride,
-        )
+        call(part[READER], part, start, count, moved(cells, 0, part[FIRST_COLUMN]))
 
 
 @kernel

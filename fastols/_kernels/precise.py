@@ -10,7 +10,6 @@ from typing import Any
 from .block import Block, absorb, gram_row, note_precision
 from .jit import kernel
 from .panel import central_value, fill, screen
-from .read import Source
 from .simd import (
     absolute,
     exponent,
@@ -30,6 +29,7 @@ from .simd import (
     total,
     where,
 )
+from .source import Source
 from .summary import LOG_WEIGHTS, N_ROWS, NO_EXPONENT, Summary, merge
 from .target import CACHED_COLUMNS, FLUSH_PRODUCTS, LANES, LINE, PRECISE_HEIGHT, PRECISE_WIDTH
 from .tiles import add_precise_products, add_precise_tile, empty_precise_tile

@@ -3,9 +3,9 @@
 from .block import Block
 from .jit import kernel
 from .panel import fill, pack
-from .read import Source
 from .simd import keep_loops_rolled, ldexp, load, minimum, multiply_add, splat, store, total
 from .solution import Solution
+from .source import Source
 from .summary import Summary
 from .target import LINE
 from .tracing import Floats
@@ -73,8 +73,9 @@ def evaluate(
             for i in range(0, count, LINE):
                 zero = multiply_add(load(line + i), 0.0, zero)
             to = out + row * n_targets + target
+            level = shift[block.n_terms + target] if block.size == block.n_terms else 0.0
             for i in range(count):
-                to[i * n_targets] = line[i]
+                to[i * n_targets] = line[i] + level
     return total(zero) == 0.0
 
 

@@ -1,18 +1,22 @@
 """Copy rows of any dtype and layout into a panel: float64 columns, less a shift.
 
 This is the only place where the input's format matters. Each format has its own small
-reader, compiled when first needed and reached through its address in a table of parts.
+reader, compiled when first needed and reached through its address in the table of parts.
+
+A reader takes `count` rows of its part from row `start`, and no byte besides. On the way it
+prefetches half of the next `count` rows. ``gram.multiply`` fetches the other half, so that
+memory is never idle.
 """
 
 import enum
 import functools
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .jit import kernel
 from .simd import (
-    address_of,
     concatenate,
     decode,
     interleave,
@@ -20,34 +24,19 @@ from .simd import (
     ldexp,
     load,
     load_raw,
-    minimum,
     prefetch,
     splat,
     store,
     where,
 )
+from .source import ADDRESS, COLUMN_STEP, EXPONENT, N_COLUMNS, ROW_STEP
 from .target import LINE
 from .tracing import Floats, Integers, record, traced
 from .twofold import Twofold, exact_sum
 
-# Slots of a part: a strided block of memory that supplies some adjacent columns.
-READER, ADDRESS, ROW_STEP, COLUMN_STEP, FIRST_COLUMN, N_COLUMNS, PRECISION, EXPONENT = range(8)
-PART_SIZE = 8
-
 DTYPES = [
     np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
 ]
-
-
-@record
-class Source:
-    """Where the rows of ``[weights, X, y]`` lie in memory."""
-
-    parts: Integers
-    n_parts: int
-    weighted: bool  # whether a part supplies column 0
-    rooted: bool  # whether that part holds the roots of the weights, of either sign
-    drop: bool  # whether a row that holds NaN is left out
 
 
 class Layout(enum.StrEnum):
@@ -67,170 +56,148 @@ class Role(enum.StrEnum):
     MASK = "mask"  # true where an earlier part's value is missing
 
 
-@kernel
-def address(array: Floats) -> int:
-    """Return where a buffer starts, ten times sooner than NumPy's ``ctypes.data``."""
-    return address_of(array)
+@record
+class Cells:
+    """A place in a panel, with the shifts of the columns from there on."""
+
+    shift: Floats
+    hi: Floats
+    lo: Floats  # written only for values that need two words
+    stride: int
+    low_stride: int
 
 
-@functools.cache
-def reader(dtype: np.dtype[Any], layout: Layout, role: Role) -> kernel[..., None]:
-    """Return the kernel that reads one kind of part.
+@traced
+def moved(cells: Cells, rows: Any, columns: Any) -> Cells:
+    hi, lo = (
+        cells.hi + (columns * cells.stride + rows),
+        cells.lo + (columns * cells.low_stride + rows),
+    )
+    return Cells(cells.shift + columns, hi, lo, cells.stride, cells.low_stride)
 
-    It reads `count` rows from row `start`, and no byte besides. Column j of the part, less
-    ``shift[j]``, goes to ``out + j * stride``. Values that need two words also leave the low
-    one at ``low + j * low_stride``. On the way it prefetches half of the next `count` rows,
-    and ``gram.multiply`` fetches the other half, so that memory is never idle.
-    """
-    span = 2 if layout is Layout.ROWS else 1
-    item = dtype.itemsize
 
-    def fetch(at: Any, row_step: Any, count: int) -> list[Any]:
-        """Load one item, or a line of rows of `span` columns as a vector for each column."""
-        if layout is Layout.COLUMNS or count == 1:
-            return [load_raw(at, dtype, count)]
-        rows = [load_raw(at + i * row_step, dtype, span) for i in range(count)]
-        return (
-            list(interleave(concatenate(rows[::2]), concatenate(rows[1::2])))
-            if span == 2
-            else [concatenate(rows)]
-        )
+@traced
+def _put(to: Cells, value: Any) -> None:
+    if isinstance(value, Twofold):
+        store(to.hi, (value.hi - to.shift[0]) + value.lo)
+        store(to.lo, value.lo)
+    else:
+        store(to.hi, value - to.shift[0])
 
-    def number(bits: Any) -> Any:
-        terms = decode(bits, dtype)
-        return exact_sum(*terms) if len(terms) == 2 else terms[0]
 
-    def mover(count: int) -> Any:
-        def move(
-            at: Any, row_step: Any, shift: Any, out: Any, stride: Any, low: Any, low_stride: Any
-        ) -> None:
-            for j, bits in enumerate(fetch(at, row_step, count)):
-                value, to = number(bits), out + j * stride
-                if role is Role.MASK:
-                    store(to, where(value > 0.0, np.nan, load(to, count)))
+@dataclass(frozen=True)
+class _Format:
+    """Traced code that moves a few items of one format."""
+
+    dtype: np.dtype[Any]
+    layout: Layout
+    role: Role
+
+    def fetch(self, at: Any, row_step: Any, height: int, width: int) -> list[Any]:
+        """Return a vector of `height` rows for each of one or two columns."""
+        if self.layout is Layout.COLUMNS:
+            columns = [load_raw(at, self.dtype, height)]
+        else:
+            rows = [load_raw(at + i * row_step, self.dtype, width) for i in range(height)]
+            columns = (
+                [concatenate(rows)]
+                if width == 1
+                else [*interleave(concatenate(rows[::2]), concatenate(rows[1::2]))]
+            )
+        decoded = (decode(bits, self.dtype) for bits in columns)
+        return [exact_sum(*terms) if len(terms) == 2 else terms[0] for terms in decoded]
+
+    def mover(self, height: int, width: int = 1) -> Any:
+        def move(to: Cells, at: Any, row_step: Any) -> None:
+            for j, value in enumerate(self.fetch(at, row_step, height, width)):
+                cells = moved(to, 0, j)
+                if self.role is Role.MASK:
+                    store(cells.hi, where(value > 0.0, np.nan, load(cells.hi, height)))
                 else:
-                    _put(value, shift[j], to, low + j * low_stride)
+                    _put(cells, value)
 
         return traced(move)
 
-    def base_loader(count: int) -> Any:
+    def base_loader(self, height: int) -> Any:
         def load_base(at: Any, row_step: Any, exponent: Any) -> Twofold:
-            value = number(*fetch(at, row_step, count))
+            (value,) = self.fetch(at, row_step, height, 1)
             words = (value.hi, value.lo) if isinstance(value, Twofold) else (value, value * 0.0)
             return Twofold(*(ldexp(word, -exponent) for word in words))
 
         return traced(load_base)
 
-    move_line, move_one, base_line, base_one = (
-        mover(LINE),
-        mover(1),
-        base_loader(LINE),
-        base_loader(1),
+
+def _by_rows(form: _Format) -> Any:
+    item, move_pair, move_line, move_one = (
+        form.dtype.itemsize,
+        form.mover(LINE, 2),
+        form.mover(LINE),
+        form.mover(1),
     )
 
-    def read_rows(
-        part: Integers,
-        start: int,
-        count: int,
-        shift: Floats,
-        out: Floats,
-        stride: int,
-        low: Floats,
-        low_stride: int,
-    ) -> None:
+    def read_rows(part: Integers, start: int, count: int, to: Cells) -> None:
         keep_loops_rolled()
         row_step, n_columns, whole = part[ROW_STEP], part[N_COLUMNS], count & -LINE
-        first = part[ADDRESS] + start * row_step
+        first, last = part[ADDRESS] + start * row_step, n_columns - 1
         for i in range(0, whole, LINE):
             at, ahead = first + i * row_step, first + (count + (i >> 1)) * row_step
-            for pair in range(0, n_columns, 2):
-                j = minimum(pair, n_columns - 2)  # an odd column overlaps the pair before it
-                prefetch(ahead + pair * (item * LINE // 2))
-                move_line(
-                    at + j * item,
-                    row_step,
-                    shift + j,
-                    out + j * stride + i,
-                    stride,
-                    low + j * low_stride + i,
-                    low_stride,
-                )
+            for j in range(0, last, 2):
+                prefetch(ahead + j * (item * LINE // 2))
+                move_pair(moved(to, i, j), at + j * item, row_step)
+            if n_columns & 1:
+                prefetch(ahead + last * (item * LINE // 2))
+                move_line(moved(to, i, last), at + last * item, row_step)
         for i in range(whole, count):
-            at, j = first + i * row_step, 0
-            while j < n_columns:
-                move_one(
-                    at + j * item,
-                    row_step,
-                    shift + j,
-                    out + j * stride + i,
-                    stride,
-                    low + j * low_stride + i,
-                    low_stride,
-                )
-                j += 1
+            for j in range(n_columns):
+                move_one(moved(to, i, j), first + i * row_step + j * item, 0)
 
-    def read_columns(
-        part: Integers,
-        start: int,
-        count: int,
-        shift: Floats,
-        out: Floats,
-        stride: int,
-        low: Floats,
-        low_stride: int,
-    ) -> None:
+    return read_rows
+
+
+def _by_columns(form: _Format) -> Any:
+    move_line, move_one = form.mover(LINE), form.mover(1)
+
+    def read_columns(part: Integers, start: int, count: int, to: Cells) -> None:
+        keep_loops_rolled()
         row_step, whole = part[ROW_STEP], count & -LINE
         for j in range(part[N_COLUMNS]):
             first = part[ADDRESS] + start * row_step + j * part[COLUMN_STEP]
-            to, to_low = out + j * stride, low + j * low_stride
             for i in range(0, whole, LINE):
                 prefetch(first + (count + (i >> 1)) * row_step)
-                move_line(first + i * row_step, row_step, shift + j, to + i, 0, to_low + i, 0)
-            for rest in range(count & (LINE - 1)):
-                i = whole + rest
-                move_one(first + i * row_step, row_step, shift + j, to + i, 0, to_low + i, 0)
+                move_line(moved(to, i, j), first + i * row_step, row_step)
+            for i in range(whole, count):
+                move_one(moved(to, i, j), first + i * row_step, 0)
 
-    def read_powers(
-        part: Integers,
-        start: int,
-        count: int,
-        shift: Floats,
-        out: Floats,
-        stride: int,
-        low: Floats,
-        low_stride: int,
-    ) -> None:
+    return read_columns
+
+
+def _as_powers(form: _Format) -> Any:
+    load_line, load_one = form.base_loader(LINE), form.base_loader(1)
+
+    def read_powers(part: Integers, start: int, count: int, to: Cells) -> None:
         keep_loops_rolled()
         row_step, whole = part[ROW_STEP], count & -LINE
         first = part[ADDRESS] + start * row_step
         for i in range(0, whole, LINE):
-            line, powers = (
-                base_line(first + i * row_step, row_step, part[EXPONENT]),
-                Twofold(splat(1.0), splat(0.0)),
-            )
+            line = load_line(first + i * row_step, row_step, part[EXPONENT])
+            powers = Twofold(splat(1.0), splat(0.0))
             for j in range(part[N_COLUMNS]):
-                _put(powers, shift[j], out + j * stride + i, low + j * low_stride + i)
+                _put(moved(to, i, j), powers)
                 powers *= line
         for i in range(whole, count):
-            base, power = (
-                base_one(first + i * row_step, row_step, part[EXPONENT]),
-                Twofold(1.0, 0.0),
-            )
+            base, power = load_one(first + i * row_step, 0, part[EXPONENT]), Twofold(1.0, 0.0)
             for j in range(part[N_COLUMNS]):
-                _put(power, shift[j], out + j * stride + i, low + j * low_stride + i)
+                _put(moved(to, i, j), power)
                 power *= base
 
-    body = (
-        read_powers if role is Role.POWERS else read_rows if layout is Layout.ROWS else read_columns
+    return read_powers
+
+
+@functools.cache
+def reader(dtype: np.dtype[Any], layout: Layout, role: Role) -> kernel[..., None]:
+    """Return the kernel that reads one kind of part."""
+    build = (
+        _as_powers if role is Role.POWERS else _by_rows if layout is Layout.ROWS else _by_columns
     )
     order = "" if dtype.isnative else "swapped"
-    return kernel(body, f"{order}{dtype.name}_{layout}_{role}")
-
-
-@traced
-def _put(value: Any, shift: Any, out: Any, low: Any) -> None:
-    if isinstance(value, Twofold):
-        store(out, (value.hi - shift) + value.lo)
-        store(low, value.lo)
-    else:
-        store(out, value - shift)
+    return kernel(build(_Format(dtype, layout, role)), f"{order}{dtype.name}_{layout}_{role}")

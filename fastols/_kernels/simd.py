@@ -11,7 +11,18 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from .target import LANES, LINE
-from .tracing import DOUBLE, INTEGER, Value, builder, element, lanes_of, traced, unify, width
+from .tracing import (
+    DOUBLE,
+    INTEGER,
+    Value,
+    builder,
+    element,
+    lanes_of,
+    leaves,
+    traced,
+    unify,
+    width,
+)
 
 _INT32 = ir.IntType(32)
 _MANTISSA_BITS, _BIAS = 52, 1023
@@ -202,8 +213,8 @@ def prefetch(address: Any) -> None:
 
 @traced
 def call(address: Any, *arguments: Any) -> None:
-    """Call the kernel at `address` on numbers and pointers. It must return nothing."""
-    values = [unify(argument)[0] for argument in arguments]
+    """Call the kernel at `address` on values and records. It must return nothing."""
+    values = [unify(leaf)[0] for argument in arguments for leaf in leaves(argument)]
     signature = ir.FunctionType(cgutils.voidptr_t, [value.type for value in values])
     builder().call(builder().inttoptr(address.llvm, signature.as_pointer()), values)
 

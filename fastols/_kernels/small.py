@@ -1,4 +1,4 @@
-"""A whole fit or update in one call, for problems so small that calls would cost more than work."""
+"""A whole job in one call, for problems so small that the calls would cost more than the work."""
 
 import functools
 import itertools
@@ -10,10 +10,11 @@ from .cholesky import PIVOT_FLOOR, Work, eliminate, load_work, targets_clear, un
 from .fast import add_fast
 from .jit import kernel
 from .precise import add_precise, add_singly
-from .read import ADDRESS, PART_SIZE, Source
+from .predict import evaluate
 from .simd import absolute, address_of, floats_at, integers_at, minimum, padded
 from .solution import Solution
 from .solve import FAILED, load_scatter, solve
+from .source import ADDRESS, PART_SIZE, Source
 from .summary import MAX_GAIN, Summary
 from .target import LINE, PANEL_ROWS
 from .tracing import Floats, Integers, record, traced
@@ -37,10 +38,10 @@ class Job:
 
 
 def _cuts(n_rows: Any, n_terms: Any, size: Any, words: int) -> list[Any]:
-    """Return the edges of the spare summary, the block, its Gram matrix and the work matrix."""
+    """Return the edges of the block, its Gram matrix, the spare summary and the work matrix."""
     lengths = (
-        Summary.floats_needed(n_terms, size),
         *Block.floats_needed(n_terms, size, _capacity(n_rows), words),
+        Summary.floats_needed(n_terms, size),
         Work(None, n_terms - 1, size - n_terms).floats_needed,
     )
     return list(itertools.accumulate(map(padded, lengths), initial=_MOST_PARTS * PART_SIZE))
@@ -51,7 +52,8 @@ def _capacity(n_rows: Any) -> Any:
 
 
 def scratch_needed(n_rows: int, n_terms: int, size: int, words: int) -> int:
-    return _cuts(n_rows, n_terms, size, words)[-1 if words == 1 else -2] + LINE
+    """Rows without targets are only evaluated, and the precise tier has no work matrix."""
+    return _cuts(n_rows, n_terms, size, words)[1 if size == n_terms else -words] + LINE
 
 
 def _lay_out(job: Job, words: int) -> tuple[Summary, Block, Work, Source]:
@@ -62,7 +64,7 @@ def _lay_out(job: Job, words: int) -> tuple[Summary, Block, Work, Source]:
         for slot in range(index * PART_SIZE, (index + 1) * PART_SIZE):
             parts[slot] = job.form[slot]
         parts[index * PART_SIZE + ADDRESS] = address_of(array)
-    spare, data, gram, work, _ = (scratch + cut for cut in _cuts(job.n_rows, n_terms, size, words))
+    data, gram, spare, work, _ = (scratch + cut for cut in _cuts(job.n_rows, n_terms, size, words))
     return (
         Summary(spare, n_terms, size),
         Block(data, gram, n_terms, size, _capacity(job.n_rows), words),
@@ -135,3 +137,10 @@ def update_precisely(data: Floats, job: Job) -> bool:
     for j in range(block.size):
         check += absolute(summary.squares.hi[j])
     return check < math.inf
+
+
+@kernel
+def predict_at_once(out: Floats, n_targets: int, job: Job, shift: Floats, terms: Floats) -> bool:
+    """Do as ``predict.evaluate`` does, for a job that has only X."""
+    _, block, _, source = _lay_out_fast(job)
+    return evaluate(out, n_targets, block, source, shift, terms, 0, job.n_rows)

@@ -3,7 +3,6 @@
 from .block import Block, absorb
 from .fast import begin_run, check_range
 from .jit import kernel
-from .read import ADDRESS, PART_SIZE, Source
 from .simd import (
     absolute,
     address_of,
@@ -20,6 +19,7 @@ from .simd import (
     total,
     zero_register,
 )
+from .source import ADDRESS, PART_SIZE, Source
 from .summary import N_ROWS, Summary
 from .target import LANES, RUN_PANELS
 from .tracing import Floats

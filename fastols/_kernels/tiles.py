@@ -11,7 +11,6 @@ from .simd import (
     fma,
     load,
     multiply_add,
-    on_stack,
     prefetch,
     splat,
     store,
@@ -66,18 +65,6 @@ def add_tile(out: Any, stride: Any, tile: Tile, height: Any, spare: Any) -> None
     for i, row in enumerate(tile):
         to = where(height > i, out + i * stride, spare)
         store(to, load(to, len(row)) + totals(row))
-
-
-@traced
-def tile_buffer() -> Any:
-    """Return room on the stack for `store_tile`."""
-    return on_stack(TILE_HEIGHT * TILE_WIDTH)
-
-
-@traced
-def store_tile(out: Any, tile: Tile) -> None:
-    for i, row in enumerate(tile):
-        store(out + i * len(row), totals(row))
 
 
 @traced

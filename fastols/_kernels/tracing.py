@@ -235,6 +235,15 @@ def _parts(result: Any) -> list[Any]:
     )
 
 
+def leaves(value: Any) -> list[Value]:
+    """Return the fields of a record, at any depth, which is how Numba passes one in a call."""
+    return (
+        [value]
+        if isinstance(value, Value)
+        else [leaf for part in _parts(value) for leaf in leaves(part)]
+    )
+
+
 def _wrap(kind: types.Type, value: ir.Value) -> Any:
     """Present a Numba value to traced code."""
     if isinstance(kind, _RecordType | types.BaseTuple):
@@ -317,18 +326,15 @@ def _register(
 def linked(symbol: str, signature: Any) -> types.Type:
     """Return the Numba type of a call to another kernel's C entry point, found by `symbol`."""
 
-    def leaves(kind: types.Type, argument: Any) -> Iterator[ir.Value]:
-        if isinstance(kind, _RecordType):  # Numba passes a structure field by field
-            for member, part in zip(kind, _parts(argument), strict=True):
-                yield from leaves(member, part)
-        elif kind == types.boolean:
-            yield builder().zext(argument.llvm, _BYTE)
-        else:
-            yield unify(argument, 0.0)[0] if kind == types.float64 else argument.llvm
+    def passed(kind: types.Type, argument: Any) -> list[ir.Value]:
+        if kind == types.float64:
+            return unify(argument, 0.0)[:1]
+        values = (leaf.llvm for leaf in leaves(argument))
+        return [builder().zext(value, _BYTE) if value.type == BIT else value for value in values]
 
     def call(*arguments: Any) -> Any:
         values = [
-            leaf for pair in zip(signature.args, arguments, strict=True) for leaf in leaves(*pair)
+            value for pair in zip(signature.args, arguments, strict=True) for value in passed(*pair)
         ]
         returned = default_manager[signature.return_type].get_return_type()
         prototype = ir.FunctionType(returned, [value.type for value in values])

@@ -14,6 +14,7 @@ from .._core.regression import Regression
 from .._inputs.lazy import is_dask
 from .._inputs.problem import join
 from .._inputs.schema import Schema
+from .._inputs.shortcut import predict_small
 from .._inputs.table import Data
 from .state import State, from_state, to_state
 from .summary import Report, describe, name_some
@@ -165,6 +166,8 @@ class Fit:
         A frame's columns are found by name. A row with a missing value gets NaN. Dask input gives
         a Dask array.
         """
+        if (predictions := predict_small(self._model, X)) is not None:
+            return predictions.reshape(-1, *self._schema.target_shape)
         return self._evaluate({"X": X})
 
     def residuals(self, X: Data, y: Data) -> Array:
@@ -316,6 +319,8 @@ class Fit:
 
     @_lazy
     def _model(self) -> Model:
+        if self._columns is None:
+            return self._regression.model()
         (shift, terms), n_terms = self._regression.model(), self._regression.summary.n_terms
         return Model(
             np.concatenate([self._widen(shift[:n_terms], 0.0), shift[n_terms:]]),

@@ -1,0 +1,26 @@
+"""How kernels learn where their input lies: a table with a line of integers for each part."""
+
+from .jit import kernel
+from .simd import address_of
+from .tracing import Floats, Integers, record
+
+# Slots of a part: a strided block of memory that supplies some adjacent columns.
+READER, ADDRESS, ROW_STEP, COLUMN_STEP, FIRST_COLUMN, N_COLUMNS, PRECISION, EXPONENT = range(8)
+PART_SIZE = 8
+
+
+@record
+class Source:
+    """Where the rows of ``[weights, X, y]`` lie in memory."""
+
+    parts: Integers
+    n_parts: int
+    weighted: bool  # whether a part supplies column 0
+    rooted: bool  # whether that part holds the roots of the weights, of either sign
+    drop: bool  # whether a row that holds NaN is left out
+
+
+@kernel
+def address(array: Floats) -> int:
+    """Return where a buffer starts, ten times sooner than NumPy's ``ctypes.data``."""
+    return address_of(array)

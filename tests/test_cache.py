@@ -38,10 +38,8 @@ def run(python, package):
 
 def test_an_edit_in_another_file_never_runs_stale_code(run, package):
     assert [run(PROBE), run(PROBE)] == ["0 compiled", "0 loaded"]
-    simd, line = (
-        package / "_kernels" / "simd.py",
-        "Value(builder().ptrtoint(pointer.llvm, INTEGER))",
-    )
+    simd = package / "_kernels" / "simd.py"
+    line = "Value(builder().ptrtoint(pointer.llvm, INTEGER))"
     simd.write_text(simd.read_text(encoding="utf-8").replace(line, f"{line} + 5"), encoding="utf-8")
     assert run(PROBE) == "5 compiled"
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from exact import assert_keeps_promise, correct_digits, exact_fit
 from numpy.testing import assert_allclose
 
 import fastols
@@ -164,3 +165,20 @@ def test_big_endian_and_masked_arrays_are_not_misread_by_warm_kernels(rng):
     dropping = fastols.fit(masked, y, missing="drop")
     assert_allclose(dropping.params, fastols.fit(X[1:], y[1:]).params, rtol=1e-13)
     assert np.isnan(dropping.predict(masked)).sum() == 1
+
+
+@pytest.mark.parametrize("offset", [1e4, 1e9, 1e15])
+@pytest.mark.parametrize("n_rows", [1000, 200_000])
+def test_no_intercept_where_only_y_has_an_offset(rng, offset, n_rows):
+    X = rng.standard_normal((n_rows, 2))
+    X -= X.mean(axis=0)
+    y = X @ [1, 2] + rng.standard_normal(n_rows) + offset
+    exact = exact_fit(X, y, intercept=False)
+    assert_keeps_promise(fastols.fit(X, y, intercept=False), exact)
+    assert_keeps_promise(Moments().update(X, y).fit(intercept=False), exact)
+    streamed = (
+        LinearRegression(fit_intercept=False)
+        .partial_fit(X[:500], y[:500])
+        .partial_fit(X[500:], y[500:])
+    )
+    assert correct_digits(streamed.coef_, exact) >= 10

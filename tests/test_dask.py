@@ -49,11 +49,9 @@ def exact_of(table, weights=None):
 
 @pytest.mark.parametrize("condition", [1, 1e8])
 def test_arrays_chunked_in_different_places(rng, condition):
-    X, y, weights = (
-        conditioned(rng, 5000, 4, condition),
-        rng.standard_normal(5000),
-        rng.random(5000),
-    )
+    X = conditioned(rng, 5000, 4, condition)
+    y = rng.standard_normal(5000)
+    weights = rng.random(5000)
     lazy = da.from_array(X, chunks=((0, 1, *[200] * 20, 0, 999), 3))
     fit = fastols.fit(lazy, da.from_array(y, chunks=777), weights=weights)
     assert_keeps_promise(fit, exact_fit(X, y, weights))
@@ -73,16 +71,12 @@ def test_unknown_chunk_sizes_and_empty_partitions(rng):
 
 
 def test_frames(table):
-    table.loc[5, "a"], table.loc[700:2500, "w"] = (
-        np.nan,
-        -1,
-    )  # filtered out, leaving empty partitions
+    table.loc[5, "a"] = np.nan
+    table.loc[700:2500, "w"] = -1
     lazy = dd.from_pandas(table, npartitions=5)
     lazy, table = lazy[lazy.w > 0], table[table.w > 0]
-    fit, whole = (
-        fastols.fit(lazy[["a", "b"]], lazy.y, weights=lazy.w, missing="drop"),
-        table.dropna(),
-    )
+    fit = fastols.fit(lazy[["a", "b"]], lazy.y, weights=lazy.w, missing="drop")
+    whole = table.dropna()
     assert (fit.names, fit.target_names, fit.n_missing) == (("const", "a", "b"), ("y",), 1)
     assert_keeps_promise(fit, exact_of(whole, whole.w))
     assert_array_equal(fit.predict(lazy).compute(), fit.predict(table))
@@ -146,3 +140,23 @@ def test_a_worker_lost_part_way(rng, tmp_path, client):
     assert marker.exists()
     assert_keeps_promise(fit, exact_fit(X, y))
     assert_array_equal(fit.params, fastols.fit(lazy, y).params)
+
+
+def test_data_at_hand_keeps_its_names_and_index_beside_dask(table):
+    lazy, X = dd.from_pandas(table, npartitions=3), table[["a", "b"]]
+    fit = fastols.fit(X, lazy.y, weights=table.w.to_list())
+    assert fit.names == ("const", "a", "b")
+    assert_keeps_promise(fit, exact_of(table, table.w))
+    y = da.from_array(table.y.to_numpy(), chunks=700)
+    for swapped in (table[["b", "a"]], {"b": table.b, "a": table.a}):
+        assert_array_equal(fit.residuals(swapped, y).compute(), fit.residuals(X, table.y))
+    with pytest.raises(ValueError, match="indexes of `X` and `y` differ"):
+        fastols.fit(lazy[["a", "b"]], table.y[::-1])
+
+
+def test_score(table):
+    lazy = dd.from_pandas(table, npartitions=3)
+    model = fastols.LinearRegression().fit(table[["a", "b"]], table.y)
+    assert model.score(lazy[["a", "b"]], lazy.y, lazy.w) == model.score(
+        table[["a", "b"]], table.y, table.w
+    )

@@ -16,10 +16,8 @@ SIZES = [(20, 3), (300, 3), (300_001, 3), (300_001, 1), (10, 200)]
 @pytest.mark.parametrize("end", ["first", "last"])
 def test_a_bad_value_is_located(rng, n_rows, n_cols, value, word, argument, end):
     X, y = ordinary(rng, n_rows, n_cols)
-    weights, row = (
-        np.ones(n_rows) if argument == "weights" else None,
-        0 if end == "first" else n_rows - 1,
-    )
+    weights = np.ones(n_rows) if argument == "weights" else None
+    row = 0 if end == "first" else n_rows - 1
     {"X": X[:, -1], "y": y, "weights": weights}[argument][row] = value
     column = f", column {n_cols - 1}" if argument == "X" and n_cols > 1 else ""
     with pytest.raises(ValueError, match=rf"`{argument}` has {word}.* at row {row}{column}\."):

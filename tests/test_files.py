@@ -52,11 +52,9 @@ def test_a_round_trip_keeps_every_bit_and_option(rng, tmp_path):
 
 def test_version_1_keeps_loading():
     """The sample holds these rows, and one more with a gap."""
-    X, y, weights = (
-        np.array([[1, 0], [2, 1], [3, 0], [4, 2], [5, 1]]),
-        [3, 8, 7, 16, 13],
-        [1, 2, 1, 3, 1],
-    )
+    X = np.array([[1, 0], [2, 1], [3, 0], [4, 2], [5, 1]])
+    y = [3, 8, 7, 16, 13]
+    weights = [1, 2, 1, 3, 1]
     loaded = Moments.load(SAMPLES / "moments-version-1.npz")
     wanted = Moments(weight_kind="frequency").update(X, y, weights)
     assert (loaded.names, loaded.nobs, loaded.n_missing, loaded.fit().target_names) == (

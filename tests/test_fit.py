@@ -39,10 +39,8 @@ def test_statistics_match_their_definitions(rng, n_rows, intercept, weighted):
     X, y = ordinary(rng, n_rows, 3)
     y += np.sqrt(n_rows) * rng.standard_normal(n_rows)  # so that the p-values are not all zero
     weights = rng.uniform(0.1, 9, n_rows) if weighted else None
-    fit, exact = (
-        fastols.fit(X, y, weights=weights, intercept=intercept),
-        exact_fit(X, y, weights, intercept),
-    )
+    fit = fastols.fit(X, y, weights=weights, intercept=intercept)
+    exact = exact_fit(X, y, weights, intercept)
 
     assert_keeps_promise(fit, exact)
     raw = sum(

@@ -84,11 +84,9 @@ def test_layouts(rng, solve, layout, dtype):
 
 
 def test_ill_conditioned_weighted_rows(rng):
-    X, y, weights = (
-        conditioned(rng, 600, 5, 1e9) + 3,
-        rng.standard_normal(600),
-        rng.lognormal(size=600),
-    )
+    X = conditioned(rng, 600, 5, 1e9) + 3
+    y = rng.standard_normal(600)
+    weights = rng.lognormal(size=600)
     assert_keeps_promise(fastols.fit(X, y, weights=weights), exact_fit(X, y, weights))
 
 

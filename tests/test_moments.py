@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from exact import assert_keeps_promise, digits, exact_fit
 from numpy.testing import assert_allclose, assert_array_equal
@@ -88,11 +90,9 @@ def test_float32_rounding_is_remembered_for_the_rank(rng):
 
 
 def test_means_and_sums(rng):
-    X, Y, w = (
-        rng.integers(-99, 99, (300, 3)),
-        rng.integers(-99, 99, (300, 2)),
-        rng.integers(1, 5, 300),
-    )
+    X = rng.integers(-99, 99, (300, 3))
+    Y = rng.integers(-99, 99, (300, 2))
+    w = rng.integers(1, 5, 300)
     moments = streamed(X, Y, 7, w)
     wanted = {
         "sum_weights": w.sum(),
@@ -247,10 +247,47 @@ def test_updates_from_several_threads_lose_no_rows(rng):
 def test_fits_and_copies_do_not_change_with_later_updates(rng):
     X, y = ordinary(rng, 50, 2)
     moments = Moments().update(X, y)
-    fit, others = (
-        moments.fit(),
-        [copy.copy(moments), moments.merge(Moments()), pickle.loads(pickle.dumps(moments))],
-    )
+    fit = moments.fit()
+    others = [copy.copy(moments), moments.merge(Moments()), pickle.loads(pickle.dumps(moments))]
     moments.update(X, -y).decay(0.5)
     for result in (fit, *(other.fit() for other in others)):
         assert_array_equal(result.bse, fastols.fit(X, y).bse)
+
+
+@pytest.mark.parametrize("factor", [0.5, 1e-40])
+@pytest.mark.parametrize("unit", [1, 1e150])
+@pytest.mark.filterwarnings("ignore::fastols.DroppedColumnsWarning")
+def test_a_feature_that_stays_zero_keeps_its_coefficient_until_it_is_dropped(rng, factor, unit):
+    X = rng.standard_normal((100, 2)) * [1, unit]
+    moments, slopes = Moments().update(X, X @ [1, 2 / unit] + 3), set()
+    for _ in range(2500):
+        fit = moments.decay(factor).update([[0, 0], [1, 0], [2, 0]], [3, 4, 5]).fit()
+        slopes.add(fit.dropped or round(fit.coef[1] * unit, 6))
+    assert slopes == {2, ("x2",)}
+    assert moments.update([0, unit], 8).fit().coef[1] * unit == pytest.approx(5)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"b": 10, "a": 1},
+        pd.Series({"b": 10, "a": 1}),
+        *(frame({"b": [10], "a": [1]}) for frame in (pd.DataFrame, pl.DataFrame, pa.table)),
+    ],
+)
+@pytest.mark.parametrize("y", [1.0, np.float32(1), np.array(1.0)])
+def test_a_named_row_with_a_scalar_y(row, y):
+    assert list(Moments().update({"a": [0], "b": [0]}, [0]).update(row, y).sum_x) == [1, 10]
+
+
+@pytest.mark.parametrize("gap", [None, pd.NA, np.nan, np.ma.masked])
+def test_a_single_row_with_a_gap(gap):
+    moments = Moments(missing="drop").update([1, 2], gap).update({"a": 1, "b": pd.NA}, 1)
+    assert (moments.nobs, moments.n_missing) == (0, 2)
+
+
+def test_a_subset_of_unnamed_columns_takes_frames_by_position(rng):
+    X, y = ordinary(rng, 50, 3)
+    fit = pickle.loads(pickle.dumps(Moments().update(X, y).fit(np.int64(1))))
+    assert fit.names == ("const", "x2")
+    assert_array_equal(fit.predict({"any": X[:, 1]}), fit.predict(X[:, 1]))

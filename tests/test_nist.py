@@ -12,17 +12,13 @@ import fastols
 
 
 def test_coefficients_and_errors(nist_problem):
-    X, y, intercept, published = (
-        nist_problem.X,
-        nist_problem.y,
-        nist_problem.intercept,
-        nist_problem.exact,
-    )
-    fit, exact, wanted = (
-        fastols.fit(X, y, intercept=intercept),
-        exact_fit(X, y, None, intercept),
-        11 if nist_problem.name == "Filip" else 13,
-    )
+    X = nist_problem.X
+    y = nist_problem.y
+    intercept = nist_problem.intercept
+    published = nist_problem.exact
+    fit = fastols.fit(X, y, intercept=intercept)
+    exact = exact_fit(X, y, None, intercept)
+    wanted = 11 if nist_problem.name == "Filip" else 13
     assert (
         digits([float(value) for value in exact.params], published["coef"]) >= 15
     )  # the judge is sound

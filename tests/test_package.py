@@ -43,3 +43,16 @@ def test_imports_point_down_the_layers():
 def test_an_unknown_name():
     with pytest.raises(AttributeError, match="no attribute 'fitt'"):
         fastols.fitt  # noqa: B018
+
+
+def test_the_api_reference_lists_every_public_name():
+    reference = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
+    members = [
+        name
+        for kind in (fastols.Fit, fastols.Moments)
+        for name in vars(kind)
+        if not name.startswith("_")
+    ]
+    assert [
+        name for name in fastols.__all__ + members if not re.search(rf"[`.]{name}[`(]", reference)
+    ] == []

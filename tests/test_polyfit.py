@@ -35,11 +35,9 @@ def test_agrees_with_the_original_on_ordinary_data(
 @pytest.mark.parametrize("n_rows", [40, 700])
 @pytest.mark.parametrize(("centre", "unit"), [(3, 1), (2010, 1), (3, 1e-50), (3, 1e70)])
 def test_powers_and_weights_are_exact(rng, n_rows, centre, unit):
-    x, y, w = (
-        (centre + 9 * rng.random(n_rows)) * unit,
-        rng.standard_normal(n_rows),
-        rng.random(n_rows),
-    )
+    x = (centre + 9 * rng.random(n_rows)) * unit
+    y = rng.standard_normal(n_rows)
+    w = rng.random(n_rows)
     powers = [np.array([Fraction(value) ** power for value in x]) for power in range(1, 4)]
     exact = exact_fit(powers, y, [Fraction(value) ** 2 for value in w])
     assert correct_digits(polyfit(x, y, 3, w=w)[::-1], exact) >= 12

@@ -60,14 +60,14 @@ def problems(draw):
         st.sampled_from([0, 1e-12, 1e-6, 0.02, 1, 1e4])
     ) * rng.standard_normal(n_rows)
 
-    offset, decades = (
-        draw(st.sampled_from([0, 0, 4, 1e3, 1e6, 1e12])),
-        draw(st.sampled_from([0, 0, 6, 140])),
-    )
+    offset = draw(st.sampled_from([0, 0, 4, 1e3, 1e6, 1e12]))
+    decades = draw(st.sampled_from([0, 0, 6, 140]))
     X = (X + offset * rng.uniform(-1, 1, n_cols) ** 3) * 10 ** rng.uniform(
         -decades, decades, n_cols
     )
-    y = (y + offset * draw(st.sampled_from([0, 1]))) * 10 ** rng.uniform(-decades, decades)
+    y = (y + draw(st.sampled_from([0, 0, offset, 1e3, 1e5, 1e12]))) * 10 ** rng.uniform(
+        -decades, decades
+    )
     weights = None
     if (spread := draw(st.sampled_from([None, None, 1, 6, 30]))) is not None:
         weights = 10 ** (rng.uniform(0, spread, n_rows) + rng.uniform(-decades, decades)) * (

@@ -79,3 +79,4 @@ def test_bad_arguments(x, y, options, message):
 def test_the_result_pickles():
     result = linregress([1, 2, 3, 4], [3, 5, 8, 9])
     assert pickle.loads(pickle.dumps(result))._asdict() == result._asdict()
+    assert six(result._replace(slope=7)) == [7, *six(result)[1:]]

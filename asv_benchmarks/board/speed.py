@@ -72,10 +72,8 @@ def run(only, write):
 
 
 def sweep(write):
-    widths, quickest = (
-        range(1, 41),
-        peers.ONEDAL | peers.POLARS_DS | {"NumPy, raw sums": peers.numpy_raw_sums},
-    )
+    widths = range(1, 41)
+    quickest = peers.ONEDAL | peers.POLARS_DS | {"NumPy, raw sums": peers.numpy_raw_sums}
     chosen = (
         workloads.dense(_SWEEP_CELLS // (width + 1) // 2 * 2, width, rivals=quickest)
         for width in widths

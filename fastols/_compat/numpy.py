@@ -96,7 +96,7 @@ def polyfit(
             coef,
             sse if rank == order < rows.n_rows else sse[:0],
             np.int32(rank),
-            singular,
+            singular[: rows.n_rows],
             cutoff,
         )
     covariance = _covariance(regression, rows.n_rows - order, x_exponent, scaled=cov != "unscaled")
@@ -151,11 +151,9 @@ def _by_svd(
     regression: Regression, rcond: float
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], int]:
     """Return the singular values, and the coefficients and rank if `rcond` cuts some of them."""
-    root, norms, n_terms = (
-        regression.gram_root(),
-        _norms(regression)[1:],
-        regression.summary.n_terms,
-    )
+    root = regression.gram_root()
+    norms = _norms(regression)[1:]
+    n_terms = regression.summary.n_terms
     left, singular, right = np.linalg.svd(root[:, 1:n_terms] / norms, full_matrices=False)
     rank = int((singular > max(rcond, 1e-100) * singular[0]).sum())
     scaled = (root[:, n_terms:].T @ left[:, :rank] / singular[:rank]) @ right[:rank] / norms

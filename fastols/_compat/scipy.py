@@ -46,6 +46,9 @@ class LinregressResult(_Unpacked):
     def _asdict(self) -> dict[str, Any]:
         return {**super()._asdict(), "intercept_stderr": self.intercept_stderr}
 
+    def _replace(self, **changes: float) -> Self:
+        return type(self)(*(self._asdict() | changes).values())
+
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in self._asdict().items())
         return f"LinregressResult({fields})"
@@ -140,11 +143,9 @@ def linregress(
 def _result(line: Regression, tail: int) -> LinregressResult:
     slope, intercept, r, t, slope_error, intercept_error, df = line.line_statistics()
     if df == 0:
-        pvalue, slope_error, intercept_error = (
-            np.float64(math.isnan(r)),
-            np.float64(0),
-            np.float64(0),
-        )
+        pvalue = np.float64(math.isnan(r))
+        slope_error = np.float64(0)
+        intercept_error = np.float64(0)
     else:
         pvalue = stdtr(df, tail * t) if tail else 2 * stdtr(df, -abs(t))
     return LinregressResult(slope, intercept, r, pvalue, slope_error, intercept_error)

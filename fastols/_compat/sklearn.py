@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._core.evaluate import Model, apply
@@ -120,6 +121,14 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
         from .._inputs.partitions import map_rows
 
         return map_rows(functools.partial(_predict, model, coef.shape), {"X": X}, coef.shape[:-1])
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the centred R² of the predictions. With Dask, they and `y` must fit in memory."""
+        given = y, self.predict(X), sample_weight
+        y, predictions, sample_weight = (
+            part.compute() if is_dask(part) else part for part in given
+        )
+        return r2_score(y, predictions, sample_weight=sample_weight)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_learned" in self.__dict__ or "coef_" in self.__dict__

@@ -31,9 +31,12 @@ def correct_digits(regression: Regression) -> NDArray[np.float64]:
     gain = (error[: n_terms - 1] * variance).sum()
     if regression.factored:
         gain = min(gain, _FAST_ERROR * MAX_GAIN)
-    shift = (
-        gain * (variance * squares[: n_terms - 1]).max(initial=0.0) * with_target(error).sum(axis=1)
+    # Without an intercept, the rounding of the means meets the mean of the residuals.
+    unexplained = summary.squares.hi[0] * solution.mean_residual[n_terms:] ** 2
+    source = with_target(error).sum(axis=1) + unexplained * (
+        _FAST_ERROR / 10 if rough.any() else _PRECISE_ERROR
     )
+    shift = gain * (variance * squares[: n_terms - 1]).max(initial=0.0) * source
     scale = with_target(squares).max(axis=1)
     relative = np.sqrt(np.divide(shift, scale, out=np.zeros_like(scale), where=scale > 0))
     return np.maximum(-np.log10(relative + 10**-_MOST), 0.0)

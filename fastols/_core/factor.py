@@ -1,9 +1,17 @@
 """Solve a summary: in float64 where that keeps ten digits, and otherwise in two words."""
 
-from .._kernels.cholesky import PIVOT_FLOOR, Work, eliminate, load_work, targets_clear, unload_work
+from .._kernels.cholesky import (
+    PIVOT_FLOOR,
+    Work,
+    allowed_gain,
+    eliminate,
+    load_work,
+    targets_clear,
+    unload_work,
+)
 from .._kernels.solution import Solution
 from .._kernels.solve import FAILED, load_scatter, solve
-from .._kernels.summary import MAX_GAIN, Summary
+from .._kernels.summary import Summary
 from .._kernels.target import CACHED_ROWS, TILE_HEIGHT
 from .buffers import new_solution, new_work, touch
 from .segments import LONGEST
@@ -16,7 +24,7 @@ _THREADED = 400  # columns
 def solve_fast(summary: Summary, intercept: bool) -> tuple[Solution, int]:
     """Return the solution from a float64 factor, and its status: FAILED unless that is safe.
 
-    It is safe when the scatter stays positive definite after its reach, over `MAX_GAIN`, is
+    It is safe when the scatter stays positive definite after its reach, over the allowed gain, is
     taken off the diagonal. The inverse usually proves this without a second factorisation.
     """
     n_terms, size = summary.n_terms, summary.size
@@ -25,21 +33,22 @@ def solve_fast(summary: Summary, intercept: bool) -> tuple[Solution, int]:
     load_work(work, summary, 0.0, 0.0)
     if not _factorise(work, size + n_terms - 2):
         return solution, FAILED
-    if not unload_work(solution, work, summary) <= MAX_GAIN:
-        load_work(work, summary, 1 / MAX_GAIN, 1 / MAX_GAIN)
+    if not unload_work(solution, work, summary) <= (gain := allowed_gain(summary, intercept)):
+        load_work(work, summary, 1 / gain, 1 / gain)
         if not _factorise(work, n_terms - 1):
             return solution, FAILED
     return solution, solve(solution, summary, intercept, True, 0, size)
 
 
-def is_safe(summary: Summary, *, with_targets: bool) -> bool:
+def is_safe(summary: Summary, *, with_targets: bool, intercept: bool = False) -> bool:
     """Return whether the fast tier's rounding leaves ten digits in every fit from `summary`.
 
     That stays true when rows are added precisely, when safe summaries are merged or decay, and
-    for any subset of the columns. Testing the targets as well covers SSE.
+    for any subset of the columns. Testing the targets as well covers SSE, and
+    `intercept` waives the fits without one.
     """
     work = new_work(summary.n_terms, summary.size)
-    load_work(work, summary, 1 / MAX_GAIN, PIVOT_FLOOR)
+    load_work(work, summary, 1 / allowed_gain(summary, intercept), PIVOT_FLOOR)
     height = work.identity if with_targets else work.n_cols
     return _factorise(work, height) and targets_clear(work, summary, height)
 

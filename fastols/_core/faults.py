@@ -46,10 +46,8 @@ def _message(rows: Rows, row: int, column: int, value: float) -> str:
     elif column < rows.n_terms:
         argument, place = labels.X, _column(column - 1, rows.n_terms - 1, labels.features)
     else:
-        argument, place = (
-            labels.y,
-            _column(column - rows.n_terms, rows.size - rows.n_terms, labels.targets),
-        )
+        argument = labels.y
+        place = _column(column - rows.n_terms, rows.size - rows.n_terms, labels.targets)
     if np.isnan(value):
         found, remedy = "NaN (a missing value)", labels.gap_remedy
     elif np.isinf(value):

@@ -67,10 +67,8 @@ def minimum_norm_wide(rows: Rows, intercept: bool) -> tuple[NDArray[np.float64],
         len(table)
         and (coef := interpolate(table[:, 1:n_terms], table[:, n_terms:], rounding)) is not None
     ):
-        params[:, 0], params[:, 1:] = (
-            origin[n_terms:] - np.einsum("kj,j->k", coef, origin[1:n_terms]),
-            coef,
-        )
+        params[:, 0] = origin[n_terms:] - np.einsum("kj,j->k", coef, origin[1:n_terms])
+        params[:, 1:] = coef
         return params, len(table)
 
     order = _largest_first(np.frexp(np.abs(table[:, 1:n_terms]).max(axis=0, initial=1e-320))[1])
@@ -147,10 +145,8 @@ def _product(left: Words, right: Words, plus: Words | None = None) -> Words:
 
 def _solve(matrix: Words, right_sides: Words) -> Words:
     """Return x with ``x @ matrix == right_sides``, by posing it as the scatter of a regression."""
-    (_, n_sides, order), power = (
-        right_sides.shape,
-        np.frexp(np.abs(right_sides[0]).max(axis=1, initial=0))[1][:, None],
-    )
+    (_, n_sides, order) = right_sides.shape
+    power = np.frexp(np.abs(right_sides[0]).max(axis=1, initial=0))[1][:, None]
     system = new_summary(order + 1, order + 1 + n_sides)
     dense = np.pad(
         np.concatenate([matrix, np.ldexp(right_sides, -power)], axis=1), [(0, 0), (1, 0), (1, 0)]

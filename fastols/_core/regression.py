@@ -191,7 +191,9 @@ def regress(rows: Rows, intercept: bool, *, precise: bool = False) -> Regression
     if not precise and rows.n_rows > ALWAYS_PRECISE and rows.n_rows >= rows.n_terms:
         with contextlib.suppress(HopelessError):
             summary = accumulate(
-                rows, precise=False, will_do=lambda sample: is_safe(sample, with_targets=False)
+                rows,
+                precise=False,
+                will_do=lambda sample: is_safe(sample, with_targets=False, intercept=intercept),
             )
             regression = Regression.of(summary, intercept, factored=True)
             if not regression.status & FAILED:

@@ -150,10 +150,8 @@ class Rows:
             stop = min(start + step, self.n_rows)
             batch = np.ones((stop - start, self.size))
             for part in self.parts:
-                cells, values = (
-                    batch[:, part.column :][:, : part.width],
-                    part.array[start:stop].reshape(len(batch), -1),
-                )
+                cells = batch[:, part.column :][:, : part.width]
+                values = part.array[start:stop].reshape(len(batch), -1)
                 cells[:] = np.where(values, np.nan, cells) if part.role is Role.MASK else values
             yield start, batch
 

@@ -76,8 +76,8 @@ class Moments:
         ValueError
             For a bad value, or columns unlike the earlier ones. The summary is then unchanged.
         """
-        if type(y) is not np.ndarray and np.isscalar(y):
-            X, y = as_one_row(X), np.array([y])
+        if getattr(y, "ndim", None) == 0 or not hasattr(y, "__len__"):
+            X, y = as_one_row(X), np.asanyarray(y).reshape(1)
         with self._lock:
             self._totals = add_batch(self._totals, X, y, weights, self._drop, True)
         return self
@@ -155,8 +155,7 @@ class Moments:
             summary = selected(
                 summary, (j + 1 for j in positions), range(summary.n_terms, summary.size)
             )
-            names = tuple(schema.feature_names[j] for j in positions)
-            schema = schema._replace(n_cols=len(positions), features=names)
+            schema = schema.picked(positions)
         regression = Regression.without_rows(summary, bool(intercept), with_sse=True)
         regression.check_range()
         result = Fit(regression, schema, self._frequency)
@@ -274,7 +273,7 @@ def _positions(columns: Sequence[str | int], names: tuple[str, ...]) -> list[int
     known = {name: j for j, name in enumerate(names)} | {
         j: j % len(names) for j in range(-len(names), len(names))
     }
-    chosen = [columns] if isinstance(columns, str | int) else list(columns)
+    chosen: list[Any] = [columns] if np.isscalar(columns) else list(columns)
     if unknown := [
         column for column in chosen if isinstance(column, bool | np.bool_) or column not in known
     ]:

@@ -48,10 +48,8 @@ def add_batch(
             grown := found[0].extend(summary, X, y, weights, with_targets)
         ):
             return Totals(grown, schema)
-        features, targets = (
-            schema.read_features(X, spare_ok=False),
-            schema.read_targets(y, spare_ok=False),
-        )
+        features = schema.read_features(X, spare_ok=False)
+        targets = schema.read_targets(y, spare_ok=False)
         schema = schema.named_like(Schema.of(features, targets))
     rows = join(features, targets, weights, drop, labels)
     return (

@@ -35,6 +35,8 @@ def as_numbers(value: Any, name: str) -> NDArray[Any]:
             f"`{name}` must hold numbers, but it holds {held} ({array.dtype}). Convert it to "
             "numbers first."
         )
+    if pandas := sys.modules.get("pandas"):  # whose NA is no float
+        array = np.where(pandas.isna(array), np.nan, array)
     try:
         return array.astype(np.float64)
     except (TypeError, ValueError) as error:

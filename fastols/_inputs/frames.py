@@ -105,10 +105,8 @@ class _Chunked:
         self._chunks, self.edges = chunks, [0, *itertools.accumulate(map(len, chunks))]
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
-        first, last = (
-            bisect.bisect(self.edges, rows.start) - 1,
-            bisect.bisect_left(self.edges, rows.stop),
-        )
+        first = bisect.bisect(self.edges, rows.start) - 1
+        last = bisect.bisect_left(self.edges, rows.stop)
         pieces = [
             self._chunks[i][max(rows.start - self.edges[i], 0) : rows.stop - self.edges[i]]
             for i in range(first, last)

@@ -1,7 +1,8 @@
 """Run a function over the matching partitions of Dask collections."""
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import dask
@@ -10,6 +11,7 @@ import numpy as np
 
 from .._core.threads import one_thread
 from .lazy import is_dask
+from .table import Table
 
 
 def _is_frame(value: Any) -> bool:
@@ -38,24 +40,18 @@ def over_partitions(function: Callable[..., Any], arguments: dict[str, Any]) -> 
         return _over_frames(task, list(arguments.values()), spread)
 
     lead = _lead(spread)
-    spread = {
-        name: value if _is_frame(value) else _whole_rows(value, name)
-        for name, value in spread.items()
-    }
+    spread = {name: _whole_rows(value, name) for name, value in spread.items()}
     blocks, lengths = {lead: _blocks(spread[lead])}, _lengths(spread.pop(lead))
     for name, value in spread.items():
-        blocks[name] = _blocks(value)
-        unknown = np.isnan([sum(lengths), sum(_lengths(value))])
-        if len(blocks[name]) == len(blocks[lead]) and unknown.any() and is_dask(arguments[name]):
-            continue  # such as two parts of one frame; each task checks its own rows
+        if is_dask(value):
+            blocks[name] = _blocks(value)
+            if len(blocks[name]) == len(lengths) and np.isnan([*lengths, *_lengths(value)]).any():
+                continue  # such as two parts of one frame; each task checks its own rows
         if _is_frame(value):
             raise _misaligned(name, lead)
-        if unknown[0]:
+        if np.isnan(lengths).any():
             lengths = dask.compute(*map(dask.delayed(len), blocks[lead]))
-        array = value.copy().compute_chunk_sizes() if unknown[1] else value
-        if len(array) != sum(lengths):
-            raise ValueError(f"`{name}` has {len(array)} rows but `{lead}` has {sum(lengths)}.")
-        blocks[name] = _blocks(array.rechunk({0: lengths}))
+        blocks[name] = _cut(value, lengths, name, lead)
     return [
         dask.delayed(task)(
             *(blocks[name][index] if name in blocks else value for name, value in arguments.items())
@@ -91,12 +87,32 @@ def _unboxed(box: Any) -> Any:
 
 
 def _whole_rows(value: Any, name: str) -> Any:
-    """Return a Dask array whose blocks span all of its columns."""
-    if not is_dask(value):
-        value = dask.array.from_array(np.asanyarray(value), chunks=-1, name=False, asarray=False)
+    """Make the blocks of a Dask array span all of its columns."""
+    if not isinstance(value, dask.array.Array):
+        return value
     if value.ndim not in (1, 2):
         raise ValueError(f"`{name}` must have 1 or 2 dimensions, but its shape is {value.shape}.")
     return value.rechunk({1: -1}) if value.numblocks[1:] > (1,) else value
+
+
+def _cut(value: Any, lengths: tuple[Any, ...], name: str, lead: str) -> list[Any]:
+    """Return blocks of the given lengths, from a Dask array or from data at hand."""
+    if is_dask(value) and np.isnan(value.shape[0]):
+        value = value.copy().compute_chunk_sizes()
+    n_rows = len(value) if is_dask(value) else Table(value, name, 1).n_rows
+    if n_rows != sum(lengths):
+        raise ValueError(f"`{name}` has {n_rows} rows but `{lead}` has {sum(lengths)}.")
+    if is_dask(value):
+        return _blocks(value.rechunk({0: lengths}))
+    edges = itertools.pairwise(itertools.accumulate(lengths, initial=0))
+    return [dask.delayed(_slice(value, slice(*edge)), traverse=False) for edge in edges]
+
+
+def _slice(value: Any, rows: slice) -> Any:
+    """Return some rows, with any names, index and mask."""
+    if isinstance(value, Mapping):
+        return {label: _slice(column, rows) for label, column in value.items()}
+    return getattr(value, "iloc", value)[rows]
 
 
 def _blocks(collection: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """The columns that a model was given, and how new rows are matched to them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .table import Table
@@ -12,6 +13,7 @@ class Schema(NamedTuple):
     features: tuple[str, ...] | None
     target_shape: tuple[int, ...]  # () for a 1-D y
     targets: tuple[str, ...] | None
+    positions: tuple[int, ...] | None = None  # of unnamed features, if picked from among more
 
     @classmethod
     def of(cls, X: Table, y: Table) -> "Schema":
@@ -23,13 +25,18 @@ class Schema(NamedTuple):
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        return self.features or tuple(f"x{j + 1}" for j in range(self.n_cols))
+        return self.features or tuple(f"x{j + 1}" for j in self.positions or range(self.n_cols))
 
     @property
     def target_names(self) -> tuple[str, ...]:
         return self.targets or (
             tuple(f"y{t + 1}" for t in range(self.n_targets)) if self.target_shape else ("y",)
         )
+
+    def picked(self, positions: Sequence[int]) -> "Schema":
+        """Return the schema of some of the features."""
+        names = tuple(self.features[j] for j in positions) if self.features else None
+        return self._replace(n_cols=len(positions), features=names, positions=tuple(positions))
 
     def named_like(self, other: "Schema") -> "Schema":
         """Return this schema with any names that only `other` has."""

@@ -99,7 +99,9 @@ class Table:
 
 def as_one_row(values: Data) -> Data:
     """Return one value for each column as a table of one row, keeping any names."""
-    if type(values) is not np.ndarray and hasattr(values, "items"):  # a dict, or a pandas row
+    if hasattr(values, "columns"):  # a frame already
+        return values
+    if hasattr(values, "items"):  # a dict, or a pandas row
         return {label: [value] for label, value in values.items()}
     return np.asanyarray(values).reshape(1, -1)
 

@@ -173,10 +173,8 @@ def centre(summary: Summary, block: Block, source: Source) -> None:
             summary.squares.hi[0] += gram_row(block, i).hi[0]
         return
     note_precision(summary, source)
-    unit, offset = (
-        block.scratch,
-        Twofolds(block.scratch + block.size, block.scratch + 2 * block.size),
-    )
+    unit = block.scratch
+    offset = Twofolds(block.scratch + block.size, block.scratch + 2 * block.size)
     for i in range(block.size):
         raw, shift = gram_row(block, i), block.shift[i]
         square = raw[square_slot(block, i)]

@@ -9,7 +9,17 @@ import math
 from typing import Any
 
 from .jit import kernel
-from .simd import keep_loops_rolled, maximum, minimum, on_stack, padded, splat, sqrt, store
+from .simd import (
+    absolute,
+    keep_loops_rolled,
+    maximum,
+    minimum,
+    on_stack,
+    padded,
+    splat,
+    sqrt,
+    store,
+)
 from .solution import Solution
 from .summary import MAX_GAIN, Summary, reach
 from .target import CACHED_ROWS, LINE, TILE_HEIGHT, TILE_WIDTH
@@ -19,7 +29,9 @@ from .tracing import Floats, record, traced
 # Float64 cannot tell a pivot from zero below this share of its column's sum of squares.
 PIVOT_FLOOR = 1e-11
 
-_PIECE = 384
+_MAX_GAIN_ON_MEANS = 3e5
+
+_PIECE = 384  # columns
 
 
 @record
@@ -51,6 +63,20 @@ class Work:
     @property
     def matrix(self) -> Any:
         return self.data[self.stride :]
+
+
+@kernel
+def allowed_gain(summary: Summary, intercept: bool) -> float:
+    """Return by how much solving may magnify the fast tier's rounding, and keep ten digits.
+
+    Without an intercept, the rounding of the features' means is multiplied by a target's mean.
+    """
+    keep_loops_rolled()
+    gain = MAX_GAIN
+    for j in range(summary.size if intercept else summary.n_terms, summary.size):
+        sd = sqrt(maximum(summary.squares.hi[j], 0.0) / summary.squares.hi[0])
+        gain = minimum(_MAX_GAIN_ON_MEANS * sd / absolute(summary.mean.hi[j]), gain)
+    return maximum(gain, 1e-300)  # so that it has a reciprocal
 
 
 @traced
@@ -105,10 +131,8 @@ def eliminate(work: Work, left: int, right: int, top: int, bottom: int) -> bool:
     for strip in range(left, right, CACHED_ROWS):
         end = minimum(bottom, work.identity + minimum(strip + CACHED_ROWS, right))  # zeros below
         for row in range(maximum(top, strip), end, TILE_HEIGHT):
-            ours, last = (
-                matrix + row * stride,
-                minimum(minimum(strip + CACHED_ROWS, right), row + TILE_HEIGHT),
-            )
+            ours = matrix + row * stride
+            last = minimum(minimum(strip + CACHED_ROWS, right), row + TILE_HEIGHT)
             _clear(dots)
             # Earlier strips go in pieces short enough to stay in the first-level cache.
             for start in range(maximum(row - work.identity, 0) & -LINE, strip, _PIECE):
@@ -142,14 +166,12 @@ def eliminate(work: Work, left: int, right: int, top: int, bottom: int) -> bool:
 def targets_clear(work: Work, summary: Summary, height: int) -> bool:
     """Return whether the targets are finite and, among the first `height` rows, keep a margin.
 
-    The work matrix was loaded with the margins of 1 / `MAX_GAIN` and `PIVOT_FLOOR`.
+    The features' columns of the work matrix must be eliminated.
     """
     keep_loops_rolled()
     for i in range(work.n_cols, work.identity):
-        rest, forward = (
-            _reduced(summary, i + 1, 1 / MAX_GAIN, PIVOT_FLOOR),
-            work.matrix + i * work.stride,
-        )
+        rest = _reduced(summary, i + 1, 1 / MAX_GAIN, PIVOT_FLOOR)
+        forward = work.matrix + i * work.stride
         if not rest < math.inf:
             return False
         if i < height and summary.slack[i + 1] > 0.0:

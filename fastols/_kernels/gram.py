@@ -51,13 +51,11 @@ def multiply(block: Block, count: int, first: int, last: int, n_lines: int) -> N
     reading the next panel overlaps the arithmetic on this one.
     """
     keep_loops_rolled()
-    panel, stride, gram, gram_stride, ahead = (
-        block.panel,
-        block.stride,
-        block.gram,
-        block.gram_stride,
-        block.ahead,
-    )
+    panel = block.panel
+    stride = block.stride
+    gram = block.gram
+    gram_stride = block.gram_stride
+    ahead = block.ahead
     width = minimum(last, block.n_terms + 1)
     products = (last - first) * (minimum(first, width) + width + TILE_WIDTH) * block.capacity
     products = maximum(products, 2 * TILE_HEIGHT * TILE_WIDTH * block.capacity)

@@ -37,10 +37,8 @@ def _combine(out: Floats, block: Block, terms: Floats, target: int, count: int) 
         first = second = splat(0.0)
         for j in range(block.n_terms - 1, -1, -1):
             at = panel + j * stride + i
-            first, second = (
-                multiply_add(load(at), terms[j], first),
-                multiply_add(load(at + LINE), terms[j], second),
-            )
+            first = multiply_add(load(at), terms[j], first)
+            second = multiply_add(load(at + LINE), terms[j], second)
         if target < block.size:
             at = panel + target * stride + i
             first, second = load(at) - first, load(at + LINE) - second

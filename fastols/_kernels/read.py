@@ -69,10 +69,8 @@ class Cells:
 
 @traced
 def moved(cells: Cells, rows: Any, columns: Any) -> Cells:
-    hi, lo = (
-        cells.hi + (columns * cells.stride + rows),
-        cells.lo + (columns * cells.low_stride + rows),
-    )
+    hi = cells.hi + (columns * cells.stride + rows)
+    lo = cells.lo + (columns * cells.low_stride + rows)
     return Cells(cells.shift + columns, hi, lo, cells.stride, cells.low_stride)
 
 
@@ -128,12 +126,10 @@ class _Format:
 
 
 def _by_rows(form: _Format) -> Any:
-    item, move_pair, move_line, move_one = (
-        form.dtype.itemsize,
-        form.mover(LINE, 2),
-        form.mover(LINE),
-        form.mover(1),
-    )
+    item = form.dtype.itemsize
+    move_pair = form.mover(LINE, 2)
+    move_line = form.mover(LINE)
+    move_one = form.mover(1)
 
     def read_rows(part: Integers, start: int, count: int, to: Cells) -> None:
         keep_loops_rolled()

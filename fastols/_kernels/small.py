@@ -6,7 +6,15 @@ import math
 from typing import Any
 
 from .block import Block
-from .cholesky import PIVOT_FLOOR, Work, eliminate, load_work, targets_clear, unload_work
+from .cholesky import (
+    PIVOT_FLOOR,
+    Work,
+    allowed_gain,
+    eliminate,
+    load_work,
+    targets_clear,
+    unload_work,
+)
 from .fast import add_fast
 from .jit import kernel
 from .precise import add_precise, add_singly
@@ -15,7 +23,7 @@ from .simd import absolute, address_of, floats_at, integers_at, minimum, padded
 from .solution import Solution
 from .solve import FAILED, load_scatter, solve
 from .source import ADDRESS, PART_SIZE, Source
-from .summary import MAX_GAIN, Summary
+from .summary import Summary
 from .target import LINE, PANEL_ROWS
 from .tracing import Floats, Integers, record, traced
 
@@ -95,7 +103,7 @@ def fit_fast(out: Floats, job: Job, intercept: bool) -> int:
     load_work(work, summary, 0.0, 0.0)
     if not eliminate(work, 0, work.n_cols, 0, work.identity + work.n_cols):
         return FAILED
-    if not unload_work(solution, work, summary) <= MAX_GAIN:
+    if not unload_work(solution, work, summary) <= allowed_gain(summary, intercept):
         return FAILED
     return solve(solution, summary, intercept, True, 0, block.size)
 
@@ -114,12 +122,10 @@ def fit_precisely(out: Floats, job: Job, intercept: bool) -> int:
 def update_fast(data: Floats, job: Job, with_targets: bool) -> bool:
     """Add the rows to the summary in `data`, and return whether it is then safe."""
     spare, block, work, source = _lay_out_fast(job)
-    summary, height = (
-        Summary(data, block.n_terms, block.size),
-        work.identity if with_targets else work.n_cols,
-    )
+    summary = Summary(data, block.n_terms, block.size)
+    height = work.identity if with_targets else work.n_cols
     add_fast(summary, spare, block, source, 0, job.n_rows)
-    load_work(work, summary, 1 / MAX_GAIN, PIVOT_FLOOR)
+    load_work(work, summary, 1 / allowed_gain(summary, False), PIVOT_FLOOR)
     return eliminate(work, 0, work.n_cols, 0, height) and targets_clear(work, summary, height)
 
 

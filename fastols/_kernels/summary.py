@@ -7,7 +7,7 @@ then the targets. The ones and the features are the *terms*.
 from typing import Any
 
 from .jit import kernel
-from .simd import exponent, ldexp, maximum, minimum, power_of_two
+from .simd import absolute, exponent, ldexp, maximum, minimum, power_of_two
 from .tracing import Floats, Integers, record, traced
 from .twofold import Twofolds, scaled
 
@@ -164,10 +164,20 @@ def merge(total: Summary, other: Summary, scratch: Floats) -> None:
 
 
 @kernel
+def _has_faded(summary: Summary, j: int) -> bool:
+    """Return whether column j has been zero in all but some 1e-280 of the weight."""
+    trace = absolute(summary.mean.hi[j])
+    if j < summary.n_terms < summary.size:
+        trace = maximum(trace, absolute(summary.scatter[summary.size - 1].hi[j]))
+    return 0.0 < trace < 1e-140 or summary.exponent[j] - summary.exponent[0] < -1500
+
+
+@kernel
 def decay(summary: Summary, factor: float, unit: Floats) -> None:
     """Multiply every row's weight, and its part in the count, by a `factor` above 1e-200.
 
-    The units shrink with the sums, so that an old outlier cannot crowd out the new rows.
+    The units shrink with the sums, so that an old outlier cannot crowd out the new rows. A
+    column that has long been zero becomes exactly so, before its cross products underflow.
     """
     summary.tally[N_ROWS] *= factor
     summary.tally[LOG_WEIGHTS] *= factor
@@ -177,6 +187,8 @@ def decay(summary: Summary, factor: float, unit: Floats) -> None:
         power = exponent(square) >> 1 if square > 0.0 else 0
         summary.exponent[i] += power
         unit[i] = own = power_of_two(-power)
+        if i > 0 and _has_faded(summary, i):
+            summary.exponent[i], unit[i], own = NO_EXPONENT, 0.0, 0.0
         summary.mean[i] = scaled(summary.mean[i], own / unit[0])
         summary.squares[i] = summary.squares[i] * (factor * own * own)
         summary.slack[i] *= factor * own * own
@@ -188,12 +200,10 @@ def decay(summary: Summary, factor: float, unit: Floats) -> None:
 @kernel
 def plain_sums(out: Floats, summary: Summary) -> None:
     """Write the weighted sums of each column, of its squares, and of targets times terms."""
-    size, n_terms, weight, power = (
-        summary.size,
-        summary.n_terms,
-        summary.squares[0],
-        summary.exponent,
-    )
+    size = summary.size
+    n_terms = summary.n_terms
+    weight = summary.squares[0]
+    power = summary.exponent
     for i in range(size):
         total = weight * summary.mean[i]
         out[i] = ldexp(total.hi if i else weight.hi, power[i] + power[0])
@@ -210,11 +220,9 @@ def select(part: Summary, whole: Summary, columns: Integers) -> None:
         part.tally[slot] = whole.tally[slot]
     for i in range(part.size):
         a = columns[i]
-        part.exponent[i], part.slack[i], part.eps[i] = (
-            whole.exponent[a],
-            whole.slack[a],
-            whole.eps[a],
-        )
+        part.exponent[i] = whole.exponent[a]
+        part.slack[i] = whole.slack[a]
+        part.eps[i] = whole.eps[a]
         part.mean[i], part.squares[i] = whole.mean[a], whole.squares[a]
         for j in range(row_length(i, part.n_terms)):
             b = columns[j]

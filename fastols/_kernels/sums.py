@@ -45,11 +45,9 @@ def _sum_line(block: Block, x: Floats, y: Floats, count: int) -> None:
             prefetch(address_of(y + i + _AHEAD))
             dx, dy = load_register(x + i) - x_shift, load_register(y + i) - y_shift
             sx, sy = sx + dx, sy + dy
-            sxx, sxy, syy = (
-                multiply_add(dx, dx, sxx),
-                multiply_add(dx, dy, sxy),
-                multiply_add(dy, dy, syy),
-            )
+            sxx = multiply_add(dx, dx, sxx)
+            sxy = multiply_add(dx, dy, sxy)
+            syy = multiply_add(dy, dy, syy)
             x_peak, y_peak = maximum(x_peak, absolute(dx)), maximum(y_peak, absolute(dy))
         x_row[0] += total(sx)
         x_row[1] += total(sxx)

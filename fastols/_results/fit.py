@@ -92,6 +92,7 @@ class Fit:
             sse=regression.sse,
             frequency=self._frequency,
             used=self._columns,
+            positions=self._schema.positions,
         )
 
     def __setstate__(self, state: State) -> None:
@@ -102,7 +103,13 @@ class Fit:
         else:
             regression = Regression.without_rows(summary, state["intercept"], with_sse=False)
         regression.sse[:] = state["sse"]  # which may have come from the residuals
-        Fit.__init__(self, regression, schema, state["frequency"], used)
+        Fit.__init__(
+            self,
+            regression,
+            schema._replace(positions=state["positions"]),
+            state["frequency"],
+            used,
+        )
 
     def __repr__(self) -> str:
         targets, n_cols = name_some(self.target_names), self._schema.n_cols

@@ -17,6 +17,8 @@ VERSION = 1
 
 State = dict[str, Any]
 
+_COLUMN_KEYS = ("n_cols", "features", "target_shape", "targets")
+
 
 def _arrays(summary: Summary) -> dict[str, NDArray[np.float64]]:
     """Return views of everything in a summary."""
@@ -39,7 +41,7 @@ def to_state(summary: Summary | None, schema: Schema | None, **settings: Any) ->
     return {
         "version": VERSION,
         **settings,
-        "columns": schema and schema._asdict(),
+        "columns": schema and {key: getattr(schema, key) for key in _COLUMN_KEYS},
         "arrays": {} if summary is None else _arrays(summary),
     }
 
@@ -72,7 +74,7 @@ def from_state(state: Mapping[str, Any], n_terms: int | None = None) -> tuple[Su
 
 def read_schema(state: Mapping[str, Any]) -> Schema:
     check_version(state["version"])
-    n_cols, features, target_shape, targets = (state["columns"][field] for field in Schema._fields)
+    n_cols, features, target_shape, targets = (state["columns"][field] for field in _COLUMN_KEYS)
     schema = Schema(
         n_cols, features and tuple(features), tuple(target_shape), targets and tuple(targets)
     )

@@ -124,7 +124,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the centred R² of the predictions. With Dask, they and `y` must fit in memory."""
-        given = y, self.predict(X), sample_weight
+        given: list[Any] = [y, self.predict(X), sample_weight]
         y, predictions, sample_weight = (
             part.compute() if is_dask(part) else part for part in given
         )

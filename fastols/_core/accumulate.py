@@ -57,19 +57,7 @@ def accumulate(
     would most likely be wasted, so this raises `HopelessError`.
     """
     n_rows, n_terms, size = rows.n_rows, rows.n_terms, rows.size
-    cost = row_cost(n_terms, size) * (_PRECISE_COST if precise else 1)
-    add: _Adder = (
-        add_precise if precise else _add_line if n_rows >= LONG_LINE and rows.is_line else add_fast
-    )
-    spans, n_threads = [(0, n_rows)], 1
-    if n_rows * cost >= ALONE:
-        fewest_rows = (
-            PANEL_ROWS if precise else RUN_ROWS * 3 // 4 if n_terms > _WIDE else _FEWEST_ROWS
-        )
-        spans = segments(n_rows, cost, fewest_rows)
-        n_threads = min(get_num_threads(), require_gram(n_terms, size, n_rows))
-        if not precise and (n_terms > _WIDE or (n_terms > _NARROW and len(spans) < 2 * n_threads)):
-            add, n_threads = _add_in_bands, 1
+    add, spans, n_threads = _schedule(rows, precise)
 
     def summer() -> Callable[..., Summary]:
         """Return a function, with working memory of its own, that adds spans to a summary."""
@@ -99,6 +87,25 @@ def accumulate(
 
     share(sum_segments, enumerate(spans), n_threads)
     return total.summary
+
+
+def _schedule(rows: Rows, precise: bool) -> tuple[_Adder, list[tuple[int, int]], int]:
+    """Return how to sum a segment, the segments, and how many to sum at once."""
+    n_rows, n_terms, size = rows.n_rows, rows.n_terms, rows.size
+    add: _Adder = _add_line if n_rows >= LONG_LINE and rows.is_line else add_fast
+    cost, fewest_rows = row_cost(n_terms, size), _FEWEST_ROWS
+    if precise:
+        add, cost, fewest_rows = add_precise, cost * _PRECISE_COST, PANEL_ROWS
+    elif n_terms > _WIDE:
+        fewest_rows = RUN_ROWS * 3 // 4
+    if n_rows * cost < ALONE:
+        return add, [(0, n_rows)], 1
+
+    n_threads = min(get_num_threads(), require_gram(n_terms, size, n_rows))
+    spans = segments(n_rows, cost, fewest_rows)
+    if not precise and n_terms > (_NARROW if len(spans) < 2 * n_threads else _WIDE):
+        return _add_in_bands, spans, 1
+    return add, spans, n_threads
 
 
 def _rejects(will_do: Callable[[Summary], bool], sample: Summary) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .jit import kernel
+from .jit import kernel, subroutine
 from .simd import (
     address_of,
     exponent,
@@ -152,7 +152,7 @@ def square_slot(block: Block, row: Any) -> Any:
     return where(row > block.n_terms, block.gram_stride - 1, row)
 
 
-@kernel
+@subroutine
 def note_precision(summary: Summary, source: Source) -> None:
     """Record how finely the source's dtypes round each column."""
     keep_loops_rolled()
@@ -162,7 +162,7 @@ def note_precision(summary: Summary, source: Source) -> None:
             summary.eps[j] = maximum(summary.eps[j], power_of_two(-source.parts[part + PRECISION]))
 
 
-@kernel
+@subroutine
 def centre(summary: Summary, block: Block, source: Source) -> None:
     """Overwrite `summary` with that of the rows whose raw sums are in `block`."""
     for slot in range(TALLY_SIZE):

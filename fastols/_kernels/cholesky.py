@@ -8,7 +8,7 @@ transposed inverse of L, all by the same register tile that sums the Gram matrix
 import math
 from typing import Any
 
-from .jit import kernel
+from .jit import kernel, subroutine
 from .simd import (
     absolute,
     keep_loops_rolled,
@@ -98,7 +98,7 @@ def load_work(work: Work, summary: Summary, of_slack: float, of_squares: float) 
             work.matrix[(work.identity + i) * work.stride + i] = 1.0
 
 
-@kernel
+@subroutine
 def _add_dots(out: Floats, left: Floats, right: Floats, stride: int, start: int, stop: int) -> None:
     """Add a tile of dot products between rows, over columns `start` to `stop`, to a buffer."""
     keep_loops_rolled()

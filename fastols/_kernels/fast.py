@@ -8,7 +8,7 @@ import math
 
 from .block import Block, absorb, square_slot
 from .gram import look_ahead, multiply
-from .jit import kernel
+from .jit import kernel, subroutine
 from .panel import central_value, fill, pack, screen
 from .simd import absolute, keep_loops_rolled, largest, load, maximum, minimum, splat, store, where
 from .source import Source
@@ -18,7 +18,7 @@ from .target import LINE, RUN_ROWS
 _SMALLEST, _LARGEST = 1e-200, 1e250
 
 
-@kernel
+@subroutine
 def begin_run(block: Block, source: Source, start: int, count: int) -> None:
     """Choose the shifts from `count` rows, and leave the tally as it was."""
     keep_loops_rolled()
@@ -31,7 +31,7 @@ def begin_run(block: Block, source: Source, start: int, count: int) -> None:
         block.peak[j] = 0.0
 
 
-@kernel
+@subroutine
 def check_range(block: Block, first: int, last: int) -> None:
     """Spoil those squares in Gram rows `first` to `last` that overflowed or underflowed."""
     keep_loops_rolled()

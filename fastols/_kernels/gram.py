@@ -1,7 +1,7 @@
 """The blocked loops that add a panel's products to its Gram matrix."""
 
 from .block import Block
-from .jit import kernel
+from .jit import subroutine
 from .simd import (
     keep_loops_rolled,
     load,
@@ -21,7 +21,7 @@ _LINE_BYTES = 8 * LINE
 _FRACTION_BITS = 20
 
 
-@kernel
+@subroutine
 def look_ahead(block: Block, source: Source, start: int) -> int:
     """List and count the input's cache lines for the second half of the panel at row `start`."""
     ahead, room, n_lines = block.ahead, block.ahead_room, 0
@@ -43,7 +43,7 @@ def look_ahead(block: Block, source: Source, start: int) -> int:
     return n_lines
 
 
-@kernel
+@subroutine
 def multiply(block: Block, count: int, first: int, last: int, n_lines: int) -> None:
     """Add rows `first` to `last` of the lower triangle of the panel's Gram matrix.
 

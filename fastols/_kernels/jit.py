@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NoReturn, ParamSpec, TypeVar
 
 import llvmlite.binding
 import numba
@@ -39,6 +39,8 @@ class kernel(Generic[_P, _R]):
     `variant` tells apart kernels that one factory makes from the same source.
     """
 
+    _for_python = True
+
     def __init__(self, function: Callable[_P, _R], variant: str = "") -> None:
         self._function, self._variant = function, variant
         self._entry: Callable[..., _R] | None = None
@@ -61,14 +63,16 @@ class kernel(Generic[_P, _R]):
                 for callee in self._callees():
                     callee.compile()
                 self._function.__qualname__ = self._name  # names the cache files
-                dispatcher = numba.njit(self._function, **_OPTIONS)
+                dispatcher = numba.njit(
+                    self._function, no_cpython_wrapper=not self._for_python, **_OPTIONS
+                )
                 dispatcher._cache = open_cache(self._function)
                 dispatcher.compile(self._signature)
                 (self._compiled,) = dispatcher.overloads.values()
                 wrapper = self._compiled.fndesc.llvm_cfunc_wrapper_name
                 self._address: int = self._compiled.library.get_pointer_to_function(wrapper)
                 llvmlite.binding.add_symbol(self._name, self._address)
-                self._entry = self._compiled.entry_point
+                self._entry = self._compiled.entry_point if self._for_python else _not_for_python
             return self._entry
 
     def _callees(self) -> Iterator["kernel[Any, Any]"]:
@@ -97,3 +101,13 @@ class kernel(Generic[_P, _R]):
     @functools.cached_property
     def _numba_type_(self) -> Any:
         return linked(self._name, self._signature)
+
+
+class subroutine(kernel[_P, _R]):
+    """A kernel that only other kernels call. Without a wrapper for Python, it compiles sooner."""
+
+    _for_python = False
+
+
+def _not_for_python(*args: Any) -> NoReturn:
+    raise TypeError("Only a kernel can call a subroutine.")

@@ -3,7 +3,7 @@
 import math
 
 from .block import Block
-from .jit import kernel
+from .jit import subroutine
 from .read import Cells, moved
 from .simd import (
     absolute,
@@ -34,7 +34,7 @@ from .tracing import Floats
 _LOG_2 = math.log(2)
 
 
-@kernel
+@subroutine
 def fill(block: Block, source: Source, start: int, count: int, shift: Floats) -> None:
     """Read `count` rows into the panel, less `shift`, and pad them with zeros to a whole line.
 
@@ -56,7 +56,7 @@ def fill(block: Block, source: Source, start: int, count: int, shift: Floats) ->
         call(part[READER], part, start, count, moved(cells, 0, part[FIRST_COLUMN]))
 
 
-@kernel
+@subroutine
 def _drop_gaps(block: Block, count: int) -> float:
     """Zero each row that holds a NaN, its weight included, and return how many there were."""
     keep_loops_rolled()
@@ -73,7 +73,7 @@ def _drop_gaps(block: Block, count: int) -> float:
     return total(dropped)
 
 
-@kernel
+@subroutine
 def screen(block: Block, source: Source, count: int) -> float:
     """Settle the weight of each row of a filled panel, add to the tally, and return their sum.
 
@@ -107,7 +107,7 @@ def screen(block: Block, source: Source, count: int) -> float:
     return total(weight_sum)
 
 
-@kernel
+@subroutine
 def pack(block: Block, source: Source, start: int, count: int, shift: Floats) -> float:
     """Fill and screen the panel, multiply it by the root weights, and return the weights' sum."""
     keep_loops_rolled()
@@ -121,7 +121,7 @@ def pack(block: Block, source: Source, start: int, count: int, shift: Floats) ->
     return weight_sum
 
 
-@kernel
+@subroutine
 def central_value(column: Floats, weights: Floats, count: int) -> float:
     """Return the value of positive weight nearest the weighted mean, or 0 if none is finite.
 

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from .block import Block, absorb, gram_row, note_precision
-from .jit import kernel
+from .jit import kernel, subroutine
 from .panel import central_value, fill, screen
 from .simd import (
     absolute,
@@ -55,7 +55,7 @@ def _column(block: Block, j: Any) -> Twofolds:
     return Twofolds(block.panel, block.low_panel) + j * block.stride
 
 
-@kernel
+@subroutine
 def _normalise(block: Block, j: int, count: int, squares: float) -> bool:
     """Scale column j to a 2-norm just under 1, and return whether it has low words."""
     keep_loops_rolled()
@@ -68,7 +68,7 @@ def _normalise(block: Block, j: int, count: int, squares: float) -> bool:
     return largest(low) > 0.0
 
 
-@kernel
+@subroutine
 def _take_roots(block: Block, source: Source, count: int) -> float:
     """Scale the roots in column 0 to below 2, give them low words, and sum their squares."""
     keep_loops_rolled()
@@ -88,7 +88,7 @@ def _take_roots(block: Block, source: Source, count: int) -> float:
     return total(squares)
 
 
-@kernel
+@subroutine
 def _shift_and_weigh(block: Block, j: int, count: int, weighted: bool) -> float:
     """Scale column j to about 1, shift it exactly and weigh it. Return its sum of squares."""
     keep_loops_rolled()
@@ -114,7 +114,7 @@ def _shift_and_weigh(block: Block, j: int, count: int, weighted: bool) -> float:
     return total(squares)
 
 
-def _tile_adder(words: int) -> kernel[[Block, Twofolds, int, int, int, int], None]:
+def _tile_adder(words: int) -> subroutine[[Block, Twofolds, int, int, int, int], None]:
     """Return the kernel for columns of one word, at four operations a product, or two, at six."""
     add_products = traced(functools.partial(add_precise_products, words=words))
 
@@ -129,13 +129,13 @@ def _tile_adder(words: int) -> kernel[[Block, Twofolds, int, int, int, int], Non
                     tile = add_products(tile, left + i, right + i, stride)
                 add_precise_tile(out + (column - first), block.gram_stride, tile)
 
-    return kernel(add_tiles, f"words{words}")
+    return subroutine(add_tiles, f"words{words}")
 
 
 _add_short_tiles, _add_long_tiles = _tile_adder(1), _tile_adder(2)
 
 
-@kernel
+@subroutine
 def _multiply(block: Block, count: int, has_low_words: bool) -> None:
     """Overwrite the two-word Gram matrix with the panel's."""
     keep_loops_rolled()
@@ -180,7 +180,7 @@ def add_precise(
         absorb(summary, spare, block, source)
 
 
-@kernel
+@subroutine
 def add_singly(summary: Summary, single: Summary, block: Block, source: Source, count: int) -> bool:
     """Merge the first `count` rows one by one, each being its own mean. Return if all are sound.
 

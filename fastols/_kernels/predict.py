@@ -1,7 +1,7 @@
 """Evaluate a fitted model on rows: predictions, residuals and their sum of squares."""
 
 from .block import Block
-from .jit import kernel
+from .jit import kernel, subroutine
 from .panel import fill, pack
 from .simd import keep_loops_rolled, ldexp, load, minimum, multiply_add, splat, store, total
 from .solution import Solution
@@ -27,7 +27,7 @@ def centred_model(shift: Floats, terms: Floats, solution: Solution, summary: Sum
         terms[start] = ldexp(level, summary.exponent[j] - summary.exponent[0])
 
 
-@kernel
+@subroutine
 def _combine(out: Floats, block: Block, terms: Floats, target: int, count: int) -> None:
     """Write the panel's terms times `terms`, or what that leaves of `target` if it is a column."""
     keep_loops_rolled()

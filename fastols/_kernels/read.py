@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import kernel
+from .jit import subroutine
 from .simd import (
     concatenate,
     decode,
@@ -190,10 +190,10 @@ def _as_powers(form: _Format) -> Any:
 
 
 @functools.cache
-def reader(dtype: np.dtype[Any], layout: Layout, role: Role) -> kernel[..., None]:
+def reader(dtype: np.dtype[Any], layout: Layout, role: Role) -> subroutine[..., None]:
     """Return the kernel that reads one kind of part."""
     build = (
         _as_powers if role is Role.POWERS else _by_rows if layout is Layout.ROWS else _by_columns
     )
     order = "" if dtype.isnative else "swapped"
-    return kernel(build(_Format(dtype, layout, role)), f"{order}{dtype.name}_{layout}_{role}")
+    return subroutine(build(_Format(dtype, layout, role)), f"{order}{dtype.name}_{layout}_{role}")

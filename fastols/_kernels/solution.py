@@ -6,7 +6,7 @@ from .summary import Triangle, row_start, triangle_at
 from .tracing import Floats, record
 from .twofold import Twofolds
 
-_VECTORS = 12
+_VECTORS = 11
 
 
 @record
@@ -59,11 +59,6 @@ class Solution:
         return self._vector(4)
 
     @property
-    def reach(self) -> Any:
-        """The sum of squares in proportion to which each pivot is rounded."""
-        return self._vector(5)
-
-    @property
     def bound(self) -> Any:
         """How large each pivot could be from the rounding of the inputs alone."""
         return self._vector(6)
@@ -85,7 +80,7 @@ class Solution:
     @property
     def root(self) -> Any:
         """The diagonal of the centred Cholesky factor, if it was computed in two words."""
-        return self._vector(11)
+        return self._vector(5)
 
     @property
     def factor(self) -> Any:

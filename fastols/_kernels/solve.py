@@ -7,7 +7,7 @@ Sxy / Sxx, the intercept is mean(y) - slope * mean(x), and SSE is Syy - slope * 
 import math
 from typing import Any
 
-from .jit import kernel
+from .jit import kernel, subroutine
 from .simd import absolute, keep_loops_rolled, ldexp, maximum, sqrt
 from .solution import Solution
 from .summary import MAX_GAIN, Summary, reach, row_length, row_start
@@ -31,7 +31,7 @@ def _rounding(summary: Summary, j: Any) -> Any:
     return 4.0 * eps * eps * (centred + summary.squares.hi[0] * mean * mean) + _NOISE * centred
 
 
-@kernel
+@subroutine
 def _sweep(solution: Solution, j: int, pivot: Twofold) -> None:
     """Take column j's residual, whose coefficients are in ``lead[:j]``, out of later columns.
 
@@ -56,6 +56,24 @@ def _sweep(solution: Solution, j: int, pivot: Twofold) -> None:
         row[j] = -multiple
         solution.pivot[i] -= multiple * cross
         solution.factor[row_start(i, n_terms) + j] = multiple.hi * solution.root[j]
+
+
+@subroutine
+def _finish_target(solution: Solution, summary: Summary, j: int, intercept: bool) -> int:
+    """Write column j's explained squares and its params, and return a status."""
+    keep_loops_rolled()
+    n_terms, whole, status = summary.n_terms, summary.squares[j], 0
+    if not intercept:
+        whole += summary.squares[0] * summary.mean[j] * summary.mean[j]
+    solution.explained[j] = (whole - solution.pivot[j]).hi
+    for k in range(n_terms):
+        scaled = 0.0 - solution.rows[j].hi[k]  # never -0.0
+        value = ldexp(scaled, summary.exponent[j] - summary.exponent[k])
+        solution.params[(j - n_terms) * n_terms + k] = value
+        underflowed = k > 0 and absolute(value) < 1e-310 and absolute(scaled) > 1e-12
+        if underflowed or absolute(value) == math.inf:
+            status = OUT_OF_RANGE
+    return status
 
 
 @kernel
@@ -116,20 +134,12 @@ def solve(
         bound = _rounding(summary, j)
         for k in range(1, length):
             bound += row.hi[k] * row.hi[k] * _rounding(summary, k)
-        solution.pivot[j], solution.reach[j], solution.bound[j] = pivot, spread, bound
+        solution.pivot[j], solution.bound[j] = pivot, bound
 
         if j >= n_terms:
-            whole = squares[j] if intercept else squares[j] + squares[0] * mean[j] * mean[j]
-            solution.explained[j] = (whole - pivot).hi
+            status |= _finish_target(solution, summary, j, intercept)
             if factored and pivot.hi * MAX_GAIN < spread:
                 status |= CANCELLED
-            for k in range(n_terms):
-                value = ldexp(0.0 - row.hi[k], summary.exponent[j] - summary.exponent[k])
-                solution.params[(j - n_terms) * n_terms + k] = value
-                if absolute(value) == math.inf or (
-                    k > 0 and absolute(value) < 1e-310 and absolute(row.hi[k]) > 1e-12
-                ):
-                    status |= OUT_OF_RANGE
         elif pivot.hi <= bound:
             if factored and centred.hi > 0.0:
                 return FAILED

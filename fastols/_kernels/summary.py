@@ -6,7 +6,7 @@ then the targets. The ones and the features are the *terms*.
 
 from typing import Any
 
-from .jit import kernel
+from .jit import kernel, subroutine
 from .simd import absolute, exponent, ldexp, maximum, minimum, power_of_two
 from .tracing import Floats, Integers, record, traced
 from .twofold import Twofolds, scaled
@@ -163,7 +163,7 @@ def merge(total: Summary, other: Summary, scratch: Floats) -> None:
         total.eps[i] = maximum(total.eps[i], other.eps[i])
 
 
-@kernel
+@subroutine
 def _has_faded(summary: Summary, j: int) -> bool:
     """Return whether column j has been zero in all but some 1e-280 of the weight."""
     trace = absolute(summary.mean.hi[j])

@@ -2,7 +2,7 @@
 
 from .block import Block, absorb
 from .fast import begin_run, check_range
-from .jit import kernel
+from .jit import kernel, subroutine
 from .simd import (
     absolute,
     address_of,
@@ -29,7 +29,7 @@ _RUN_ROWS = RUN_PANELS * _PANEL_ROWS
 _AHEAD = 256  # rows, which covers the latency of memory
 
 
-@kernel
+@subroutine
 def _sum_line(block: Block, x: Floats, y: Floats, count: int) -> None:
     """Overwrite the Gram matrix with the shifted sums over `count` rows, in whole vectors."""
     keep_loops_rolled()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .jit import kernel
+from .jit import kernel, subroutine
 from .simd import fma
 from .tracing import Floats, Number, record, traced
 
@@ -81,7 +81,7 @@ class Twofolds:
         )
 
 
-@kernel
+@subroutine
 def subtract_multiple(target: Twofolds, factor: Twofold, source: Twofolds, count: int) -> None:
     """Subtract a two-word factor times ``source[:count]`` from ``target[:count]``."""
     for i in range(count):

@@ -34,6 +34,7 @@ dashboard = command(
     "dashboard", "tracking.dashboard:run", "benchmark commits and publish asv's pages"
 )
 dashboard.add_argument("commits", help="a range of commits on main, such as main~5..main")
+dashboard.add_argument("--only", metavar="REGEX", help="only the benchmarks whose names match")
 
 command("smoke", "tracking.suite:smoke", "run each benchmark once, at its small size")
 

@@ -153,10 +153,19 @@ def test_ctrl_c_stops_a_long_call_and_changes_nothing(python, n_cols):
         (("many", "3"), 3),
     ],
 )
-def test_the_thread_count_follows_the_environment(monkeypatch, variables, wanted):
-    monkeypatch.setenv("OMP_NUM_THREADS", variables[0])
-    monkeypatch.setenv("NUMBA_NUM_THREADS", variables[1])
-    assert fastols.get_num_threads() == wanted
+def test_the_thread_count_follows_the_environment_at_the_start(python, variables, wanted):
+    script = """
+        import os
+        before, os.environ["OMP_NUM_THREADS"] = fastols.get_num_threads(), "2"
+        print(before, fastols.get_num_threads())
+    """
+    assert (
+        python(script, OMP_NUM_THREADS=variables[0], NUMBA_NUM_THREADS=variables[1])
+        == f"{wanted} {wanted}"
+    )
+
+
+def test_the_thread_count_can_be_set():
     fastols.set_num_threads(9)
     assert fastols.get_num_threads() == 9
     with pytest.raises(ValueError, match="at least 1"):

@@ -60,7 +60,7 @@ class Limits(NamedTuple):
 
 def measure_limits():
     def best(work, tasks):
-        return min(timeit.repeat(lambda: each(work, tasks), number=1, repeat=20))
+        return min(timeit.repeat(lambda: each(work, tasks), number=1, repeat=200))
 
     n_tasks, repeats = 8 * fastols.get_num_threads(), 10_000
     memory = np.ones((n_tasks, 2, 2**25 // n_tasks // LINE * LINE))

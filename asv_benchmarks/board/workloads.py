@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import unittest.mock
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -115,6 +116,7 @@ def _cluster():
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
     }
     with (
+        unittest.mock.patch.dict(os.environ),  # the cluster sets thread limits in it
         distributed.LocalCluster(threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster),
     ):

@@ -10,9 +10,10 @@ def _asv(*arguments):
     return subprocess.run([sys.executable, "-m", "asv", *arguments], cwd=HOME).returncode
 
 
-def run(commits):
+def run(commits, only):
+    chosen = ["--bench", only] if only else []
     status = _asv("machine", "--yes") or _asv(
-        "run", "--skip-existing-commits", "--show-stderr", commits
+        "run", "--skip-existing-successful", "--show-stderr", *chosen, commits
     )
     if status not in (
         0,

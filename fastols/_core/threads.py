@@ -15,6 +15,22 @@ from typing import TypeVar
 
 _T = TypeVar("_T")
 
+
+def _environment_limit() -> int | None:
+    # OpenMP allows a list, with a count for each level of nesting.
+    settings = (
+        os.environ.get(name, "").split(",")[0].strip()
+        for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+    )
+    return min(
+        (int(setting) for setting in settings if setting.isdecimal() and int(setting) > 0),
+        default=None,
+    )
+
+
+# Read once, as BLAS does: starting a Dask cluster leaves OMP_NUM_THREADS=1 in its parent.
+_FROM_ENVIRONMENT = _environment_limit()
+
 _chosen: int | None = None
 _alone = contextvars.ContextVar("alone", default=False)
 _pool: ThreadPoolExecutor
@@ -42,19 +58,13 @@ def get_num_threads() -> int:
     """Return how many threads one call may use.
 
     Unless `set_num_threads` was called, this is the smaller of ``OMP_NUM_THREADS`` and
-    ``NUMBA_NUM_THREADS`` or, if neither is set, the number of CPUs the process may run on.
+    ``NUMBA_NUM_THREADS`` as they stood when fastols was first used or, if neither was set, the
+    number of CPUs the process may run on.
     """
     if _alone.get():
         return 1
-    if _chosen is not None:
-        return _chosen
-    # OpenMP allows a list, with a count for each level of nesting.
-    settings = (
-        os.environ.get(name, "").split(",")[0].strip()
-        for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
-    )
-    if limits := [int(setting) for setting in settings if setting.isdecimal() and int(setting) > 0]:
-        return min(limits)
+    if chosen := _chosen or _FROM_ENVIRONMENT:
+        return chosen
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 

@@ -1,5 +1,7 @@
 """The blocked loops that add a panel's products to its Gram matrix."""
 
+from typing import Any
+
 from .block import Block
 from .jit import subroutine
 from .simd import (
@@ -15,7 +17,8 @@ from .simd import (
 )
 from .source import ADDRESS, COLUMN_STEP, N_COLUMNS, PART_SIZE, ROW_STEP, Source
 from .target import CACHED_COLUMNS, LINE, RESIDENT_COLUMNS, TILE_HEIGHT, TILE_WIDTH
-from .tiles import add_products, add_tile, empty_tile, prefetch_tile
+from .tiles import add_products, add_tile, empty_half_tile, empty_tile, prefetch_tile
+from .tracing import traced
 
 _LINE_BYTES = 8 * LINE
 _FRACTION_BITS = 20
@@ -41,6 +44,13 @@ def look_ahead(block: Block, source: Source, start: int) -> int:
                 ahead[n_lines + i] = first + i * where(row_step < 0, -_LINE_BYTES, _LINE_BYTES)
             n_lines += count
     return n_lines
+
+
+@traced
+def _fetch(ahead: Any, position: Any, pace: Any) -> Any:
+    """Prefetch the listed line at a fixed-point `position`, and return the next position."""
+    prefetch(ahead[position >> _FRACTION_BITS])
+    return position + pace
 
 
 @subroutine
@@ -72,13 +82,20 @@ def multiply(block: Block, count: int, first: int, last: int, n_lines: int) -> N
                     row = maximum(end - TILE_HEIGHT, first)
                     out = gram + row * gram_stride + column
                     prefetch_tile(out, gram_stride)
-                    left, right, tile = panel + row * stride, panel + column * stride, empty_tile()
+                    left, right = panel + row * stride, panel + column * stride
                     position = minimum(position, final)
-                    for i in range(0, count, LINE):
-                        prefetch(ahead[position >> _FRACTION_BITS])
-                        position += pace
-                        tile = add_products(tile, left + i, right + i, stride)
-                    add_tile(out, gram_stride, tile, end - row, block.scratch)
+                    if minimum(end, width) - column > TILE_WIDTH // 2:
+                        tile = empty_tile()
+                        for i in range(0, count, LINE):
+                            position = _fetch(ahead, position, pace)
+                            tile = add_products(tile, left + i, right + i, stride)
+                        add_tile(out, gram_stride, tile, end - row, block.scratch)
+                    else:  # the rest would lie beyond the diagonal
+                        half = empty_half_tile()
+                        for i in range(0, count, LINE):
+                            position = _fetch(ahead, position, pace)
+                            half = add_products(half, left + i, right + i, stride)
+                        add_tile(out, gram_stride, half, end - row, block.scratch)
 
     for row in range(maximum(first, block.n_terms + 1), last):
         target, squares = panel + row * stride, splat(0.0)

@@ -55,12 +55,18 @@ def _column(block: Block, j: Any) -> Twofolds:
     return Twofolds(block.panel, block.low_panel) + j * block.stride
 
 
+@traced
+def _norm_exponent(squares: Any) -> Any:
+    """Return the exponent of a unit in which a column's 2-norm is safely under 1."""
+    return exponent(sqrt(squares * 1.001)) + 1
+
+
 @subroutine
 def _normalise(block: Block, j: int, count: int, squares: float) -> bool:
     """Scale column j to a 2-norm just under 1, and return whether it has low words."""
     keep_loops_rolled()
     column, low = _column(block, j), splat(0.0)
-    power = exponent(sqrt(squares * 1.001)) + 1
+    power = _norm_exponent(squares)
     for i in range(0, count, LINE):
         low = maximum(low, absolute(load(column.lo + i)))
         _store(column + i, scaled(_load(column + i), power_of_two(-power)))
@@ -89,20 +95,39 @@ def _take_roots(block: Block, source: Source, count: int) -> float:
 
 
 @subroutine
+def _scale_unshifted(block: Block, j: int, count: int) -> bool:
+    """Normalise an unweighted column as it is, and return True, if that is good enough.
+
+    It is if a shift would gain two bits at most. The column is then spared its low words.
+    """
+    keep_loops_rolled()
+    column = _column(block, j)
+    sums = squares = low = splat(0.0)
+    for i in range(0, count, LINE):
+        value = _load(column + i)
+        sums, squares = sums + value.hi, multiply_add(value.hi, value.hi, squares)
+        low = maximum(low, absolute(value.lo))
+    square = total(squares)
+    near_zero = total(sums) * total(sums) < 0.75 * square * block.tally[N_ROWS]
+    if not (near_zero and 1e-200 < square < 1e200 and largest(low) == 0.0):
+        return False
+    power = _norm_exponent(square)
+    block.shift[j], block.exponent[j] = 0.0, power
+    for i in range(0, count, LINE):
+        store(column.hi + i, load(column.hi + i) * power_of_two(-power))
+    return True
+
+
+@subroutine
 def _shift_and_weigh(block: Block, j: int, count: int, weighted: bool) -> float:
     """Scale column j to about 1, shift it exactly and weigh it. Return its sum of squares."""
     keep_loops_rolled()
     column, roots, peak, squares = _column(block, j), _column(block, 0), splat(0.0), splat(0.0)
     for i in range(0, count, LINE):
-        weighed = load(column.hi + i) * (load(roots.hi + i) * 0.5)
-        peak, squares = maximum(peak, absolute(weighed)), multiply_add(weighed, weighed, squares)
+        peak = maximum(peak, absolute(load(column.hi + i) * (load(roots.hi + i) * 0.5)))
     power = minimum(maximum(exponent(largest(peak)), -1000), 1000)
     shift, unit = central_value(column.hi, block.weights, count), power_of_two(-power)
-    if not weighted and -300 < power < 300 and shift * shift * count < 3.0 * total(squares):
-        shift = 0.0  # it would gain two bits at most, and cost the column low words
     block.shift[j], block.exponent[j] = shift, power + block.exponent[0]
-
-    squares = splat(0.0)
     for i in range(0, count, LINE):
         root = _load(roots + i)
         # A row of no weight may hold anything finite, and must not overflow here.
@@ -173,8 +198,9 @@ def add_precise(
         weight_sum = _take_roots(block, source, count)
         has_low_words = False
         for j in range(1, block.size):
-            squares = _shift_and_weigh(block, j, count, source.weighted)
-            has_low_words |= _normalise(block, j, count, squares)
+            if source.weighted or not _scale_unshifted(block, j, count):
+                squares = _shift_and_weigh(block, j, count, source.weighted)
+                has_low_words |= _normalise(block, j, count, squares)
         has_low_words |= _normalise(block, 0, count, weight_sum)
         _multiply(block, count, has_low_words)
         absorb(summary, spare, block, source)

@@ -37,6 +37,11 @@ def empty_tile() -> Tile:
 
 
 @traced
+def empty_half_tile() -> Tile:
+    return _filled(0.0, TILE_HEIGHT, TILE_WIDTH // 2)
+
+
+@traced
 def add_products(tile: Tile, left: Any, right: Any, stride: Any) -> Tile:
     """Add a line of products, of the columns that start at `left` with those at `right`."""
     for offset in range(0, LINE, LANES):

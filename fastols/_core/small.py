@@ -17,7 +17,7 @@ from .._kernels.small import (
     update_precisely,
 )
 from .._kernels.solution import Solution
-from .._kernels.solve import CANCELLED
+from .._kernels.solve import CANCELLED, FAILED
 from .._kernels.summary import Summary
 from .._kernels.target import PANEL_ROWS
 from .accumulate import LONG_LINE, row_cost
@@ -27,6 +27,9 @@ from .rows import Rows
 from .segments import ALONE
 
 Array = NDArray[Any]
+
+# Below this cost, the precise tier is quicker than the full path's second look at the fast one.
+_RETRIED = 500_000
 
 _scratch_needed = functools.lru_cache(maxsize=1024)(scratch_needed)
 
@@ -55,10 +58,13 @@ class SmallPlan:
         n_rows, n_terms, size = len(X), self._n_terms, self._size
         if not n_terms <= n_rows < self._most_rows:
             return None
-        out, fast = np.zeros(self._length), n_rows > ALWAYS_PRECISE
-        status = (fit_fast if fast else fit_precisely)(
-            out, self._job(X, y, weights, n_rows, 2 - fast), intercept
-        )
+        fast = n_rows > ALWAYS_PRECISE
+        if fast:
+            out = np.zeros(self._length)
+            status = fit_fast(out, self._job(X, y, weights, n_rows, 1), intercept)
+        if not fast or (status == FAILED and n_rows * row_cost(n_terms, size) < _RETRIED):
+            out, fast = np.zeros(self._length), False
+            status = fit_precisely(out, self._job(X, y, weights, n_rows, 2), intercept)
         if status & ~CANCELLED:
             return None
         return Regression(

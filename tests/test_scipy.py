@@ -29,8 +29,6 @@ def test_agrees_with_the_original_on_ordinary_data(rng, n_rows, alternative, sig
 @pytest.mark.parametrize(
     ("x", "y", "options"),
     [
-        ([0, 2], [1, 5], {}),
-        ([0, 2], [1, 1], {}),
         ([1, 2, 3], [4, 4, 4], {}),
         ([1, 2, 3, 4], [3, np.nan, 7, 8], {}),
         ([1, 2, 3, 4], [3, np.nan, 7, 8], {"nan_policy": "omit"}),
@@ -48,6 +46,11 @@ def test_a_tight_fit_keeps_its_standard_error(rng, n_rows):
     x = rng.standard_normal(n_rows)
     y = 2 * x + 1e-10 * rng.standard_normal(n_rows)
     assert digits(linregress(x, y).stderr, exact_fit(x, y).bse[1:]) >= 6
+
+
+def test_two_points_give_what_scipy_did_until_1_17():
+    assert six(linregress([0, 2], [1, 5])) == [2, 1, 1, 0, 0, 0]
+    assert_allclose(six(linregress([0, 2], [1, 1])), [0, 1, np.nan, 1, 0, 0])
 
 
 def test_too_few_points_warn():

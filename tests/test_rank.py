@@ -150,3 +150,16 @@ def test_very_wide_fits_never_form_the_gram_matrix(rng, fit):
     tracemalloc.stop()
     assert peak < 3 * X.nbytes  # the Gram matrix would be 50 times X
     assert_allclose(model.predict(X), y, atol=1e-7)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("picks", [[0, 1, 2, 0, 3, 3, 0], [4, 4, 4]])
+def test_wide_rows_that_repeat_with_other_targets(rng, intercept, picks):
+    X, y = rng.standard_normal((5, 300))[picks], rng.standard_normal((len(picks), 2))
+    weights = rng.uniform(1, 9, len(picks))
+    model = LinearRegression(fit_intercept=intercept).fit(X, y, weights)
+    n_distinct = len(set(picks))
+    coef, constant = by_svd(X - X[0] * intercept, y, weights, intercept)
+    assert_allclose(model.coef_, coef, atol=1e-13)
+    assert_allclose(model.intercept_, constant - intercept * coef @ X[0], atol=1e-12)
+    assert model.rank_ == n_distinct - intercept

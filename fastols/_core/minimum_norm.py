@@ -14,7 +14,7 @@ from .memory import require
 from .regression import Regression, below_diagonal, regress, unpack
 from .rows import Rows
 from .threads import each
-from .wide import independent_columns, interpolate, usable_weights
+from .wide import independent_columns, interpolate, merge_repeats, usable_weights
 
 # A two-word matrix is an array whose first axis holds the high and the low words.
 Words = NDArray[np.float64]
@@ -58,8 +58,12 @@ def minimum_norm_wide(rows: Rows, intercept: bool) -> tuple[NDArray[np.float64],
     )
     rounding = 2 * eps * np.abs(table[:, 1:n_terms]).max() * np.sqrt(n_terms)
     origin = table[0].copy() if intercept else np.zeros(rows.size)
-    table = table[intercept:]
     table -= origin
+    table = merge_repeats(table, weights[weights > 0], n_terms)
+    if intercept:  # the first row is now zero, but for the mean of its repeats' targets
+        origin[n_terms:] += table[0, n_terms:]
+        table[1:, n_terms:] -= table[0, n_terms:]
+        table = table[1:]
     params = np.empty((rows.size - n_terms, n_terms))
 
     # Where the fit can pass through every row, the weights play no part.

@@ -1,5 +1,7 @@
 """Problems with far more columns than rows, solved without a columns x columns matrix."""
 
+import collections
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -54,6 +56,27 @@ def regress_wide(rows: Rows, intercept: bool) -> tuple[Regression, list[int]]:
     return regress(
         rows.pick(kept, range(rows.n_terms, rows.size), weights), intercept, precise=True
     ), kept
+
+
+def merge_repeats(
+    table: NDArray[np.float64], weights: NDArray[np.float64], n_terms: int
+) -> NDArray[np.float64]:
+    """Return one row of ``[_, X, y]`` for each distinct X, with the weighted mean of its targets.
+
+    That leaves the fit as it is, and lets `interpolate` take resampled data.
+    """
+    with np.errstate(all="ignore"):
+        if len(np.unique(table[:, 1:n_terms].sum(axis=1))) == len(table):
+            return table
+    repeats = collections.defaultdict(list)
+    for index, row in enumerate(table):
+        repeats[row[1:n_terms].tobytes()].append(index)
+    distinct = table[[same[0] for same in repeats.values()]]
+    for row, same in zip(distinct, repeats.values(), strict=True):
+        row[n_terms:] = np.average(
+            table[same, n_terms:], axis=0, weights=weights[same] / weights[same].max()
+        )
+    return distinct
 
 
 def interpolate(

@@ -15,18 +15,22 @@ def merge_into(total: Summary, other: Summary) -> None:
     merge(total, other, np.empty(MERGE_SCRATCH * total.size))
 
 
+def _copied(summary: Summary) -> Summary:
+    return Summary(summary.data.copy(), summary.n_terms, summary.size)
+
+
 def merged(first: Summary, second: Summary) -> Summary:
-    total = Summary(first.data.copy(), first.n_terms, first.size)
+    total = _copied(first)
     merge_into(total, second)
     return total
 
 
 def decayed(summary: Summary, factor: float) -> Summary:
-    faded = Summary(summary.data.copy(), summary.n_terms, summary.size)
     if factor * summary.tally[N_ROWS] < _FORGOTTEN:
-        faded.data[:] = 0.0
+        faded = new_summary(summary.n_terms, summary.size)
         faded.tally[N_MISSING] = summary.tally[N_MISSING]
     else:
+        faded = _copied(summary)
         decay(faded, factor, np.empty(summary.size))
     return faded
 

@@ -1,0 +1,159 @@
+"""One CSV or TSV file, split into cells by DuckDB with its guessing off."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import itertools
+import os
+import re
+import tempfile
+import weakref
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from typing import TextIO
+
+import pyarrow as pa
+
+from .cells import COMMON_NA
+from .engine import Batches, Engine, ScanError, table_function
+from .header import find_header, is_skippable, records
+from .names import positions
+from .options import FileOptions
+
+# The header is sought this far into a file, so that a misspelt column is reported at once.
+_HEAD_LINES = 1000
+_HEAD_CHARACTERS = 2**20
+_SAMPLE_ROWS = 100
+
+# DuckDB's words for mixed line endings, and for a line of spaces.
+_UNTIDY = re.compile(r"reached an invalid state|Original Line: *\s+\nExpected Number")
+
+
+class DelimitedFile:
+    """A file's header, and its rows.
+
+    DuckDB reads UTF-8 with one kind of line ending. It gets any other file as a temporary copy in
+    that form, which lasts as long as this object.
+    """
+
+    def __init__(self, path: str, required: Sequence[str], options: FileOptions) -> None:
+        self.path, self._options = path, options
+        self._gzipped = path.lower().endswith(".gz")
+        head = self._head()
+        self.names, self._sep, self._n_header_lines = find_header(path, head, required, options)
+        utf8 = codecs.lookup(options.encoding).name in ("utf-8", "utf-8-sig")
+        self._needs_copy = not (utf8 and is_skippable(head[: self._n_header_lines], self._sep))
+        self._copy: str | None = None
+
+    def sample(self, columns: Sequence[str]) -> list[pa.Array]:
+        """Return the columns' first few cells as text, far sooner than a scan could."""
+        lines = self._head()[self._n_header_lines :]
+        first = itertools.islice(records(lines, self._sep), _SAMPLE_ROWS)
+        rows = [cells for cells, _ in first if len(cells) == len(self.names)]
+        return [
+            pa.array([cells[j] for cells in rows], pa.string())
+            for j in positions(self.path, self.names, columns)
+        ]
+
+    def scan(self, engine: Engine, columns: Sequence[str], floats: Collection[str] = ()) -> Batches:
+        """Yield every row as text, or with `floats` parsed for as long as DuckDB can parse them."""
+        n_yielded = 0
+        while True:
+            n_seen = 0
+            try:
+                with contextlib.closing(engine.scan(self._query(columns, floats))) as batches:
+                    for batch in batches:
+                        n_seen += len(batch)
+                        if n_seen > n_yielded:
+                            yield batch[n_yielded - n_seen :]
+                            n_yielded = n_seen
+                return
+            except ScanError as error:
+                if _UNTIDY.search(str(error)) and not self._needs_copy:
+                    self._needs_copy = True
+                elif floats and "Error when converting column" in str(error):
+                    floats = ()
+                else:
+                    raise self._explained(str(error)) from None
+
+    def _query(self, columns: Sequence[str], floats: Collection[str]) -> str:
+        # With one column, DuckDB makes a null of each blank line, so nothing else may be null.
+        lone = len(self.names) == 1
+        na = [na for na in (*COMMON_NA, *self._options.na) if not {self._sep, '"'} & set(na)]
+        rows = table_function(
+            "read_csv",
+            self._tidy_copy() if self._needs_copy else self.path,
+            compression="gzip" if self._gzipped and not self._needs_copy else "none",
+            auto_detect=False,
+            strict_mode=True,
+            header=False,
+            skip=self._n_header_lines,
+            delim=self._sep,
+            quote='"',
+            escape='"',
+            comment="",
+            nullstr=[""] if lone else na,
+            allow_quoted_nulls=not lone,
+            decimal_separator=self._options.decimal,
+            columns={
+                f"c{j}": "DOUBLE" if name in floats and not lone else "VARCHAR"
+                for j, name in enumerate(self.names)
+            },
+        )
+        picked = ", ".join(f"c{j}" for j in positions(self.path, self.names, columns))
+        return f"SELECT {picked} FROM {rows}" + (" WHERE c0 IS NOT NULL" if lone else "")
+
+    def _head(self) -> list[str]:
+        with self._opened(newline="") as file:
+            text = file.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
+            text += file.readline(_HEAD_CHARACTERS)  # the rest of the last line
+        return list(itertools.islice(io.StringIO(text, newline=""), _HEAD_LINES))
+
+    def _tidy_copy(self) -> str:
+        """Return the path of a copy in which the lines up to the header's last are blank."""
+        if self._copy is None:
+            handle, path = tempfile.mkstemp(prefix="fastols-", suffix=".csv")
+            weakref.finalize(self, os.remove, path)
+            with open(handle, "w", encoding="utf-8", newline="\n") as copy, self._opened() as file:
+                copy.write("\n" * self._n_header_lines)
+                rows = itertools.islice(file, self._n_header_lines, None)
+                copy.writelines(
+                    "\n" if row.isspace() and self._sep not in row else row for row in rows
+                )
+            self._copy = path
+        return self._copy
+
+    @contextlib.contextmanager
+    def _opened(self, newline: str | None = None) -> Iterator[TextIO]:
+        opener = gzip.open if self._gzipped else open
+        try:
+            with opener(self.path, "rt", encoding=self._options.encoding, newline=newline) as file:
+                yield file
+        except UnicodeError:
+            raise self._undecodable() from None
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise ValueError(f"{self.path!r} is not a whole gzip file: {error}.") from None
+
+    def _undecodable(self) -> ValueError:
+        return ValueError(
+            f"{self.path!r} is not {self._options.encoding} text. If it is a CSV or TSV file, pass "
+            "its `encoding=`, such as 'cp1252' or 'utf-16'. If not, save it as one, or as Parquet."
+        )
+
+    def _explained(self, account: str) -> ValueError:
+        """Return DuckDB's error on one line, with remedies that our users have."""
+        if "Invalid unicode" in account:
+            return self._undecodable()
+        if not (line := re.search(r"Error on Line: (\d+)\nOriginal Line: \s*(.{0,100})", account)):
+            return ValueError(f"Cannot read {self.path!r}: {account.splitlines()[0]}")
+        where = f"Line {line[1]} of {self.path!r}, {line[2].strip()!r},"
+        if "Expected Number of Columns" in account:
+            return ValueError(
+                f"{where} does not have the header's {len(self.names)} cell(s), separated by "
+                f"{self._sep!r}. Mend or remove the line, or pass the right `sep=`."
+            )
+        return ValueError(
+            f"{where} has a quote that does not close at the end of a cell, or is too long. Mend "
+            "or remove the line."
+        )

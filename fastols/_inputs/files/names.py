@@ -1,0 +1,26 @@
+"""Find columns by name. Queries then use positions, because SQL ignores the case of names."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+_MOST_LISTED = 20
+_LONGEST_LISTED = 60
+
+
+def positions(path: str, names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """Return where each wanted column is among a file's `names`, which must hold it once."""
+    counts = Counter(names)
+    if lacking := [name for name in wanted if not counts[name]]:
+        raise ValueError(f"{path!r} has no column {listed(lacking)}. It has {listed(names)}.")
+    if repeated := [name for name in wanted if counts[name] > 1]:
+        raise ValueError(
+            f"{path!r} has more than one column named {listed(repeated)}. Rename all but one."
+        )
+    position = {name: j for j, name in enumerate(names)}
+    return [position[name] for name in wanted]
+
+
+def listed(names: Sequence[str]) -> str:
+    """Return names for a message, on one line of bounded length."""
+    shown = ", ".join(repr(name[:_LONGEST_LISTED]) for name in names[:_MOST_LISTED])
+    return shown if len(names) <= _MOST_LISTED else f"{shown} and {len(names) - _MOST_LISTED} more"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from .._kernels.read import CODE as CODE
 from .._kernels.read import Layout, reader
 from .._kernels.read import Role as Role
 from .._kernels.source import PART_SIZE, Source, address
@@ -47,11 +48,12 @@ class Part:
         by_rows = self.width > 1 and strides[1:] == (dtype.itemsize,)
         entry, precision = _reader(dtype, strides[0] == dtype.itemsize, by_rows, self.role)
         origin = address(array) - start * strides[0]
+        column_step = 0 if self.role is Role.CODES else strides[-1]
         return _pack_part(
             entry,
             origin,
             strides[0],
-            strides[-1],
+            column_step,
             self.column,
             self.width,
             precision,
@@ -147,13 +149,20 @@ class Rows:
         """Yield the first row and a float64 copy of each batch, for paths that need no speed."""
         step = max(_BATCH_CELLS // self.size // 2, 1)
         for start in range(0, self.n_rows, step):
-            stop = min(start + step, self.n_rows)
-            batch = np.ones((stop - start, self.size))
-            for part in self.parts:
-                cells = batch[:, part.column :][:, : part.width]
-                values = part.array[start:stop].reshape(len(batch), -1)
-                cells[:] = np.where(values, np.nan, cells) if part.role is Role.MASK else values
-            yield start, batch
+            yield start, self.between(start, min(start + step, self.n_rows))
+
+    def between(self, start: int, stop: int) -> NDArray[np.float64]:
+        """Return a float64 copy of one row or more."""
+        batch = np.ones((stop - start, self.size))
+        for part in self.parts:
+            cells = batch[:, part.column :][:, : part.width]
+            values = part.array[start:stop].reshape(len(batch), -1)
+            if part.role is Role.MASK:
+                values = np.where(values, np.nan, cells)
+            elif part.role is Role.CODES:
+                values = np.where(values < 0, np.nan, values == np.arange(part.width))
+            cells[:] = values
+        return batch
 
     def copy(self) -> NDArray[np.float64]:
         """Return all the batches as one matrix."""

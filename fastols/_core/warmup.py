@@ -9,13 +9,14 @@ import numpy as np
 from .. import _kernels
 from .._kernels.cache import cache_folder
 from .._kernels.jit import declared
-from .._kernels.read import DTYPES, Layout, Role, reader
+from .._kernels.read import CODE, DTYPES, Layout, Role, reader
 
 
 def compile_everything() -> tuple[int, str | None]:
     """Return how many kernels there are, and the folder that keeps them if one is writable."""
     for module in pkgutil.iter_modules(_kernels.__path__):
         importlib.import_module(f"{_kernels.__name__}.{module.name}")
+    reader(CODE, Layout.COLUMNS, Role.CODES)
     for layout in Layout:
         reader(np.dtype(bool), layout, Role.MASK)
     for dtype, layout in itertools.product(DTYPES, Layout):

@@ -27,14 +27,21 @@ class Moments:
     """A summary of rows that can be updated, merged, saved and fitted at any moment.
 
     Its size depends only on the number of columns, and its fits are as accurate as `fit` on
-    all the rows at once. The first batch fixes the columns. It is safe to share between threads.
+    all the rows at once. The first batch fixes the columns, but for a formula's levels. It
+    is safe to share between threads.
 
     Parameters
     ----------
     weight_kind : {"precision", "frequency"}
         What weights mean, as in `fit`.
-    missing : {"raise", "drop"}
-        What to do about rows that hold a NaN, a null or a masked cell.
+    missing : {"raise", "drop"}, optional
+        What to do about rows that hold a NaN, a null or a masked cell. The default is to drop
+        them for a formula, and otherwise to raise.
+    formula : str, optional
+        As in `fit_formula`, but of columns and known row-wise functions alone. `update` then
+        takes one source of data, and each new level of a category adds its columns.
+    weights : str, optional
+        With a formula, the column of weights for each update that names no other.
 
     Examples
     --------
@@ -51,31 +58,56 @@ class Moments:
         self,
         *,
         weight_kind: Literal["precision", "frequency"] = "precision",
-        missing: Literal["raise", "drop"] = "raise",
+        missing: Literal["raise", "drop"] | None = None,
+        formula: str | None = None,
+        weights: str | None = None,
     ) -> None:
+        if missing is None:
+            missing = "raise" if formula is None else "drop"
+        if weights is not None and (formula is None or not isinstance(weights, str)):
+            raise TypeError("`weights` here names a column for a formula. Pass others to `update`.")
+        if formula is not None:
+            _formulas().check_text(formula)
         self._weight_kind, self._missing = weight_kind, missing
+        self._formula, self._weights = formula, weights
         self._frequency, self._drop = counts_repeats(weight_kind), drops_rows(missing)
         # Never changed, only replaced, so a failure or an interrupt cannot leave it half done.
         self._totals: Totals | None = None
         self._lock = threading.Lock()
 
-    def update(self, X: Data, y: Data, weights: Data = None) -> Self:
+    def update(self, X: Data, y: Data = None, weights: Data = None, **file_options: Any) -> Self:
         """Add a batch of rows, which may be empty, and return this summary.
 
         Parameters
         ----------
         X : array-like or frame of shape (n, p) or (n,)
             The features. Named columns are matched by name. If `y` is a scalar, `X` is one row.
+            With a formula, this is any `data` that `fit_formula` takes, and there is no `y`.
         y : array-like or frame of shape (n,) or (n, k), or a scalar
             One target or several.
         weights : array-like of shape (n,) or a scalar, optional
-            As in `fit`.
+            As in `fit` or, with a formula, as in `fit_formula`.
+        **file_options
+            With a formula, `sep`, `decimal`, `encoding` and `na`, as in `fit_formula`.
 
         Raises
         ------
         ValueError
             For a bad value, or columns unlike the earlier ones. The summary is then unchanged.
         """
+        if self._formula is not None:
+            if y is not None:
+                raise TypeError(
+                    "The formula names the target, so pass the data alone, with no `y`."
+                )
+            weights = self._weights if weights is None else weights
+            with self._lock:
+                self._totals = _formulas().updated(
+                    self._totals, self._formula, X, weights, self._drop, file_options
+                )
+            return self
+        if y is None or file_options:
+            raise TypeError("Without a formula, `update` takes `X`, `y` and any `weights`.")
         if getattr(y, "ndim", None) == 0 or not hasattr(y, "__len__"):
             X, y = as_one_row(X), np.asanyarray(y).reshape(1)
         with self._lock:
@@ -106,7 +138,7 @@ class Moments:
         Parameters
         ----------
         other : Moments
-            Further rows, with the same columns and kind of weight. Either may be empty.
+            Further rows, with the same columns or formula and kind of weight. Either may be empty.
 
         Returns
         -------
@@ -125,8 +157,19 @@ class Moments:
             raise ValueError(
                 f"Cannot merge {self._weight_kind} weights with {other._weight_kind} weights."
             )
-        both = Moments(weight_kind=self._weight_kind, missing=self._missing)
-        both._totals = combine(self._totals, other._totals)
+        if (other._formula is None) != (self._formula is None):
+            raise ValueError("Cannot merge a summary that has a formula with one that has none.")
+        both = Moments(
+            weight_kind=self._weight_kind,
+            missing=self._missing,
+            formula=self._formula,
+            weights=self._weights,
+        )
+        if self._formula is None:
+            both._totals = combine(self._totals, other._totals)
+        else:
+            _formulas().require_same(self._formula, other._formula)
+            both._totals = _formulas().combine_levels(self._totals, other._totals)
         return both
 
     def fit(self, columns: Sequence[str | int] | None = None, intercept: bool = True) -> Fit:
@@ -137,7 +180,7 @@ class Moments:
         columns : sequence of str or int, optional
             The features to use, by name or by position. The default is all of them.
         intercept : bool
-            Whether the model has an intercept.
+            Whether the model has an intercept. A formula says so itself.
 
         Returns
         -------
@@ -150,6 +193,10 @@ class Moments:
             If a feature depends on earlier terms, as some must until there are enough rows.
         """
         summary, schema = self._filled()
+        if schema.design is not None:
+            if not intercept and schema.design.formula.intercept:
+                raise ValueError("To fit a formula without an intercept, write `- 1` in it.")
+            intercept = schema.design.formula.intercept
         if columns is not None:
             positions = _positions(columns, schema.feature_names)
             summary = selected(
@@ -183,7 +230,10 @@ class Moments:
     @property
     def names(self) -> tuple[str, ...]:
         """The name of each feature."""
-        return self._totals.schema.feature_names if self._totals else ()
+        if self._totals is None:
+            return ()
+        schema = self._totals.schema
+        return schema.feature_names if schema.design is None else schema.design.final.names
 
     @property
     def nobs(self) -> float:
@@ -243,22 +293,36 @@ class Moments:
         return sums(summary).of_products.reshape(*schema.target_shape, -1)
 
     def __repr__(self) -> str:
-        return f"<Moments of {len(self.names)} feature(s), {self.nobs:,.10g} rows>"
+        subject = f"{len(self.names)} feature(s)" if self._formula is None else repr(self._formula)
+        return f"<Moments of {subject}, {self.nobs:,.10g} rows>"
 
     def __getstate__(self) -> State:
         summary, schema = self._totals or (None, None)
-        return to_state(
-            summary, schema, weight_kind=self._weight_kind, missing=self._missing, formula=None
-        )
+        state = to_state(summary, schema, weight_kind=self._weight_kind, missing=self._missing)
+        if self._formula is not None:
+            state["formula"] = {
+                **(state["formula"] or {}),
+                "text": self._formula,
+                "weights": self._weights,
+            }
+        return state
 
     def __setstate__(self, state: State) -> None:
         check_version(state["version"])
-        if state["formula"] is not None:
-            raise ValueError(
-                "it was built from a formula, which this fastols cannot use. Upgrade fastols"
-            )
-        Moments.__init__(self, weight_kind=state["weight_kind"], missing=state["missing"])
-        self._totals = None if state["columns"] is None else Totals(*from_state(state))
+        formula = {"text": None, "weights": None} if state["formula"] is None else state["formula"]
+        if not isinstance(formula, dict):
+            raise ValueError("its formula is damaged")
+        Moments.__init__(
+            self,
+            weight_kind=state["weight_kind"],
+            missing=state["missing"],
+            formula=formula["text"],
+            weights=formula["weights"],
+        )
+        if state["columns"] is not None:
+            self._totals = Totals(*from_state(state))
+            if self._formula is not None:
+                _formulas().check_loaded(self._totals)
 
     def _filled(self) -> Totals:
         totals = self._totals
@@ -266,7 +330,13 @@ class Moments:
             raise ValueError(
                 "This summary has no rows of positive weight yet. Call `update` first."
             )
-        return totals
+        return totals if self._formula is None else _formulas().finished(totals)
+
+
+def _formulas() -> Any:
+    from . import formula_totals  # formulaic and pandas are slow to import
+
+    return formula_totals
 
 
 def _positions(columns: Sequence[str | int], names: tuple[str, ...]) -> list[int]:

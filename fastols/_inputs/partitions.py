@@ -13,6 +13,8 @@ from .._core.threads import one_thread
 from .lazy import is_dask
 from .table import Table
 
+_FAN_IN = 16
+
 
 def _is_frame(value: Any) -> bool:
     return is_dask(value) and not isinstance(value, dask.array.Array)
@@ -58,6 +60,18 @@ def over_partitions(function: Callable[..., Any], arguments: dict[str, Any]) -> 
         )
         for index in range(len(blocks[lead]))
     ]
+
+
+def merged_in_tree(merge: Callable[[Any, Any], Any], calls: list[Any]) -> Any:
+    """Compute delayed calls on the current scheduler, and merge them in a tree of fixed shape."""
+    merge_all = dask.delayed(functools.partial(_merge_all, merge))
+    while len(calls) > 1:
+        calls = [merge_all(*calls[i : i + _FAN_IN]) for i in range(0, len(calls), _FAN_IN)]
+    return calls[0].compute()
+
+
+def _merge_all(merge: Callable[[Any, Any], Any], *parts: Any) -> Any:
+    return functools.reduce(merge, parts)
 
 
 def _over_frames(

@@ -1,9 +1,14 @@
 """The columns that a model was given, and how new rows are matched to them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from .table import Table
+
+if TYPE_CHECKING:
+    from .formula.design import Design
 
 
 class Schema(NamedTuple):
@@ -13,11 +18,18 @@ class Schema(NamedTuple):
     features: tuple[str, ...] | None
     target_shape: tuple[int, ...]  # () for a 1-D y
     targets: tuple[str, ...] | None
-    positions: tuple[int, ...] | None = None  # of unnamed features, if picked from among more
+    positions: tuple[int, ...] | None = None  # of the features, if picked from among more
+    design: "Design | None" = None  # which makes the columns from a frame, for a formula
 
     @classmethod
     def of(cls, X: Table, y: Table) -> "Schema":
         return cls(X.width, X.names, (y.width,) if y.ndim == 2 else (), y.names)
+
+    @classmethod
+    def of_design(cls, design: "Design") -> "Schema":
+        targets = tuple(target.name for target in design.formula.targets)
+        target_shape = (len(targets),) if len(targets) > 1 else ()
+        return cls(len(design.names), design.names, target_shape, targets, design=design)
 
     @property
     def n_targets(self) -> int:
@@ -46,9 +58,18 @@ class Schema(NamedTuple):
 
     def read_features(self, X: Any, *, spare_ok: bool) -> Table:
         """Return the features, aligned by name if both sides have names."""
+        if self.design is not None and not isinstance(X, np.ndarray):
+            from .formula.tables import features_of
+
+            return features_of(self.design, X, self.positions)
         return _checked(Table(X, "X", 1, self.features, spare_ok), "X", self.n_cols)
 
     def read_targets(self, y: Any, *, spare_ok: bool) -> Table:
+        if self.design is not None:
+            from .formula.tables import targets_of
+
+            if table := targets_of(self.design, y, 1 + self.n_cols):
+                return table
         return _checked(Table(y, "y", 1 + self.n_cols, self.targets, spare_ok), "y", self.n_targets)
 
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from .jit import subroutine
 from .simd import (
+    absolute,
     concatenate,
     decode,
     interleave,
@@ -37,6 +38,7 @@ from .twofold import Twofold, exact_sum
 DTYPES = [
     np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
 ]
+CODE = np.dtype(np.int16)  # of a part whose role is CODES
 
 
 class Layout(enum.StrEnum):
@@ -54,6 +56,7 @@ class Role(enum.StrEnum):
     POWERS = "powers"  # one column x, which stands for 1, t, t**2, ... with t = x / 2**EXPONENT
     ROOTS = "roots"  # of the weights, read like any values
     MASK = "mask"  # true where an earlier part's value is missing
+    CODES = "codes"  # each row's one column that is 1, if it is within the part; negative for NaN
 
 
 @record
@@ -115,6 +118,13 @@ class _Format:
                     _put(cells, value)
 
         return traced(move)
+
+    def indicator(self, height: int) -> Any:
+        def indicate(to: Cells, at: Any, row_step: Any, column: Any) -> None:
+            (code,) = self.fetch(at, row_step, height, 1)
+            _put(to, where(absolute(code - column) < 0.5, 1.0, where(code < 0.0, np.nan, 0.0)))
+
+        return traced(indicate)
 
     def base_loader(self, height: int) -> Any:
         def load_base(at: Any, row_step: Any, exponent: Any) -> Twofold:
@@ -189,11 +199,27 @@ def _as_powers(form: _Format) -> Any:
     return read_powers
 
 
+def _as_indicators(form: _Format) -> Any:
+    indicate_line, indicate_one = form.indicator(LINE), form.indicator(1)
+
+    def read_codes(part: Integers, start: int, count: int, to: Cells) -> None:
+        keep_loops_rolled()
+        row_step, whole = part[ROW_STEP], count & -LINE
+        first = part[ADDRESS] + start * row_step
+        for j in range(part[N_COLUMNS]):
+            for i in range(0, whole, LINE):
+                indicate_line(moved(to, i, j), first + i * row_step, row_step, float(j))
+            for i in range(whole, count):
+                indicate_one(moved(to, i, j), first + i * row_step, 0, float(j))
+
+    return read_codes
+
+
 @functools.cache
 def reader(dtype: np.dtype[Any], layout: Layout, role: Role) -> subroutine[..., None]:
     """Return the kernel that reads one kind of part."""
-    build = (
-        _as_powers if role is Role.POWERS else _by_rows if layout is Layout.ROWS else _by_columns
+    build = {Role.POWERS: _as_powers, Role.CODES: _as_indicators}.get(
+        role, _by_rows if layout is Layout.ROWS else _by_columns
     )
     order = "" if dtype.isnative else "swapped"
     return subroutine(build(_Format(dtype, layout, role)), f"{order}{dtype.name}_{layout}_{role}")

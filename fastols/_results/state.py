@@ -40,6 +40,7 @@ def to_state(summary: Summary | None, schema: Schema | None, **settings: Any) ->
     """Return a dict of JSON values and, under "arrays", a dict of float64 vectors."""
     return {
         "version": VERSION,
+        "formula": schema and schema.design and schema.design.to_state(),
         **settings,
         "columns": schema and {key: getattr(schema, key) for key in _COLUMN_KEYS},
         "arrays": {} if summary is None else _arrays(summary),
@@ -88,4 +89,13 @@ def read_schema(state: Mapping[str, Any]) -> Schema:
             and (len(set(names)) != count or any(type(name) is not str for name in names))
         ):
             raise ValueError("its list of columns is damaged")
-    return schema
+    if state.get("formula") is None:
+        return schema
+    from .._inputs.formula.design import Design
+
+    design = Design.from_state(state["formula"])
+    made = Schema.of_design(design)
+    # A fit on chosen columns has only some of the design's.
+    if made.targets != schema.targets or not set(schema.feature_names) <= set(design.names):
+        raise ValueError("its columns are not those of its formula")
+    return schema._replace(features=schema.feature_names, design=design)

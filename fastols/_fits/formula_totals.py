@@ -1,0 +1,118 @@
+"""Totals in a formula's running design, whose columns grow as new levels appear."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._core.algebra import merged, transformed
+from .._core.buffers import new_summary
+from .._core.faults import BadValueError
+from .._core.stream import extended
+from .._inputs.formula.dataset import Dataset, needs_whole_columns
+from .._inputs.formula.design import Design
+from .._inputs.formula.parse import Formula, same_formula
+from .._inputs.formula.values import Values
+from .._inputs.schema import Schema
+from .._kernels.summary import N_MISSING
+from .totals import Totals
+
+
+def add_dataset(totals: Totals | None, dataset: Dataset) -> Totals | None:
+    """Return `totals` with every row of a dataset added, in one pass."""
+    return dataset.fold(_add_values, _merge, totals)
+
+
+def combine_levels(first: Totals | None, second: Totals | None) -> Totals | None:
+    """Return the totals of the rows of both, with the levels of both."""
+    return _merge(first, second) if first and second else first or second
+
+
+def finished(totals: Totals) -> Totals:
+    """Return the totals in the final design."""
+    return _moved(totals, design_of(totals).final)
+
+
+def design_of(totals: Totals) -> Design:
+    assert totals.schema.design is not None
+    return totals.schema.design
+
+
+def updated(
+    totals: Totals | None,
+    text: str,
+    data: Any,
+    weights: Any,
+    drop: bool,
+    options: Mapping[str, Any],
+) -> Totals | None:
+    """Return the totals of a `Moments` with more data added."""
+    formula = design_of(totals) if totals else text
+    dataset = Dataset(formula, data, namespace={}, weights=weights, drop=drop, options=options)
+    return add_dataset(totals, dataset)
+
+
+def check_text(text: str) -> None:
+    """Raise unless a `Moments` can use a formula, whatever the columns of its data."""
+    _require_row_wise(Formula.parse(text, None, {}, trusted=False))
+
+
+def check_loaded(totals: Totals) -> None:
+    design = design_of(totals)
+    _require_row_wise(design.formula)
+    if design.is_final or totals.schema != Schema.of_design(design):
+        raise ValueError("its columns are not those of its formula")
+
+
+def require_same(ours: str, theirs: str) -> None:
+    if not same_formula(ours, theirs):
+        raise ValueError(
+            f"Cannot merge: `other` has the formula {theirs!r}, but this has {ours!r}."
+        )
+
+
+def _require_row_wise(formula: Formula) -> None:
+    """Raise unless each row's values are settled by that row, so that later rows change none."""
+    if name := formula.needing_whole_columns():
+        raise needs_whole_columns(name)
+    if learners := formula.learners:
+        raise ValueError(
+            f"`{learners[0].text}` depends on all the rows, which a Moments never has at once. "
+            "Write out its constants, as in `I((x - 10) / 2)` or `poly(x, 2, raw=True)`, or use "
+            "`fit_formula`."
+        )
+
+
+def _empty(design: Design) -> Totals:
+    schema = Schema.of_design(design)
+    return Totals(new_summary(1 + schema.n_cols, 1 + schema.n_cols + schema.n_targets), schema)
+
+
+def _add_values(totals: Totals | None, values: Values) -> Totals:
+    totals = totals or _empty(Design(values.formula, {}))
+    design = design_of(totals).grown(values)
+    if design is None:  # no row is complete
+        dropped = _empty(design_of(totals)).summary
+        dropped.tally[N_MISSING] = values.batch.n_rows
+        return Totals(merged(totals.summary, dropped), totals.schema)
+    summary, schema = _moved(totals, design)
+    try:
+        return Totals(extended(summary, design.rows(values), with_targets=True), schema)
+    except BadValueError as error:
+        raise ValueError(values.batch.locate(str(error))) from None
+
+
+def _merge(first: Totals, second: Totals) -> Totals:
+    ours, theirs = design_of(first), design_of(second)
+    if ours.formula.dot != theirs.formula.dot:
+        raise ValueError(
+            f"Cannot merge: `.` stands for {list(ours.formula.dot)} here but for "
+            f"{list(theirs.formula.dot)} in `other`. Name the columns in the formula."
+        )
+    design = ours.joined(theirs.shapes)
+    summary, schema = _moved(first, design)
+    return Totals(merged(summary, _moved(second, design).summary), schema)
+
+
+def _moved(totals: Totals, design: Design) -> Totals:
+    if (old := design_of(totals)) is design:
+        return totals
+    return Totals(transformed(totals.summary, old.conversion(design)), Schema.of_design(design))

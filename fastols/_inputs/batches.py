@@ -1,0 +1,245 @@
+"""Frames, lazy frames, iterables of frames and files, each as a sequence of batches."""
+
+import abc
+import functools
+import itertools
+import os
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas
+
+from .frames import columns_of
+from .lazy import is_dask
+from .problem import check_indexes
+from .table import Table, as_one_row
+
+_T = TypeVar("_T")
+_BATCH_ROWS = 1 << 19  # which bounds the memory for codes and transformed columns
+
+
+class Batch(NamedTuple):
+    """Consecutive rows, as a narwhals series for each name."""
+
+    columns: Mapping[str, Any]
+    n_rows: int
+    start: int | None = 0  # where they begin in the data; None for a Dask partition
+
+    def column(self, name: str) -> Any:
+        if name not in self.columns:
+            raise no_column(name, self.columns)
+        return self.columns[name]
+
+    def locate(self, message: str) -> str:
+        """Add to a message about one of these rows what its number is counted from."""
+        if self.start == 0:
+            return message
+        origin = "the start of their partition" if self.start is None else f"row {self.start:,}"
+        return f"{message} (Rows are counted from {origin}.)"
+
+
+class Wanted(NamedTuple):
+    """The columns to read, and those that a text file must give as numbers or as labels."""
+
+    columns: Sequence[str]
+    numbers: Sequence[str] = ()
+    labels: Sequence[str] = ()
+    whole: bool = False  # whether a frame in memory must come as one batch
+
+
+class WatchedPath(NamedTuple):
+    """A path or glob to pass as `data`, with a callback for the fraction of each pass done."""
+
+    path: str | os.PathLike[str]
+    progress: Callable[[float], None] | None = None
+
+
+def no_column(name: str, columns: Collection[str]) -> ValueError:
+    some = ", ".join(map(repr, itertools.islice(columns, 20)))
+    return ValueError(
+        f"The data has no column {name!r}. Its columns are {some}{', ...' * (len(columns) > 20)}."
+    )
+
+
+def is_frame(value: Any) -> bool:
+    """Return whether a value is a frame in memory, or a dict of columns."""
+    if (arrow := sys.modules.get("pyarrow")) and isinstance(value, arrow.RecordBatch):
+        return True
+    return isinstance(value, Mapping | nw.DataFrame) or nw.dependencies.is_into_dataframe(value)
+
+
+def as_batch(frame: Any, start: int | None = 0) -> Batch:
+    """Return all of a frame or a dict. A dict of scalars is one row."""
+    if isinstance(frame, Mapping):
+        one_row = all(value is None or np.isscalar(value) for value in frame.values())
+        frame = pandas.DataFrame(as_one_row(frame) if one_row else dict(frame), copy=False)
+    if not (found := columns_of(frame, "data")) or not found[1]:
+        raise TypeError(
+            f"Each item of `data` must be a frame or a dict of columns; got {type(frame).__name__}."
+        )
+    return Batch({str(label): column for label, column in found[0].items()}, len(frame), start)
+
+
+class Batches(abc.ABC):
+    """A source of rows with named columns."""
+
+    columns: Sequence[str]
+    repeatable = True
+
+    @abc.abstractmethod
+    def fold(
+        self,
+        wanted: Wanted,
+        add: Callable[[_T | None, Batch], _T],
+        merge: Callable[[_T, _T], _T],
+        total: _T | None = None,
+    ) -> _T | None:
+        """Return `total` with every batch added, in order or else apart and then merged."""
+
+
+class _Sequential(Batches):
+    _n_rows: int | None = None  # in the last pass
+
+    @abc.abstractmethod
+    def _read(self, wanted: Wanted) -> Iterable[Any]:
+        """Return a frame or a `Batch` for each batch."""
+
+    def fold(
+        self,
+        wanted: Wanted,
+        add: Callable[[_T | None, Batch], _T],
+        merge: Callable[[_T, _T], _T],
+        total: _T | None = None,
+    ) -> _T | None:
+        n_rows = 0
+        for frame in self._read(wanted):
+            batch = frame if isinstance(frame, Batch) else as_batch(frame, n_rows)
+            if batch.n_rows:
+                total, n_rows = add(total, batch), n_rows + batch.n_rows
+        if self._n_rows not in (None, n_rows):
+            raise ValueError(
+                f"`data` gave {self._n_rows:,} rows when first read and {n_rows:,} when read "
+                "again. It must stay the same during the fit."
+            )
+        self._n_rows = n_rows
+        return total
+
+
+class InMemory(_Sequential):
+    """An eager frame or a dict."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame, self.batch = frame, as_batch(frame)
+        self.columns = list(self.batch.columns)
+
+    def attach(self, name: str, values: Any) -> None:
+        """Add a column of numbers that was given apart from the frame, under a name of its own."""
+        n_rows = self.batch.n_rows
+        values = np.broadcast_to(values, n_rows) if np.isscalar(values) else values
+        if (table := Table(values, "weights", 0)).shape != (n_rows,):
+            raise ValueError(
+                f"`weights` must name a column or have one value for each row, shape ({n_rows},), "
+                f"but its shape is {table.shape}."
+            )
+        if isinstance(self._frame, pandas.DataFrame):
+            check_indexes({"data": Table(self._frame.iloc[:, :0], "data", 1), "weights": table})
+        self.batch = self.batch._replace(
+            columns={**self.batch.columns, **as_batch({name: values}).columns}
+        )
+
+    def _read(self, wanted: Wanted) -> Iterator[Batch]:
+        whole = self.batch
+        if wanted.whole or whole.n_rows <= _BATCH_ROWS:
+            yield whole
+            return
+        for start in range(0, whole.n_rows, _BATCH_ROWS):
+            stop = min(start + _BATCH_ROWS, whole.n_rows)
+            columns = {name: whole.column(name)[start:stop] for name in wanted.columns}
+            yield Batch(columns, stop - start, start)
+
+
+class _Iterated(_Sequential):
+    def __init__(self, frames: Iterable[Any], required: Sequence[str]) -> None:
+        rest = iter(frames)
+        head = list(itertools.islice(rest, 1))
+        self.columns = list(as_batch(head[0]).columns) if head else required
+        self.repeatable = not isinstance(frames, Iterator)
+        self._passes = itertools.chain([itertools.chain(head, rest)], itertools.repeat(frames))
+
+    def _read(self, wanted: Wanted) -> Iterable[Any]:
+        return next(self._passes)
+
+
+class _PolarsLazy(_Sequential):
+    def __init__(self, frame: Any) -> None:
+        self._frame, self.columns = frame, frame.collect_schema().names()
+
+    def _read(self, wanted: Wanted) -> Iterable[Any]:
+        # By position, since Polars takes some names for patterns.
+        chosen = sys.modules["polars"].nth([self.columns.index(name) for name in wanted.columns])
+        return self._frame.select(chosen).collect_batches(chunk_size=_BATCH_ROWS)
+
+
+class _OnDisk(_Sequential):
+    def __init__(
+        self, at: WatchedPath, required: Sequence[str], options: Mapping[str, Any]
+    ) -> None:
+        from .files import FileOptions, Files
+
+        self._files, self._progress = Files(at.path, required, FileOptions(**options)), at.progress
+        self.columns = self._files.columns
+
+    def _read(self, wanted: Wanted) -> Iterable[Any]:
+        return self._files.batches(
+            wanted.columns, numbers=wanted.numbers, labels=wanted.labels, progress=self._progress
+        )
+
+
+class _Partitioned(Batches):
+    def __init__(self, frame: Any) -> None:
+        self._frame, self.columns = frame, [str(label) for label in frame.columns]
+
+    def fold(
+        self,
+        wanted: Wanted,
+        add: Callable[[_T | None, Batch], _T],
+        merge: Callable[[_T, _T], _T],
+        total: _T | None = None,
+    ) -> _T | None:
+        from .partitions import merged_in_tree, over_partitions
+
+        used = self._frame[[label for label in self._frame.columns if str(label) in wanted.columns]]
+        calls = over_partitions(functools.partial(_add_partition, add), {"data": used})
+        merge_any = functools.partial(_merge_any, merge)
+        return merge_any(total, merged_in_tree(merge_any, calls))
+
+
+def _add_partition(add: Callable[[None, Batch], _T], frame: Any) -> _T | None:
+    return add(None, as_batch(frame, None)) if len(frame) else None
+
+
+def _merge_any(merge: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    return second if first is None else first if second is None else merge(first, second)
+
+
+def open_batches(data: Any, required: Sequence[str], options: Mapping[str, Any]) -> Batches:
+    """Return the source for any kind of `data`. `required` columns find a text file's header."""
+    if isinstance(data, str | os.PathLike):
+        data = WatchedPath(data)
+    if isinstance(data, WatchedPath):
+        return _OnDisk(data, required, options)
+    if is_dask(data) and hasattr(data, "columns"):
+        return _Partitioned(data)
+    if nw.dependencies.is_polars_lazyframe(data):
+        return _PolarsLazy(data)
+    if is_frame(data):
+        return InMemory(data)
+    if isinstance(data, Iterable) and not hasattr(data, "shape"):
+        return _Iterated(data, required)
+    raise TypeError(
+        "`data` must be a frame, a dict of columns, a Polars LazyFrame, a Dask frame, an iterable "
+        f"of frames or a path; got {type(data).__name__}."
+    )

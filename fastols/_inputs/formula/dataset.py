@@ -1,0 +1,187 @@
+"""`Dataset`: a formula joined to its data, which it can read as often as the data allows."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..batches import Batch, InMemory, Wanted, no_column, open_batches
+from .design import Design
+from .expressions import Column, Transformed, evaluating
+from .parse import Formula
+from .values import Values
+
+_T = TypeVar("_T")
+_GIVEN_WEIGHTS = "(weights)"
+
+
+class Dataset:
+    """Opening one reads the data for any transform that must learn from it.
+
+    Parameters
+    ----------
+    formula : str or Design
+        A design brings its formula, and what that has learned of earlier data.
+    data
+        Anything that `open_batches` takes.
+    namespace : mapping
+        The caller's variables.
+    weights : str or array-like, optional
+        A column's name or, for a frame in memory, the weights themselves.
+    keys : sequence of str
+        Further columns for each batch to have. A row that lacks one is dropped.
+    drop : bool
+        Whether rows with a gap are dropped, rather than an error.
+    options : mapping
+        The fields of `FileOptions`.
+    """
+
+    def __init__(
+        self,
+        formula: str | Design,
+        data: Any,
+        *,
+        namespace: Mapping[str, Any],
+        weights: Any = None,
+        keys: Sequence[str] = (),
+        drop: bool = True,
+        options: Mapping[str, Any],
+    ) -> None:
+        self._keys, self._drop = keys, drop
+        self._weights = weights if weights is None or isinstance(weights, str) else _GIVEN_WEIGHTS
+        extras = [*keys, weights] if isinstance(weights, str) else [*keys]
+        known = formula if isinstance(formula, Design) else None
+        guess = (
+            formula.formula
+            if isinstance(formula, Design)
+            else Formula.parse(formula, None, namespace)
+        )
+        self.batches = open_batches(data, list(dict.fromkeys([*guess.uses, *extras])), options)
+        columns = self.batches.columns
+        self.formula = guess if known else Formula.parse(guess.text, columns, namespace, extras)
+        for name in (*self.formula.uses, *extras):
+            if name not in columns:
+                raise no_column(name, columns)
+
+        whole = self.formula.needing_whole_columns()
+        if isinstance(self.batches, InMemory):
+            if self._weights == _GIVEN_WEIGHTS:
+                self.batches.attach(_GIVEN_WEIGHTS, weights)
+        elif whole:
+            raise needs_whole_columns(whole)
+        elif self._weights == _GIVEN_WEIGHTS:
+            raise ValueError("For data that is read in batches, `weights` must name a column.")
+        self._wanted = self._to_read(known)._replace(whole=whole is not None)
+        while ready := self._ready_to_learn():
+            self._learn(ready)
+
+    def fold(
+        self,
+        add: Callable[[_T | None, Values], _T],
+        merge: Callable[[_T, _T], _T],
+        total: _T | None = None,
+    ) -> _T | None:
+        """Read the data once more, and do what `Batches.fold` does with each batch's values."""
+        step = functools.partial(_add_values, add, self._reader())
+        return self.batches.fold(self._wanted, step, merge, total)
+
+    def values(self) -> Values:
+        """Return the values of all the rows of a frame in memory."""
+        if not isinstance(self.batches, InMemory):
+            raise TypeError("`data` must be a frame in memory, or a dict of columns.")
+        return self._reader()(self.batches.batch)
+
+    def require_repeatable(self, purpose: str) -> None:
+        if not self.batches.repeatable:
+            raise ValueError(
+                f"{purpose} must read the data twice, but an iterator gives it only once. Pass a "
+                "list of frames, a path, or an object that starts afresh each time it is iterated."
+            )
+
+    def _reader(self) -> Callable[[Batch], Values]:
+        return functools.partial(_read, self.formula, self._weights, self._keys, self._drop)
+
+    def _to_read(self, known: Design | None) -> Wanted:
+        uses = {name: set(ways) for name, ways in self.formula.uses.items()}
+        for name, use in known.uses.items() if known else ():
+            if isinstance(column := self.formula.factors[name].expression, Column):
+                uses[column.name] = uses[column.name] - {"either"} | {use}
+        if self._weights is not None:
+            uses.setdefault(self._weights, set()).add("numbers")
+        for key in self._keys:
+            uses.setdefault(key, {"labels"})
+        numbers = [name for name, ways in uses.items() if "numbers" in ways]
+        return Wanted(
+            list(uses), numbers, [name for name, ways in uses.items() if ways == {"labels"}]
+        )
+
+    def _ready_to_learn(self) -> list[Transformed]:
+        """Return the transforms yet to learn whose inputs depend on no other such."""
+        waiting = {
+            node.text: node
+            for node in self.formula.learners
+            if node.text not in self.formula.learned
+        }
+        return [
+            node
+            for node in waiting.values()
+            if not any(
+                isinstance(part, Transformed) and part.text in waiting
+                for part in node.argument.walk()
+            )
+        ]
+
+    def _learn(self, nodes: list[Transformed]) -> None:
+        self.require_repeatable(f"`{nodes[0].text}`")
+        learned = self.formula.learned
+
+        def merge(first: list[Any], second: list[Any]) -> list[Any]:
+            return [
+                node.transform.merge(*pair)
+                for node, *pair in zip(nodes, first, second, strict=True)
+            ]
+
+        def add(total: list[Any] | None, batch: Batch) -> list[Any]:
+            seen = []
+            for node in nodes:
+                with evaluating(node.text):
+                    x = node.input(batch, learned)
+                    seen.append(node.transform.observe(x[np.isfinite(x)]))
+            return seen if total is None else merge(total, seen)
+
+        if (observed := self.batches.fold(self._wanted, add, merge)) is None:
+            raise no_rows()
+        lessons = {}
+        for node, seen in zip(nodes, observed, strict=True):
+            with evaluating(node.text):
+                lessons[node.text] = node.transform.learn(seen)
+        self.formula = replace(self.formula, learned=learned | lessons)
+
+
+def _read(
+    formula: Formula, weights: str | None, keys: Sequence[str], drop: bool, batch: Batch
+) -> Values:
+    values = Values(formula, batch, weights, keys)
+    if not drop:
+        values.require_complete()
+    return values
+
+
+def _add_values(
+    add: Callable[[Any, Values], _T], read: Callable[[Batch], Values], total: Any, batch: Batch
+) -> _T:
+    return add(total, read(batch))
+
+
+def no_rows() -> ValueError:
+    return ValueError("`data` has no rows.")
+
+
+def needs_whole_columns(name: str) -> ValueError:
+    return ValueError(
+        f"`{name}` cannot be computed a batch at a time, since it is not made of known row-wise "
+        "functions alone. Add it to the data as a column, or give `fit_formula` one frame in "
+        "memory. A spline needs its `knots`, `lower_bound` and `upper_bound`."
+    )

@@ -1,0 +1,240 @@
+"""`Design`: the columns of a formula, given the levels of its categories.
+
+Rows are summed in a *running* design, in which each category leaves out the first level met and
+a new level only adds columns that were zero so far. It stays of full rank, and so in the fast
+tier, whatever the contrasts. The *final* design is patsy's, and a linear map of the running one.
+"""
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._core.rows import Labels, Part, Role, Rows
+from ..batches import Batch
+from .blocks import Block, combinations, places
+from .columns import Coded, gaps_in
+from .contrasts import Coding, treatment
+from .expressions import Use
+from .levels import Levels, list_some
+from .parse import Formula
+from .terms import patsy_plans, reduced_plans
+from .values import Values
+
+MOST_COLUMNS = 2000  # the time to sum a row grows with their square
+
+Shape = Levels | int  # of a category, or the number of a numeric factor's columns
+
+
+class Design:
+    """It is never changed. Until a row is complete it has no shapes, and so no columns."""
+
+    def __init__(self, formula: Formula, shapes: Mapping[str, Shape], final: bool = False) -> None:
+        self.formula, self.shapes, self.is_final = formula, dict(shapes), final
+        self._levels = {
+            name: (formula.factors[name].levels or shape.in_order()) if final else shape.seen
+            for name, shape in shapes.items()
+            if isinstance(shape, Levels)
+        }
+        plan = patsy_plans if final else reduced_plans
+        plans = plan(formula.terms, self._levels) if shapes else []
+        self._check_width(plans)
+        self.blocks = [
+            Block({name: self._coding(name, whole) for name, whole in plan.items()})
+            for plan in plans
+        ]
+        self.names = tuple(name for block in self.blocks for name in block.names())
+
+    def _check_width(self, plans: list[dict[str, bool]]) -> None:
+        sizes: dict[str, Any] = self.shapes | {name: len(of) for name, of in self._levels.items()}
+        widths = [
+            math.prod(sizes[name] - (not whole) for name, whole in plan.items()) for plan in plans
+        ]
+        if sum(widths) > MOST_COLUMNS and self._levels:
+            widest = plans[widths.index(max(widths))]
+            count = math.prod(sizes[name] for name in widest)
+            raise ValueError(
+                f"`{':'.join(widest)}` has {count:,} levels or more, which makes {sum(widths):,} "
+                f"columns, but a formula with categories may have {MOST_COLUMNS:,}. Group its rare "
+                "levels or, if it should be numbers, convert it."
+            )
+
+    def _coding(self, name: str, whole: bool) -> Coding:
+        if isinstance(width := self.shapes[name], int):
+            return Coding([f"[{j}]" for j in range(width)] if width > 1 else [""])
+        contrast = self.formula.factors[name].contrast if self.is_final else treatment
+        try:
+            return contrast(self._levels[name], whole)
+        except ValueError as error:
+            raise ValueError(f"Cannot code `{name}`: {error}.") from None
+
+    @property
+    def uses(self) -> dict[str, Use]:
+        """What each factor must be read as."""
+        return {name: "labels" if name in self._levels else "numbers" for name in self.shapes}
+
+    # Growing
+
+    def grown(self, values: Values) -> "Design | None":
+        """Return the running design with any levels that are new among the kept rows.
+
+        Rows that are all dropped say nothing of types or levels, and may give None.
+        """
+        shapes: dict[str, Shape] = {}
+        for name, factor in values.factors.items():
+            if not isinstance(factor, Coded):
+                shapes[name] = math.prod(factor.shape[1:])
+            elif name in self._levels and set(factor.levels) <= set(self._levels[name]):
+                shapes[name] = Levels((), factor.order)
+            else:
+                shapes[name] = Levels(values.occurring(name), factor.order)
+        settled = self.shapes and all(_fits(self.shapes[name], shapes[name]) for name in shapes)
+        return self.joined(shapes) if settled or values.kept.any() else None
+
+    def joined(self, shapes: Mapping[str, Shape]) -> "Design":
+        """Return the running design with these levels too. It is this one if they add nothing."""
+        both = dict(self.shapes)
+        for name, theirs in shapes.items():
+            ours = both.setdefault(name, theirs)
+            if not _fits(ours, theirs):
+                raise ValueError(
+                    f"`{name}` holds {_kind(ours)} in some rows and {_kind(theirs)} in others. "
+                    f"Give it one type throughout, or write `C({name})` if it is a category."
+                )
+            if isinstance(ours, Levels) and isinstance(theirs, Levels):
+                both[name] = ours.joined(theirs)
+                listed = self.formula.factors[name].levels
+                if listed and (strays := set(theirs.seen).difference(listed)):
+                    raise _unknown_level(name, min(strays), listed)
+        return self if both == self.shapes else Design(self.formula, both)
+
+    @functools.cached_property
+    def final(self) -> "Design":
+        return Design(self.formula, self.shapes, final=True)
+
+    def conversion(self, other: "Design") -> NDArray[np.float64]:
+        """Return each column of `other`, which has all our levels, as weights on ``[1, ours]``."""
+        weights = np.zeros((len(other.names), 1 + len(self.names)))
+        if not self.shapes:
+            return weights
+        # A column is known by its factors' picks: a numeric column, or a level past the first.
+        ours = [frozenset[Any]()]
+        for block in self.blocks:
+            ours += map(frozenset, combinations([self._picks(name) for name in block.codings]))
+        place, start = {picks: column for column, picks in enumerate(ours)}, 0
+        for block in other.blocks:
+            choices = []
+            product: NDArray[Any] = np.ones((1, 1))
+            for name, coding in block.codings.items():
+                if coding.matrix is None:
+                    picks, matrix = self._picks(name), np.eye(len(coding.suffixes))
+                else:
+                    row = {level: j for j, level in enumerate(coding.levels)}
+                    matrix = coding.matrix[[row[level] for level in self._levels[name]]]
+                    matrix[1:] -= matrix[0]
+                    picks = [None, *self._picks(name)]
+                choices.append(picks)
+                product = np.kron(matrix, product)
+            columns = [place[frozenset(filter(None, picks))] for picks in combinations(choices)]
+            weights[start : start + block.width, columns] = product.T
+            start += block.width
+        return weights
+
+    def _picks(self, name: str) -> list[Any]:
+        shape = self.shapes[name]
+        return [
+            (name, pick) for pick in (range(shape) if isinstance(shape, int) else shape.seen[1:])
+        ]
+
+    # Reading
+
+    def rows(self, values: Values) -> Rows:
+        """Return ``[weights, X, y]``, to be summed without the rows that have a gap."""
+        n_cols, targets = len(self.names), values.targets
+        parts = [Part(target, column) for column, target in enumerate(targets.values(), 1 + n_cols)]
+        parts += self._parts(values.factors)
+        parts += [Part(gaps, 1, 1, Role.MASK) for gaps in values.key_gaps.values()]
+        if values.weights is not None:
+            parts.append(Part(values.weights, 0))
+        labels = Labels("data", "data", features=self.names, targets=list(targets))
+        return Rows(parts, values.batch.n_rows, n_cols, len(targets), True, labels)
+
+    def new_rows(self, batch: Batch) -> Rows:
+        """Return the features of rows to predict, none of which may have an unknown level."""
+        factors = {
+            name: self.formula.factors[name].evaluate(batch, self.formula.learned, use)
+            for name, use in self.uses.items()
+        }
+        for name, factor in factors.items():
+            if isinstance(factor, Coded):
+                unknown = places(factor, self._levels[name]) < 0
+                unknown[-1] = False
+                if unknown.any() and len(codes := factor.codes[unknown[factor.codes]]):
+                    raise _unknown_level(name, factor.levels[codes[0]], self._levels[name])
+            elif math.prod(factor.shape[1:]) != self.shapes[name]:
+                raise ValueError(
+                    f"`{name}` must give {self.shapes[name]} column(s), as in the fit."
+                )
+        return Rows(self._parts(factors), batch.n_rows, len(self.names), 0)
+
+    def _parts(self, factors: Mapping[str, Any]) -> list[Part]:
+        parts, column, unread = [], 1, dict(factors)
+        for block in self.blocks:
+            if block.width:
+                parts.append(block.part(factors, column))
+                column += block.width
+                for name in block.codings:
+                    unread.pop(name, None)
+        # A category of one level has no column to show its gaps in.
+        return parts + [Part(gaps_in(factor), 1, 1, Role.MASK) for factor in unread.values()]
+
+    # Saving
+
+    def to_state(self) -> dict[str, Any]:
+        shapes = {
+            name: shape
+            if isinstance(shape, int)
+            else {"seen": [*shape.seen], "order": [*shape.order]}
+            for name, shape in self.shapes.items()
+        }
+        return {**self.formula.to_state(), "factors": shapes, "final": self.is_final}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Design":
+        formula = Formula.from_state(state)
+        shapes: dict[str, Shape] = {
+            name: shape
+            if type(shape) is int
+            else Levels(tuple(shape["seen"]), tuple(shape["order"]))
+            for name, shape in state["factors"].items()
+        }
+        if (shapes and shapes.keys() != formula.factors.keys()) or not all(
+            map(_is_sound, shapes.values())
+        ):
+            raise ValueError("the levels of its formula are damaged")
+        return cls(formula, shapes, bool(state["final"]))
+
+
+def _is_sound(shape: Shape) -> bool:
+    if isinstance(shape, int):
+        return 0 < shape < 1 << 20
+    distinct = 0 < len(set(shape.seen)) == len(shape.seen)
+    return distinct and all(type(level) is str for level in shape.seen + shape.order)
+
+
+def _fits(ours: Shape, theirs: Shape) -> bool:
+    return ours == theirs or (isinstance(ours, Levels) and isinstance(theirs, Levels))
+
+
+def _kind(shape: Shape) -> str:
+    return "labels" if isinstance(shape, Levels) else "numbers"
+
+
+def _unknown_level(name: str, level: str, levels: Any) -> ValueError:
+    return ValueError(
+        f"`{name}` has the value {level!r}, which is not one of the model's levels: "
+        f"{list_some(levels)}. Leave out such rows, or make the value missing."
+    )

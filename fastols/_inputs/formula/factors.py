@@ -1,0 +1,86 @@
+"""A factor: one variable of a term, with what ``C(...)`` says about it."""
+
+import ast
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..batches import Batch
+from .columns import Coded, as_series, holds_labels, read_labels, read_numbers
+from .contrasts import CONTRASTS, Coding, custom, treatment
+from .expressions import Node, Use, evaluating
+from .levels import level_of
+from .transforms import Learned
+from .translate import Translator, dotted
+
+Contrast = Callable[[Sequence[str], bool], Coding]
+
+
+@dataclass(frozen=True)
+class Factor:
+    name: str
+    expression: Node
+    use: Use  # "either" leaves it to the type of the values
+    contrast: Contrast = treatment
+    levels: tuple[str, ...] | None = None  # if the formula lists them
+
+    @classmethod
+    def of(cls, name: str, syntax: ast.expr, use: Use, translator: Translator) -> "Factor":
+        if not (isinstance(syntax, ast.Call) and dotted(syntax.func) == "C"):
+            return cls(name, translator.expression(syntax, use), use)
+        if use == "numbers":
+            raise ValueError(f"A target must be numbers, but `{name}` is a category.")
+        given = dict(zip(("data", "contrast", "levels"), syntax.args, strict=False))
+        given |= {str(keyword.arg): keyword.value for keyword in syntax.keywords}
+        data, contrast, listed = (given.pop(key, None) for key in ("data", "contrast", "levels"))
+        if data is None or given or len(syntax.args) > 3:
+            raise ValueError(f"`{name}` must have the form `C(data, contrast, levels=[...])`.")
+        return cls(
+            name,
+            translator.expression(data, "labels"),
+            "labels",
+            treatment if contrast is None else _contrast(contrast, translator),
+            None if listed is None else _levels(name, translator.option(listed)),
+        )
+
+    def evaluate(
+        self, batch: Batch, learned: Mapping[str, Learned], use: Use | None = None
+    ) -> NDArray[Any] | Coded:
+        """Return a category, or columns of numbers. `use` overrides the factor's own."""
+        use = use or self.use
+        with evaluating(self.name):
+            values = self.expression.result(batch, learned)
+            if isinstance(values, np.ndarray):
+                return read_labels(as_series(values)) if use == "labels" else values
+        if use == "labels" or (use == "either" and holds_labels(values, self.name)):
+            return read_labels(values)
+        return read_numbers(values, self.name)
+
+
+def _levels(name: str, values: Any) -> tuple[str, ...]:
+    levels = tuple(map(level_of, values)) if isinstance(values, list) else ()
+    if not levels or len(set(levels)) < len(levels):
+        raise ValueError(f"`{name}` must list one level or more, and none twice.")
+    return levels
+
+
+def _contrast(syntax: ast.expr, translator: Translator) -> Contrast:
+    call = syntax if isinstance(syntax, ast.Call) else ast.Call(syntax, [], [])
+    if dotted(call.func) in CONTRASTS:
+        function, (arguments, keywords) = CONTRASTS[dotted(call.func)], translator.options(call)
+    elif isinstance(syntax, ast.Call | ast.Attribute):
+        raise ValueError(
+            f"`{ast.unparse(syntax)}` is not a known contrast. Use a matrix or one of "
+            f"{', '.join(CONTRASTS)}."
+        )
+    else:
+        function, arguments, keywords = custom, [translator.option(syntax)], {}
+    try:
+        inspect.signature(function).bind((), False, *arguments, **keywords)
+    except TypeError as error:
+        raise ValueError(f"Cannot use `{ast.unparse(syntax)}`: {error}.") from None
+    return lambda levels, full: function(levels, full, *arguments, **keywords)

@@ -1,0 +1,121 @@
+"""The functions whose value in a row depends on that row alone, and that do nothing else."""
+
+import ast
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .levels import level_of
+
+Function = Callable[..., Any]
+
+_as_levels = np.frompyfunc(level_of, 1, 1)
+
+
+def _is_text(value: Any) -> bool:
+    return np.asarray(value).dtype.kind in "OU"
+
+
+def equal(a: Any, b: Any) -> Any:
+    """Compare numbers by value, and anything else by level. Columns of text are levels already."""
+    if _is_text(a) or _is_text(b):
+        a, b = (side if np.ndim(side) and _is_text(side) else _as_levels(side) for side in (a, b))
+    return np.equal(np.asarray(a), np.asarray(b))
+
+
+def unequal(a: Any, b: Any) -> Any:
+    return ~equal(a, b)
+
+
+def among(x: Any, values: list[Any]) -> Any:
+    return np.any([equal(x, value) for value in values], axis=0)
+
+
+def _identity(x: Any) -> Any:
+    return x
+
+
+def _where(condition: Any, a: Any, b: Any) -> Any:
+    return np.where(condition, a, b)
+
+
+def _clip(a: Any, a_min: Any, a_max: Any) -> Any:
+    return np.clip(a, a_min, a_max)
+
+
+def _round(a: Any, decimals: float = 0) -> Any:
+    return np.round(a, int(decimals))
+
+
+def _arithmetic(function: np.ufunc) -> Function:
+    """Count truths as 0 and 1, where NumPy would add them with `or`."""
+    return lambda *operands: function(*operands, dtype=np.float64)
+
+
+def _logical(function: np.ufunc) -> Function:
+    def apply(*operands: Any) -> Any:
+        if any(np.any(np.abs(operand * (operand - 1.0)) > 0) for operand in operands):
+            raise ValueError("&, |, ^ and ~ need operands that are true or false")
+        return function(*operands)
+
+    return apply
+
+
+OPERATORS: dict[type[ast.AST], Function] = {
+    ast.Add: _arithmetic(np.add),
+    ast.Sub: _arithmetic(np.subtract),
+    ast.Mult: _arithmetic(np.multiply),
+    ast.Div: _arithmetic(np.divide),
+    ast.FloorDiv: _arithmetic(np.floor_divide),
+    ast.Mod: _arithmetic(np.mod),
+    ast.Pow: _arithmetic(np.power),
+    ast.USub: _arithmetic(np.negative),
+    ast.UAdd: _arithmetic(np.positive),
+    ast.BitAnd: _logical(np.logical_and),
+    ast.BitOr: _logical(np.logical_or),
+    ast.BitXor: _logical(np.logical_xor),
+    ast.Invert: _logical(np.logical_not),
+    ast.Eq: equal,
+    ast.NotEq: unequal,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
+
+_UFUNCS = """
+    abs absolute sign sqrt cbrt square power exp exp2 expm1 log log2 log10 log1p floor ceil trunc
+    rint mod minimum maximum hypot sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh
+    arccosh arctanh deg2rad rad2deg radians degrees logical_and logical_or logical_not
+"""
+_NUMPY: dict[str, Function] = {name: getattr(np, name) for name in _UFUNCS.split()}
+_NUMPY |= {"where": _where, "clip": _clip, "round": _round, "isin": among}
+
+ROW_WISE: dict[str, Function] = {
+    "I": _identity,
+    **{name: _NUMPY[name] for name in ("abs", "sqrt", "exp", "exp2", "log", "log2", "log10")},
+    **{f"{module}.{name}": _NUMPY[name] for module in ("np", "numpy") for name in _NUMPY},
+}
+
+CONSTANTS = {"np.pi": np.pi, "np.e": np.e, "numpy.pi": np.pi, "numpy.e": np.e}
+
+
+def _lag(x: Any, offset: int = 1) -> Any:
+    return x.shift(offset)
+
+
+# What an expression that is left to Python can always see.
+GLOBALS = {"np": np, "lag": _lag, **{name: f for name, f in ROW_WISE.items() if "." not in name}}
+
+
+def accepts(function: Function, n_arguments: int) -> bool:
+    """Return whether a function takes so many inputs. A ufunc would write into one more."""
+    if isinstance(function, np.ufunc):
+        return n_arguments == function.nin
+    try:
+        inspect.signature(function).bind(*range(n_arguments))
+    except TypeError:
+        return False
+    return True

@@ -1,0 +1,154 @@
+"""`Formula`: the targets and terms that formulaic finds in some text."""
+
+import functools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+
+from .expressions import Column, Node, Python, Transformed, Use
+from .factors import Factor
+from .transforms import Learned
+from .translate import Translator, syntax_of
+
+Term = tuple[str, ...]  # the names of its factors; none for the intercept
+
+
+class _Written(NamedTuple):
+    text: str
+    is_name: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A formula whose names are resolved, with whatever its transforms have learned."""
+
+    text: str
+    dot: tuple[str, ...]  # the columns that "." stands for
+    constants: dict[str, Any]  # the caller's variables that it uses
+    targets: tuple[Factor, ...]
+    factors: dict[str, Factor]
+    terms: tuple[Term, ...]
+    learned: dict[str, Learned] = field(default_factory=dict)
+
+    @classmethod
+    def parse(
+        cls,
+        text: str,
+        columns: Sequence[str] | None,
+        namespace: Mapping[str, Any],
+        reserved: Collection[str] = (),
+        *,
+        trusted: bool = True,
+    ) -> "Formula":
+        """Resolve a formula as `Translator` does. "." leaves out the `reserved` columns."""
+        if not isinstance(text, str):
+            raise TypeError(
+                f'`formula` must be a string such as "y ~ x"; got {type(text).__name__}.'
+            )
+        translator = Translator(columns, namespace, trusted)
+
+        @functools.cache
+        def factor(written: _Written, use: Use) -> Factor:
+            code, is_name = written
+            # A name with dots that is not a column's asks for an attribute, as in `date.dt.year`.
+            owner = code.partition(".")[0]
+            if is_name and (columns is None or code in columns or owner not in columns):
+                return Factor(code, translator.column(code, use), use)
+            name = code.replace("'", '"') if '"' in text and "'" not in text else code
+            return Factor.of(name, syntax_of(code), use, translator)
+
+        left, right = _sides(text, ())
+        targets = tuple(factor(written, "numbers") for (written,) in left)
+        taken = {*reserved, *(node.name for node in _nodes(targets) if isinstance(node, Column))}
+        dot = tuple(name for name in columns or () if name not in taken) if "." in text else ()
+        if dot and (expanded := _sides(text, dot)[1]) != right:
+            right = expanded
+        else:
+            dot = ()
+        if columns is not None and not right:
+            raise ValueError(f"The formula {text!r} has no terms.")
+        terms = [[factor(written, "either") for written in term] for term in right]
+        factors = {each.name: each for term in terms for each in term}
+        names = tuple(tuple(each.name for each in term) for term in terms)
+        return cls(text, dot, translator.constants, targets, factors, names)
+
+    def to_state(self) -> dict[str, Any]:
+        state = {"text": self.text, "columns": list(self.uses), "dot": list(self.dot)}
+        return {**state, "constants": self.constants, "learned": self.learned}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Formula":
+        """Undo `to_state`. Whatever the text says, the result can apply only known functions."""
+        dot = state["dot"]
+        others = [name for name in state["columns"] if name not in dot]
+        formula = cls.parse(state["text"], dot + others, state["constants"], others, trusted=False)
+        return replace(formula, learned=dict(state["learned"]))
+
+    @property
+    def intercept(self) -> bool:
+        return () in self.terms
+
+    @functools.cached_property
+    def uses(self) -> dict[str, set[Use]]:
+        """The columns that the formula reads, and what as."""
+        uses: dict[str, set[Use]] = {}
+        for node in _nodes([*self.targets, *self.factors.values()]):
+            if isinstance(node, Column):
+                uses.setdefault(node.name, set()).add(node.use)
+        return uses
+
+    @property
+    def learners(self) -> list[Transformed]:
+        """The transforms that depend on the data."""
+        nodes = _nodes([*self.targets, *self.factors.values()])
+        return [node for node in nodes if isinstance(node, Transformed) and node.transform.learns]
+
+    def needing_whole_columns(self) -> str | None:
+        """Return the name of a factor that could not be evaluated in batches, if there is one."""
+        for factor in (*self.targets, *self.factors.values()):
+            for node in factor.expression.walk():
+                if isinstance(node, Python) or (
+                    isinstance(node, Transformed)
+                    and node.transform.learns
+                    and not node.transform.in_batches
+                ):
+                    return factor.name
+        return None
+
+
+def same_formula(first: str, second: str) -> bool:
+    """Return whether two texts give the same terms in the same order, "." included."""
+    return _sides(first, (".",)) == _sides(second, (".",))
+
+
+def _nodes(factors: Sequence[Factor]) -> Iterator[Node]:
+    return (node for factor in factors for node in factor.expression.walk())
+
+
+@functools.lru_cache(maxsize=256)
+def _sides(text: str, dot: tuple[str, ...]) -> tuple[list[list[_Written]], list[list[_Written]]]:
+    """Return the terms on each side of the tilde."""
+    parser = DefaultFormulaParser(feature_flags={"twosided"})
+    try:
+        parsed: Any = parser.get_terms(text, context={"__formulaic_variables_available__": dot})
+    except (FormulaicError, RecursionError, SyntaxError) as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise ValueError(f"Cannot parse the formula {text!r}: {reason}.") from None
+    if not (hasattr(parsed, "lhs") and parsed.lhs):
+        raise ValueError(f'The formula {text!r} has no target. Write it as "y ~ a + b".')
+    left, right = ([_factors(term) for term in side] for side in (parsed.lhs, parsed.rhs))
+    if any(len(term) != 1 for term in left):
+        raise ValueError(f"Each target in {text!r} must be one column. Put arithmetic in `I(...)`.")
+    return left, right
+
+
+def _factors(term: Any) -> list[_Written]:
+    kinds = {factor.expr: factor.eval_method.value for factor in term.factors}
+    if kinds == {"1": "literal"}:
+        return []
+    if "literal" in kinds.values():
+        raise ValueError(f"The term `{term}` holds a constant. Put arithmetic in `I(...)`.")
+    return [_Written(text, kind == "lookup") for text, kind in kinds.items()]

@@ -1,0 +1,55 @@
+"""Which blocks of columns a formula's terms give, so that none repeats what others span."""
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+
+from .parse import Term
+
+# Factors to multiply, each with whether it is whole. A category that is not loses a column.
+Plan = dict[str, bool]
+
+
+def reduced_plans(terms: Sequence[Term], categories: Collection[str]) -> list[Plan]:
+    """Return blocks that span the terms, along with the ones, and in which no category is whole."""
+    pieces = {frozenset(piece): piece for term in terms for piece in _pieces(term, categories)}
+    return [{name: name not in categories for name in piece} for piece in pieces.values() if piece]
+
+
+def patsy_plans(terms: Sequence[Term], categories: Collection[str]) -> list[Plan]:
+    """Return the blocks of patsy's design, in its order, without the intercept.
+
+    Terms with the same numeric factors go together, first those with none. Each supplies the
+    pieces that no earlier one did.
+    """
+    groups: dict[frozenset[str], list[Term]] = {frozenset(): []}
+    for term in terms:
+        groups.setdefault(frozenset(term).difference(categories), []).append(term)
+    plans: list[Plan] = []
+    spanned: set[frozenset[str]] = set()
+    for term in itertools.chain.from_iterable(sorted(group, key=len) for group in groups.values()):
+        new = [piece for piece in _pieces(term, categories) if frozenset(piece) not in spanned]
+        spanned.update(map(frozenset, new))
+        own = [{name: name not in categories for name in piece} for piece in new]
+        while _absorb_one(own):
+            pass
+        plans += filter(None, own)
+    return plans
+
+
+def _pieces(term: Term, categories: Collection[str]) -> Iterator[Term]:
+    """Yield the term with each subset of its categories, from the smallest."""
+    own = [name for name in term if name in categories]
+    for size in range(len(own) + 1):
+        for subset in itertools.combinations(own, size):
+            yield tuple(name for name in term if name in subset or name not in own)
+
+
+def _absorb_one(plans: list[Plan]) -> bool:
+    """Fold a block into a later one with one more category, which that makes whole."""
+    for (place, short), (_, long) in itertools.combinations(enumerate(plans), 2):
+        if len(long) == len(short) + 1 and short.items() <= long.items():
+            (extra,) = long.keys() - short.keys()
+            long[extra] = True
+            del plans[place]
+            return True
+    return False

@@ -1,0 +1,161 @@
+"""Transforms that must first learn something about their column, such as its mean."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Learned = dict[str, Any]  # of JSON values
+
+_MOST_DEGREE = 50
+
+
+class Rule(NamedTuple):
+    """A Gauss rule: a few weighted points with the same low moments as a column."""
+
+    origin: float
+    points: Array  # less `origin`
+    weights: Array
+
+    def recurrence(self, degree: int) -> tuple[list[float], list[float]]:
+        """Return the Jacobi matrix of the orthonormal polynomials, as far as they exist.
+
+        Its diagonal starts with the mean of the points, and the line beside that with their sd.
+        """
+        diagonal: list[float] = []
+        beside: list[float] = []
+        current, previous = np.sqrt(self.weights / self.weights.sum()), 0.0
+        while True:
+            diagonal.append(float((self.points * current * current).sum()))
+            if len(diagonal) > degree:
+                return diagonal, beside
+            rest = (self.points - diagonal[-1]) * current - previous
+            norm = float(np.sqrt((rest * rest).sum()))
+            if norm <= 1e-12 * max(beside, default=0.0):
+                return diagonal, beside
+            beside.append(norm)
+            current, previous = rest / norm, norm * current
+
+    def condensed(self, degree: int) -> "Rule":
+        """Return at most ``degree + 1`` points with the same `recurrence`."""
+        if len(self.points) <= degree:
+            return self
+        diagonal, beside = self.recurrence(degree)
+        points, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(beside, -1))
+        return Rule(self.origin, points, self.weights.sum() * vectors[0] ** 2)
+
+
+@dataclass(frozen=True)
+class _Polynomial:
+    """A polynomial of x that its moments settle, so that it can be learned in batches."""
+
+    degree: int
+
+    learns, in_batches = True, True
+
+    def observe(self, x: Array) -> Rule:
+        origin = float(x[0]) if len(x) else 0.0
+        return Rule(origin, x - origin, np.ones(len(x))).condensed(self.degree)
+
+    def merge(self, first: Rule, second: Rule) -> Rule:
+        if not len(first.points):
+            return second
+        points = np.append(first.points, second.points + (second.origin - first.origin))
+        weights = np.append(first.weights, second.weights)
+        return Rule(first.origin, points, weights).condensed(self.degree)
+
+    def learn(self, rule: Rule) -> Learned:
+        diagonal, beside = rule.recurrence(self.degree) if len(rule.points) else ([], [])
+        if len(diagonal) <= self.degree:
+            raise ValueError(f"it needs {self.degree + 1} or more distinct values")
+        centres = [rule.origin + entry for entry in diagonal]
+        return {"count": round(rule.weights.sum()), "centres": centres, "norms": beside}
+
+
+@dataclass(frozen=True)
+class _Standardised(_Polynomial):
+    center: bool
+    ddof: float
+
+    def apply(self, x: Array, learned: Learned) -> Array:
+        if self.center:
+            x = x - learned["centres"][0]
+        if self.degree:
+            x = x / (learned["norms"][0] / np.sqrt(1 - self.ddof / learned["count"]))
+        return x
+
+
+class _Orthogonal(_Polynomial):
+    def apply(self, x: Array, learned: Learned) -> Array:
+        columns, previous = [np.full(len(x), learned["count"] ** -0.5)], 0.0
+        for centre, norm in zip(learned["centres"], learned["norms"], strict=False):
+            columns.append(((x - centre) * columns[-1] - previous) / norm)
+            previous = norm * columns[-2]
+        return np.column_stack(columns[1:])
+
+
+class _Powers(_Polynomial):
+    learns = False
+
+    def apply(self, x: Array, learned: Learned) -> Array:
+        return x[:, None] ** np.arange(1, self.degree + 1)
+
+
+class _Spline:
+    """One of formulaic's bases. Without given knots and bounds, it needs all of x at once."""
+
+    in_batches = False
+
+    def __init__(self, name: str, df: int | None = None, **options: Any) -> None:
+        if any(option.startswith("_") for option in options):
+            raise ValueError("it has no private options")
+        self._name = name
+        self._options: dict[str, Any] = {"df": df, **options}
+        self.learns = "constraints" in options or any(
+            options.get(option) is None for option in ("knots", "lower_bound", "upper_bound")
+        )
+
+    def observe(self, x: Array) -> Array:
+        return x
+
+    def learn(self, x: Array) -> Learned:
+        state: Learned = {}
+        self._basis(x, state)
+        return {key: np.asarray(value).tolist() for key, value in state.items()}
+
+    def apply(self, x: Array, learned: Learned) -> Array:
+        gaps = np.isnan(x)
+        filler = (self._options | learned)["lower_bound"]
+        return np.where(gaps[:, None], np.nan, self._basis(np.where(gaps, filler, x), {**learned}))
+
+    def _basis(self, x: Array, state: Learned) -> Array:
+        from formulaic.transforms import TRANSFORMS as FORMULAIC
+
+        columns = FORMULAIC[self._name](x, **self._options, _state=state)
+        return np.column_stack(list(columns.values()))
+
+
+def _standardize(center: bool = True, rescale: bool = True, ddof: float = 0) -> _Standardised:
+    if not (isinstance(center, bool) and isinstance(rescale, bool)):
+        raise ValueError("`center` and `rescale` must be True or False")
+    return _Standardised(int(rescale), center, ddof)
+
+
+def _poly(degree: int = 1, raw: bool = False) -> _Polynomial:
+    if degree not in range(1, _MOST_DEGREE + 1):
+        raise ValueError(f"the degree must be a whole number from 1 to {_MOST_DEGREE}")
+    return (_Powers if raw else _Orthogonal)(int(degree))
+
+
+# Each takes the options that follow x.
+TRANSFORMS: dict[str, Callable[..., Any]] = {
+    "center": functools.partial(_Standardised, 0, True, 0),
+    "scale": _standardize,
+    "standardize": _standardize,
+    "poly": _poly,
+    **{name: functools.partial(_Spline, name) for name in ("bs", "cr", "cc")},
+}

@@ -1,0 +1,70 @@
+"""The values of a formula's factors on one batch."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..batches import Batch
+from ..problem import NATIVE
+from .columns import Coded, gaps_in, nulls_in, read_numbers
+from .parse import Formula
+
+
+def read_targets(formula: Formula, batch: Batch) -> dict[str, NDArray[Any]]:
+    targets = {}
+    for target in formula.targets:
+        values: Any = target.evaluate(batch, formula.learned)
+        if values.ndim == 2 and values.shape[1] != 1:
+            raise ValueError(
+                f"A target must be one column, but `{target.name}` has {values.shape[1]}."
+            )
+        targets[target.name] = values.reshape(-1)
+    return targets
+
+
+class Values:
+    """The factors, targets and weights of some rows. A gap in one of `keys` counts as well."""
+
+    def __init__(
+        self,
+        formula: Formula,
+        batch: Batch,
+        weights: str | None = None,
+        keys: Sequence[str] = (),
+    ) -> None:
+        self.formula, self.batch = formula, batch
+        self.factors: dict[str, NDArray[Any] | Coded] = {
+            name: factor.evaluate(batch, formula.learned)
+            for name, factor in formula.factors.items()
+        }
+        self.targets = read_targets(formula, batch)
+        self.weights = None if weights is None else read_numbers(batch.column(weights), weights)
+        self.key_gaps = {key: nulls_in(batch.column(key)) for key in keys}
+        self._weights_name = weights
+
+    def _gaps(self) -> dict[Any, NDArray[np.bool_]]:
+        inputs: dict[Any, Any] = {**self.targets, **self.factors, self._weights_name: self.weights}
+        gaps = {name: gaps_in(values) for name, values in inputs.items() if values is not None}
+        return gaps | self.key_gaps
+
+    @functools.cached_property
+    def kept(self) -> NDArray[np.bool_]:
+        """Which rows have every value."""
+        return ~functools.reduce(np.logical_or, self._gaps().values())
+
+    def require_complete(self) -> None:
+        if not self.kept.all():
+            row = int(self.kept.argmin())
+            name = next(name for name, gaps in self._gaps().items() if gaps[row])
+            message = f"`{name}` has a missing value at row {row}. {NATIVE.gap_remedy}"
+            raise ValueError(self.batch.locate(message))
+
+    def occurring(self, name: str) -> tuple[str, ...]:
+        """Return the levels of a category among the kept rows, from the commonest."""
+        coded: Any = self.factors[name]
+        counts = np.bincount(coded.codes[self.kept].astype(np.intp, copy=False))
+        codes = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        return tuple(dict.fromkeys(coded.levels[code] for code in codes.tolist()))

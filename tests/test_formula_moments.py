@@ -17,10 +17,10 @@ FORMULA = "y ~ x * shop + C(month, Sum) + np.log(z)"
 def test_a_saved_model_grows_from_day_to_day(tmp_path):
     Moments(formula=FORMULA, weights="w").save(tmp_path / "model")
     for day, source in zip(pieces(sales(), 150), ["CSV", "Dask", "Parquet", "list"], strict=True):
-        model = Moments.load(tmp_path / "model").update(SOURCES[source](day, tmp_path))
-        model.save(tmp_path / "model")
+        latest = Moments.load(tmp_path / "model").update(SOURCES[source](day, tmp_path))
+        latest.save(tmp_path / "model")
     wanted = fit_formula(FORMULA, sales(), weights="w")
-    for model in (Moments.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+    for model in (Moments.load(tmp_path / "model"), pickle.loads(pickle.dumps(latest))):
         assert_same_fit(model.fit(), wanted)
         assert model.names == wanted.names[1:]
         assert_allclose(model.fit().predict(sales()), wanted.predict(sales()))

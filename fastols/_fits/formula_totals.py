@@ -7,7 +7,7 @@ from .._core.algebra import merged, transformed
 from .._core.buffers import new_summary
 from .._core.faults import BadValueError
 from .._core.stream import extended
-from .._inputs.formula.dataset import Dataset, needs_whole_columns
+from .._inputs.formula.dataset import Dataset
 from .._inputs.formula.design import Design
 from .._inputs.formula.parse import Formula, same_formula
 from .._inputs.formula.values import Values
@@ -46,18 +46,18 @@ def updated(
 ) -> Totals | None:
     """Return the totals of a `Moments` with more data added."""
     formula = design_of(totals) if totals else text
-    dataset = Dataset(formula, data, namespace={}, weights=weights, drop=drop, options=options)
+    dataset = Dataset(formula, data, namespace=None, weights=weights, drop=drop, options=options)
     return add_dataset(totals, dataset)
 
 
 def check_text(text: str) -> None:
     """Raise unless a `Moments` can use a formula, whatever the columns of its data."""
-    _require_row_wise(Formula.parse(text, None, {}, trusted=False))
+    Formula.parse(text, None, {}, trusted=False).require_row_wise()
 
 
 def check_loaded(totals: Totals) -> None:
     design = design_of(totals)
-    _require_row_wise(design.formula)
+    design.formula.require_row_wise()
     if design.is_final or totals.schema != Schema.of_design(design):
         raise ValueError("its columns are not those of its formula")
 
@@ -66,18 +66,6 @@ def require_same(ours: str, theirs: str) -> None:
     if not same_formula(ours, theirs):
         raise ValueError(
             f"Cannot merge: `other` has the formula {theirs!r}, but this has {ours!r}."
-        )
-
-
-def _require_row_wise(formula: Formula) -> None:
-    """Raise unless each row's values are settled by that row, so that later rows change none."""
-    if name := formula.needing_whole_columns():
-        raise needs_whole_columns(name)
-    if learners := formula.learners:
-        raise ValueError(
-            f"`{learners[0].text}` depends on all the rows, which a Moments never has at once. "
-            "Write out its constants, as in `I((x - 10) / 2)` or `poly(x, 2, raw=True)`, or use "
-            "`fit_formula`."
         )
 
 

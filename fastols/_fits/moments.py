@@ -75,7 +75,7 @@ class Moments:
         self._totals: Totals | None = None
         self._lock = threading.Lock()
 
-    def update(self, X: Data, y: Data = None, weights: Data = None, **file_options: Any) -> Self:
+    def update(self, X: Data, y: Data = ..., weights: Data = None, **file_options: Any) -> Self:
         """Add a batch of rows, which may be empty, and return this summary.
 
         Parameters
@@ -96,7 +96,7 @@ class Moments:
             For a bad value, or columns unlike the earlier ones. The summary is then unchanged.
         """
         if self._formula is not None:
-            if y is not None:
+            if y is not ...:
                 raise TypeError(
                     "The formula names the target, so pass the data alone, with no `y`."
                 )
@@ -106,7 +106,7 @@ class Moments:
                     self._totals, self._formula, X, weights, self._drop, file_options
                 )
             return self
-        if y is None or file_options:
+        if y is ... or file_options:
             raise TypeError("Without a formula, `update` takes `X`, `y` and any `weights`.")
         if getattr(y, "ndim", None) == 0 or not hasattr(y, "__len__"):
             X, y = as_one_row(X), np.asanyarray(y).reshape(1)

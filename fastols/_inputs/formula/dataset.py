@@ -26,8 +26,8 @@ class Dataset:
         A design brings its formula, and what that has learned of earlier data.
     data
         Anything that `open_batches` takes.
-    namespace : mapping
-        The caller's variables.
+    namespace : mapping or None
+        The caller's variables. None is for a model that is kept, which must be row-wise.
     weights : str or array-like, optional
         A column's name or, for a frame in memory, the weights themselves.
     keys : sequence of str
@@ -43,7 +43,7 @@ class Dataset:
         formula: str | Design,
         data: Any,
         *,
-        namespace: Mapping[str, Any],
+        namespace: Mapping[str, Any] | None,
         weights: Any = None,
         keys: Sequence[str] = (),
         drop: bool = True,
@@ -53,27 +53,32 @@ class Dataset:
         self._weights = weights if weights is None or isinstance(weights, str) else _GIVEN_WEIGHTS
         extras = [*keys, weights] if isinstance(weights, str) else [*keys]
         known = formula if isinstance(formula, Design) else None
-        guess = (
+        self.formula = (
             formula.formula
             if isinstance(formula, Design)
-            else Formula.parse(formula, None, namespace)
+            else Formula.parse(formula, None, namespace or {})
         )
-        self.batches = open_batches(data, list(dict.fromkeys([*guess.uses, *extras])), options)
+        self.batches = open_batches(
+            data, list(dict.fromkeys([*self.formula.uses, *extras])), options
+        )
         columns = self.batches.columns
-        self.formula = guess if known else Formula.parse(guess.text, columns, namespace, extras)
+        if known is None:  # only now can a column be told from a variable
+            self.formula = Formula.parse(
+                self.formula.text, columns, namespace or {}, extras, trusted=namespace is not None
+            )
         for name in (*self.formula.uses, *extras):
             if name not in columns:
                 raise no_column(name, columns)
 
-        whole = self.formula.needing_whole_columns()
-        if isinstance(self.batches, InMemory):
+        if namespace is None:
+            self.formula.require_row_wise()
+        if not isinstance(self.batches, InMemory):
+            self.formula.require_batchable()
             if self._weights == _GIVEN_WEIGHTS:
-                self.batches.attach(_GIVEN_WEIGHTS, weights)
-        elif whole:
-            raise needs_whole_columns(whole)
+                raise ValueError("For data that is read in batches, `weights` must name a column.")
         elif self._weights == _GIVEN_WEIGHTS:
-            raise ValueError("For data that is read in batches, `weights` must name a column.")
-        self._wanted = self._to_read(known)._replace(whole=whole is not None)
+            self.batches.attach(_GIVEN_WEIGHTS, weights)
+        self._wanted = self._to_read(known)
         while ready := self._ready_to_learn():
             self._learn(ready)
 
@@ -113,9 +118,8 @@ class Dataset:
         for key in self._keys:
             uses.setdefault(key, {"labels"})
         numbers = [name for name, ways in uses.items() if "numbers" in ways]
-        return Wanted(
-            list(uses), numbers, [name for name, ways in uses.items() if ways == {"labels"}]
-        )
+        labels = [name for name, ways in uses.items() if ways == {"labels"}]
+        return Wanted(list(uses), numbers, labels, whole=bool(self.formula.unbatchable))
 
     def _ready_to_learn(self) -> list[Transformed]:
         """Return the transforms yet to learn whose inputs depend on no other such."""
@@ -177,11 +181,3 @@ def _add_values(
 
 def no_rows() -> ValueError:
     return ValueError("`data` has no rows.")
-
-
-def needs_whole_columns(name: str) -> ValueError:
-    return ValueError(
-        f"`{name}` cannot be computed a batch at a time, since it is not made of known row-wise "
-        "functions alone. Add it to the data as a column, or give `fit_formula` one frame in "
-        "memory. A spline needs its `knots`, `lower_bound` and `upper_bound`."
-    )

@@ -31,6 +31,11 @@ class Scope:
 
 class Node:
     @property
+    def batchable(self) -> bool:
+        """Whether this step can do without whole columns."""
+        return True
+
+    @property
     def children(self) -> tuple["Node", ...]:
         return ()
 
@@ -100,6 +105,10 @@ class Transformed(Node):
     argument: Node
 
     @property
+    def batchable(self) -> bool:
+        return self.transform.in_batches or not self.transform.learns
+
+    @property
     def children(self) -> tuple[Node, ...]:
         return (self.argument,)
 
@@ -123,6 +132,10 @@ class Python(Node):
     code: str
     inputs: dict[str, Node]
     names: dict[str, Any] | None  # the caller's; None if the formula was loaded
+
+    @property
+    def batchable(self) -> bool:
+        return False
 
     @property
     def children(self) -> tuple[Node, ...]:

@@ -85,6 +85,7 @@ OPERATORS: dict[type[ast.AST], Function] = {
     ast.GtE: np.greater_equal,
 }
 
+_MODULES = ("np", "numpy")
 _UFUNCS = """
     abs absolute sign sqrt cbrt square power exp exp2 expm1 log log2 log10 log1p floor ceil trunc
     rint mod minimum maximum hypot sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh
@@ -96,10 +97,14 @@ _NUMPY |= {"where": _where, "clip": _clip, "round": _round, "isin": among}
 ROW_WISE: dict[str, Function] = {
     "I": _identity,
     **{name: _NUMPY[name] for name in ("abs", "sqrt", "exp", "exp2", "log", "log2", "log10")},
-    **{f"{module}.{name}": _NUMPY[name] for module in ("np", "numpy") for name in _NUMPY},
+    **{f"{module}.{name}": _NUMPY[name] for module in _MODULES for name in _NUMPY},
 }
 
-CONSTANTS = {"np.pi": np.pi, "np.e": np.e, "numpy.pi": np.pi, "numpy.e": np.e}
+CONSTANTS = {
+    f"{module}.{name}": getattr(np, name)
+    for module in _MODULES
+    for name in ("pi", "e", "nan", "inf")
+}
 
 
 def _lag(x: Any, offset: int = 1) -> Any:

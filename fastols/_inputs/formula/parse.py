@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
-from .expressions import Column, Node, Python, Transformed, Use
+from .expressions import Column, Node, Transformed, Use
 from .factors import Factor
 from .transforms import Learned
 from .translate import Translator, syntax_of
@@ -106,17 +106,32 @@ class Formula:
         nodes = _nodes([*self.targets, *self.factors.values()])
         return [node for node in nodes if isinstance(node, Transformed) and node.transform.learns]
 
-    def needing_whole_columns(self) -> str | None:
-        """Return the name of a factor that could not be evaluated in batches, if there is one."""
-        for factor in (*self.targets, *self.factors.values()):
-            for node in factor.expression.walk():
-                if isinstance(node, Python) or (
-                    isinstance(node, Transformed)
-                    and node.transform.learns
-                    and not node.transform.in_batches
-                ):
-                    return factor.name
-        return None
+    @property
+    def unbatchable(self) -> list[str]:
+        """The names of the factors that need whole columns."""
+        return [
+            factor.name
+            for factor in (*self.targets, *self.factors.values())
+            if not all(node.batchable for node in factor.expression.walk())
+        ]
+
+    def require_batchable(self) -> None:
+        if names := self.unbatchable:
+            raise ValueError(
+                f"`{names[0]}` cannot be computed a batch at a time, since it is not made of known "
+                "row-wise functions alone. Add it to the data as a column, or give `fit_formula` "
+                "one frame in memory. A spline needs its `knots`, `lower_bound` and `upper_bound`."
+            )
+
+    def require_row_wise(self) -> None:
+        """Raise unless a row alone settles its values, so that later rows change none."""
+        self.require_batchable()
+        if learners := self.learners:
+            raise ValueError(
+                f"`{learners[0].text}` depends on all the rows, which a Moments never has at once. "
+                "Write out its constants, as in `I((x - 10) / 2)` or `poly(x, 2, raw=True)`, or "
+                "use `fit_formula`."
+            )
 
 
 def same_formula(first: str, second: str) -> bool:

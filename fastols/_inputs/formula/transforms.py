@@ -130,7 +130,10 @@ class _Spline:
     def apply(self, x: Array, learned: Learned) -> Array:
         gaps = np.isnan(x)
         filler = (self._options | learned)["lower_bound"]
-        return np.where(gaps[:, None], np.nan, self._basis(np.where(gaps, filler, x), {**learned}))
+        state = {
+            key: np.array(value) if np.ndim(value) else value for key, value in learned.items()
+        }
+        return np.where(gaps[:, None], np.nan, self._basis(np.where(gaps, filler, x), state))
 
     def _basis(self, x: Array, state: Learned) -> Array:
         from formulaic.transforms import TRANSFORMS as FORMULAIC

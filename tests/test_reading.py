@@ -72,6 +72,7 @@ SAVED_AS = {
     "CR doubled": CLEAN.replace("\n", "\r\r\n"),
     "header with another ending": CLEAN.replace("\n", "\r\n", 1),
     "last row with another ending": CLEAN[:-1] + "\r\n",
+    "quoted row with another ending": CLEAN.replace("Köln\n", '"Köln"\r\n'),
     "no last ending": CLEAN[:-1],
     "titles": "Sales,,\nBy town; y in €\n\n" + CLEAN,
     "title with another ending": "Sales\n" + CLEAN.replace("\n", "\r\n"),
@@ -217,7 +218,7 @@ def test_rows_that_look_like_comments_or_hold_nothing_are_rows():
 
 
 def test_a_lone_column_keeps_missing_cells_but_not_blank_lines():
-    path = save('y\n1,5\n\nNA\n""\n2\n\n')
+    path = save('y\n 1,5 \n\nNA\n""\n  \n2\n\n')
     assert read(path, ["y"], decimal=",") == {"y": [1.5, None, None, 2]}
 
 
@@ -258,7 +259,7 @@ def test_a_decimal_comma_reads_once_it_is_named():
     "cell", ["1,234.5", "1.234,5", "1 234", "1'234", "12%", "$5", "5 €", "(5.0)", "−5", "R$ 5"]
 )
 def test_numbers_in_another_notation_do_not_become_categories(cell):
-    assert f"holds {cell!r}, which is not a number. The decimal mark" in refusal(column, cell, cell)
+    assert f"holds {cell!r}, which is not a number. Numbers need" in refusal(column, cell, cell)
 
 
 @pytest.mark.parametrize("numbers", [(), ["x"]])

@@ -105,8 +105,8 @@ class Column:
         """Return the error for the first of `cells`."""
         cell = cells[0].as_py()
         notation = (
-            f" The decimal mark is {self.options.decimal!r}, and thousands separators, currency "
-            "and percent signs must be removed."
+            f" Numbers need the form -1234{self.options.decimal}5, without thousands separators, "
+            "currency or percent signs."
             if self.kind is Kind.NUMBER and _numerals(cells[:1])
             else ""
         )

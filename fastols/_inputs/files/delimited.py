@@ -26,8 +26,8 @@ _HEAD_LINES = 1000
 _HEAD_CHARACTERS = 2**20
 _SAMPLE_ROWS = 100
 
-# DuckDB's words for mixed line endings, and for a line of spaces.
-_UNTIDY = re.compile(r"reached an invalid state|Original Line: *\s+\nExpected Number")
+# What DuckDB says of mixed line endings (after a plain or a quoted cell), and of a line of spaces.
+_UNTIDY = re.compile(r"an invalid state|unterminated quote|Original Line: *\s+\nExpected Number")
 
 
 class DelimitedFile:
@@ -78,7 +78,7 @@ class DelimitedFile:
                     raise self._explained(str(error)) from None
 
     def _query(self, columns: Sequence[str], floats: Collection[str]) -> str:
-        # With one column, DuckDB makes a null of each blank line, so nothing else may be null.
+        # With one column, DuckDB makes rows of blank lines, which must not pass for missing cells.
         lone = len(self.names) == 1
         na = [na for na in (*COMMON_NA, *self._options.na) if not {self._sep, '"'} & set(na)]
         rows = table_function(
@@ -102,7 +102,8 @@ class DelimitedFile:
             },
         )
         picked = ", ".join(f"c{j}" for j in positions(self.path, self.names, columns))
-        return f"SELECT {picked} FROM {rows}" + (" WHERE c0 IS NOT NULL" if lone else "")
+        not_blank = r"WHERE NOT regexp_full_match(c0, '\s+')" if lone else ""
+        return f"SELECT {picked} FROM {rows} {not_blank}"
 
     def _head(self) -> list[str]:
         with self._opened(newline="") as file:

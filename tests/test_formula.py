@@ -16,6 +16,9 @@ from formula_samples import FRAMES, assert_same_fit, fit_formula, pieces, sales
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastols import DroppedColumnsWarning, fit
+from fastols._inputs.batches import as_batch
+from fastols._inputs.formula.dataset import Dataset
+from fastols._inputs.formula.dense import Dense, new_matrix
 
 LIKE_PATSY = [
     "x + shop + flag",
@@ -87,6 +90,13 @@ def test_awkward_column_names():
     assert_allclose(got.params, fit_formula("y ~ shop + x + log(z) + n + I(x**2)", sales()).params)
 
 
+def test_backticked_names_may_be_keywords_or_nearly_alike():
+    frame = sales().rename(columns={"x": "a b", "z": "a_b", "n": "class"})
+    got = fit_formula("y ~ I(`a b` * `a_b`) + I(`class` / 2)", frame)
+    assert_allclose(got.params, fit_formula("y ~ x:z + I(n / 2)", sales()).params)
+    assert fit_formula("y ~ . - `a b`", frame[["y", "a b", "class"]]).names[1:] == ("class",)
+
+
 def test_several_targets():
     frame = sales(gaps=False)
     both = fit_formula("y + np.log(z) ~ x + shop", frame)
@@ -105,6 +115,16 @@ def test_poly_is_orthonormal_or_raw():
     got, raw = (fit_formula(f"y ~ poly(x, 3, raw={raw})", frame) for raw in (False, True))
     assert_allclose(abs(got.coef), abs(fit(columns, frame.y).coef))
     assert_allclose(raw.predict(frame), got.predict(frame))
+
+
+@pytest.mark.parametrize("terms", ["x * shop + center(z)", "0 + shop + x"])
+def test_the_whole_design_matrix_is_patsys(terms):
+    frame = sales()
+    dense = Dense.of(Dataset(f"y ~ {terms}", frame, namespace={}, weights="z", options={}))
+    y, X = patsy.dmatrices(f"y ~ {terms}", frame, return_type="dataframe")
+    assert (dense.names, frame.index[dense.kept].tolist()) == (tuple(X.columns), X.index.tolist())
+    assert_allclose(np.c_[dense.X, dense.y, dense.weights], np.c_[X, y, frame.z[X.index]])
+    assert_array_equal(new_matrix(dense.design, as_batch(frame))[dense.kept], dense.X)
 
 
 # Gaps
@@ -227,6 +247,19 @@ def test_empty_cells_and_nested_categories_are_dropped_exactly(rng, size):
     assert_allclose(got.params, wanted.params, atol=1e-12)
 
 
+def test_truths_count_as_zero_and_one():
+    wanted = fit_formula("y ~ flag + I(z > 2)", sales()).predict(sales())
+    for terms in ("I(flag == 1) + np.exp(z > 2)", "I(flag + flag + (z > 2)) + I(flag != True)"):
+        assert_allclose(fit_formula(f"y ~ {terms}", sales()).predict(sales()), wanted)
+
+
+def test_float32_rounding_is_not_taken_for_rank():
+    frame = sales().astype({"x": "float32"}).assign(third=lambda rows: rows.x / 3)
+    with pytest.warns(DroppedColumnsWarning):
+        got = fit_formula("y ~ x:kind + third:kind", frame)
+    assert got.dropped == ("third:kind[p]", "third:kind[q]")
+
+
 def test_small_integers_do_not_overflow():
     n = np.arange(100, dtype=np.int8)
     assert_allclose(fit_formula("y ~ 0 + I(n * n)", {"n": n, "y": n**2.0}).coef, [1])
@@ -256,6 +289,7 @@ def test_the_callers_functions_and_constants_are_seen_but_never_hide_ours():
         ("y ~ x +* z", "Cannot parse"),
         ("y ~ x | shop", "Cannot parse"),
         ("y ~ I(x +)", "Cannot parse"),
+        ("y ~ I(x == 'a)", "Cannot parse"),
         ("y ~ 0", "has no terms"),
         ("y ~ 2:x", "holds a constant"),
         ("y:z ~ x", "must be one column"),

@@ -59,6 +59,15 @@ def test_a_failed_update_changes_nothing():
     assert pickle.dumps(model) == before
 
 
+def test_a_model_with_only_dropped_rows_can_be_kept_and_merged():
+    blank = Moments(formula=FORMULA).update(sales()[:9].assign(y=np.nan))
+    blank = pickle.loads(pickle.dumps(blank))
+    full = Moments(formula=FORMULA).update(sales(gaps=False))
+    for model in (blank.merge(full), full.merge(blank), blank.update(sales(gaps=False))):
+        assert model.n_missing == 9
+        assert_allclose(model.fit().params, full.fit().params)
+
+
 def test_a_column_of_labels_stays_one_in_a_file_of_numbers(tmp_path):
     (tmp_path / "day.csv").write_text("y,room\n5,101\n")
     model = Moments(formula="y ~ room").update({"y": [1], "room": ["lobby"]})

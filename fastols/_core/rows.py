@@ -120,7 +120,8 @@ class Rows:
         table = b"".join(
             [part.describe(array, start) for part, array in zip(self.parts, arrays, strict=True)]
         )
-        return Source(table, len(arrays), self.parts[-1].column == 0, self.rooted, self.drop)
+        weighted = bool(self.parts) and self.parts[-1].column == 0
+        return Source(table, len(arrays), weighted, self.rooted, self.drop)
 
     def sources(self, start: int, stop: int) -> Iterator[tuple[Source, int, int]]:
         """Yield the kernels' view of consecutive stretches of rows, each valid until the next."""

@@ -1,15 +1,11 @@
 """Totals in a formula's running design, whose columns grow as new levels appear."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from .._core.algebra import merged, transformed
 from .._core.buffers import new_summary
 from .._core.faults import BadValueError
 from .._core.stream import extended
 from .._inputs.formula.dataset import Dataset
 from .._inputs.formula.design import Design
-from .._inputs.formula.parse import Formula, same_formula
 from .._inputs.formula.values import Values
 from .._inputs.schema import Schema
 from .._kernels.summary import N_MISSING
@@ -18,12 +14,20 @@ from .totals import Totals
 
 def add_dataset(totals: Totals | None, dataset: Dataset) -> Totals | None:
     """Return `totals` with every row of a dataset added, in one pass."""
-    return dataset.fold(_add_values, _merge, totals)
+    return dataset.fold(_add_values, merge_levels, totals)
 
 
-def combine_levels(first: Totals | None, second: Totals | None) -> Totals | None:
+def merge_levels(first: Totals, second: Totals) -> Totals:
     """Return the totals of the rows of both, with the levels of both."""
-    return _merge(first, second) if first and second else first or second
+    ours, theirs = design_of(first), design_of(second)
+    if ours.formula.dot != theirs.formula.dot:
+        raise ValueError(
+            f"Cannot merge: `.` stands for {list(ours.formula.dot)} here but for "
+            f"{list(theirs.formula.dot)} in `other`. Name the columns in the formula."
+        )
+    design = ours.joined(theirs.shapes)
+    summary, schema = _moved(first, design)
+    return Totals(merged(summary, _moved(second, design).summary), schema)
 
 
 def finished(totals: Totals) -> Totals:
@@ -34,39 +38,6 @@ def finished(totals: Totals) -> Totals:
 def design_of(totals: Totals) -> Design:
     assert totals.schema.design is not None
     return totals.schema.design
-
-
-def updated(
-    totals: Totals | None,
-    text: str,
-    data: Any,
-    weights: Any,
-    drop: bool,
-    options: Mapping[str, Any],
-) -> Totals | None:
-    """Return the totals of a `Moments` with more data added."""
-    formula = design_of(totals) if totals else text
-    dataset = Dataset(formula, data, namespace=None, weights=weights, drop=drop, options=options)
-    return add_dataset(totals, dataset)
-
-
-def check_text(text: str) -> None:
-    """Raise unless a `Moments` can use a formula, whatever the columns of its data."""
-    Formula.parse(text, None, {}, trusted=False).require_row_wise()
-
-
-def check_loaded(totals: Totals) -> None:
-    design = design_of(totals)
-    design.formula.require_row_wise()
-    if design.is_final or totals.schema != Schema.of_design(design):
-        raise ValueError("its columns are not those of its formula")
-
-
-def require_same(ours: str, theirs: str) -> None:
-    if not same_formula(ours, theirs):
-        raise ValueError(
-            f"Cannot merge: `other` has the formula {theirs!r}, but this has {ours!r}."
-        )
 
 
 def _empty(design: Design) -> Totals:
@@ -86,18 +57,6 @@ def _add_values(totals: Totals | None, values: Values) -> Totals:
         return Totals(extended(summary, design.rows(values), with_targets=True), schema)
     except BadValueError as error:
         raise ValueError(values.batch.locate(str(error))) from None
-
-
-def _merge(first: Totals, second: Totals) -> Totals:
-    ours, theirs = design_of(first), design_of(second)
-    if ours.formula.dot != theirs.formula.dot:
-        raise ValueError(
-            f"Cannot merge: `.` stands for {list(ours.formula.dot)} here but for "
-            f"{list(theirs.formula.dot)} in `other`. Name the columns in the formula."
-        )
-    design = ours.joined(theirs.shapes)
-    summary, schema = _moved(first, design)
-    return Totals(merged(summary, _moved(second, design).summary), schema)
 
 
 def _moved(totals: Totals, design: Design) -> Totals:

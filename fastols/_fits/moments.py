@@ -1,5 +1,6 @@
 """`Moments`: a running summary of rows, from which any fit can be solved."""
 
+import dataclasses
 import os
 import threading
 from collections.abc import Sequence
@@ -27,8 +28,8 @@ class Moments:
     """A summary of rows that can be updated, merged, saved and fitted at any moment.
 
     Its size depends only on the number of columns, and its fits are as accurate as `fit` on
-    all the rows at once. The first batch fixes the columns, but for a formula's levels. It
-    is safe to share between threads.
+    all the rows at once. The first batch fixes the columns, except that a formula's grow with its
+    levels. It is safe to share between threads.
 
     Parameters
     ----------
@@ -66,16 +67,28 @@ class Moments:
             missing = "raise" if formula is None else "drop"
         if weights is not None and (formula is None or not isinstance(weights, str)):
             raise TypeError("`weights` here names a column for a formula. Pass others to `update`.")
+        self._formula = None
         if formula is not None:
-            _formulas().check_text(formula)
+            from .formula_moments import KeptFormula  # formulaic and pandas are slow to import
+
+            self._formula = KeptFormula(formula, weights)
         self._weight_kind, self._missing = weight_kind, missing
-        self._formula, self._weights = formula, weights
         self._frequency, self._drop = counts_repeats(weight_kind), drops_rows(missing)
         # Never changed, only replaced, so a failure or an interrupt cannot leave it half done.
         self._totals: Totals | None = None
         self._lock = threading.Lock()
 
-    def update(self, X: Data, y: Data = ..., weights: Data = None, **file_options: Any) -> Self:
+    def update(
+        self,
+        X: Data,
+        y: Data = ...,
+        weights: Data = None,
+        *,
+        sep: str | None = None,
+        decimal: str = ".",
+        encoding: str = "utf-8",
+        na: Sequence[str] = (),
+    ) -> Self:
         """Add a batch of rows, which may be empty, and return this summary.
 
         Parameters
@@ -87,8 +100,8 @@ class Moments:
             One target or several.
         weights : array-like of shape (n,) or a scalar, optional
             As in `fit` or, with a formula, as in `fit_formula`.
-        **file_options
-            With a formula, `sep`, `decimal`, `encoding` and `na`, as in `fit_formula`.
+        sep, decimal, encoding, na : optional
+            How to read a text file, as in `fit_formula`.
 
         Raises
         ------
@@ -100,14 +113,12 @@ class Moments:
                 raise TypeError(
                     "The formula names the target, so pass the data alone, with no `y`."
                 )
-            weights = self._weights if weights is None else weights
+            options = {"sep": sep, "decimal": decimal, "encoding": encoding, "na": na}
             with self._lock:
-                self._totals = _formulas().updated(
-                    self._totals, self._formula, X, weights, self._drop, file_options
-                )
+                self._totals = self._formula.updated(self._totals, X, weights, self._drop, options)
             return self
-        if y is ... or file_options:
-            raise TypeError("Without a formula, `update` takes `X`, `y` and any `weights`.")
+        if y is ...:
+            raise TypeError("Without a formula, `update` needs `y` as well as `X`.")
         if getattr(y, "ndim", None) == 0 or not hasattr(y, "__len__"):
             X, y = as_one_row(X), np.asanyarray(y).reshape(1)
         with self._lock:
@@ -157,19 +168,14 @@ class Moments:
             raise ValueError(
                 f"Cannot merge {self._weight_kind} weights with {other._weight_kind} weights."
             )
-        if (other._formula is None) != (self._formula is None):
+        both = Moments(weight_kind=self._weight_kind, missing=self._missing)
+        if self._formula and other._formula:
+            both._formula = self._formula
+            both._totals = self._formula.merged(self._totals, other._formula, other._totals)
+        elif self._formula or other._formula:
             raise ValueError("Cannot merge a summary that has a formula with one that has none.")
-        both = Moments(
-            weight_kind=self._weight_kind,
-            missing=self._missing,
-            formula=self._formula,
-            weights=self._weights,
-        )
-        if self._formula is None:
-            both._totals = combine(self._totals, other._totals)
         else:
-            _formulas().require_same(self._formula, other._formula)
-            both._totals = _formulas().combine_levels(self._totals, other._totals)
+            both._totals = combine(self._totals, other._totals)
         return both
 
     def fit(self, columns: Sequence[str | int] | None = None, intercept: bool = True) -> Fit:
@@ -293,18 +299,16 @@ class Moments:
         return sums(summary).of_products.reshape(*schema.target_shape, -1)
 
     def __repr__(self) -> str:
-        subject = f"{len(self.names)} feature(s)" if self._formula is None else repr(self._formula)
+        subject = (
+            f"{len(self.names)} feature(s)" if self._formula is None else repr(self._formula.text)
+        )
         return f"<Moments of {subject}, {self.nobs:,.10g} rows>"
 
     def __getstate__(self) -> State:
         summary, schema = self._totals or (None, None)
         state = to_state(summary, schema, weight_kind=self._weight_kind, missing=self._missing)
         if self._formula is not None:
-            state["formula"] = {
-                **(state["formula"] or {}),
-                "text": self._formula,
-                "weights": self._weights,
-            }
+            state["formula"] = (state["formula"] or {}) | dataclasses.asdict(self._formula)
         return state
 
     def __setstate__(self, state: State) -> None:
@@ -322,7 +326,7 @@ class Moments:
         if state["columns"] is not None:
             self._totals = Totals(*from_state(state))
             if self._formula is not None:
-                _formulas().check_loaded(self._totals)
+                self._formula.check_loaded(self._totals)
 
     def _filled(self) -> Totals:
         totals = self._totals
@@ -330,13 +334,7 @@ class Moments:
             raise ValueError(
                 "This summary has no rows of positive weight yet. Call `update` first."
             )
-        return totals if self._formula is None else _formulas().finished(totals)
-
-
-def _formulas() -> Any:
-    from . import formula_totals  # formulaic and pandas are slow to import
-
-    return formula_totals
+        return totals if self._formula is None else self._formula.finished(totals)
 
 
 def _positions(columns: Sequence[str | int], names: tuple[str, ...]) -> list[int]:

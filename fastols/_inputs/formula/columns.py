@@ -1,6 +1,6 @@
 """One column of a batch, as numbers or as coded labels."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..frames import read_column
 from .levels import in_natural_order, level_of
 
-_LABELLED = (nw.String, nw.Categorical, nw.Enum, nw.Boolean)
+_LABELLED = (nw.String, nw.Categorical, nw.Enum)
 
 
 class Coded(NamedTuple):
@@ -25,8 +25,8 @@ def as_series(values: Any) -> Any:
     return nw.from_native(pandas.Series(values, copy=False), series_only=True)
 
 
-def holds_labels(series: Any, name: str) -> bool:
-    """Return whether a column is a category by its type. Dates are neither that nor numbers."""
+def kind_of(series: Any, name: str) -> Literal["labels", "truths", "numbers"]:
+    """Return what a column's type says it holds, or raise for dates."""
     dtype = series.dtype
     held = pandas.api.types.infer_dtype(series.to_native()) if dtype == nw.Object else ""
     if dtype.is_temporal() or held.startswith(("date", "time")):
@@ -35,7 +35,9 @@ def holds_labels(series: Any, name: str) -> bool:
             f"`C({name})` for a level each, or convert them to numbers in the unit you want, such "
             "as days."
         )
-    return dtype in _LABELLED or held in ("string", "boolean")
+    if dtype == nw.Boolean or held == "boolean":
+        return "truths"
+    return "labels" if dtype in _LABELLED or held == "string" else "numbers"
 
 
 def read_numbers(series: Any, name: str) -> NDArray[Any]:

@@ -13,7 +13,7 @@ import pandas
 from numpy.typing import NDArray
 
 from ..batches import Batch
-from .columns import as_series, gaps_in, holds_labels, read_labels, read_numbers
+from .columns import as_series, gaps_in, kind_of, read_labels, read_numbers
 from .functions import GLOBALS, Function
 from .transforms import Learned
 
@@ -63,7 +63,7 @@ class Constant(Node):
     value: Any
 
     def operand(self, scope: Scope) -> Any:
-        return float(self.value) if type(self.value) is int else self.value
+        return self.value
 
 
 @dataclass
@@ -73,7 +73,9 @@ class Column(Node):
 
     def operand(self, scope: Scope) -> Any:
         series = scope.batch.column(self.name)
-        if self.use == "labels" or (self.use == "either" and holds_labels(series, self.name)):
+        if self.use == "labels" or (
+            self.use == "either" and kind_of(series, self.name) == "labels"
+        ):
             coded = read_labels(series)
             scope.gaps.append(gaps_in(coded))
             return np.array([*coded.levels, ""], object)[coded.codes]
@@ -95,7 +97,7 @@ class Call(Node):
         return self.arguments
 
     def operand(self, scope: Scope) -> Any:
-        return self.function(*(argument.operand(scope) for argument in self.arguments))
+        return self.function(*(_widened(argument.operand(scope)) for argument in self.arguments))
 
 
 @dataclass
@@ -157,6 +159,13 @@ class Python(Node):
                 f"{np.shape(values)}"
             )
         return np.asarray(values, np.float64) if np.ndim(values) == 2 else as_series(values)
+
+
+def _widened(value: Any) -> Any:
+    """Return truths and integers as float64. NumPy would add truths with `or`, or overflow."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.astype(np.float64) if value.dtype.kind in "bi" else value
+    return float(value) if isinstance(value, int) else value
 
 
 def _for_python(values: Any) -> Any:

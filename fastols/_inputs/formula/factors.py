@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..batches import Batch
-from .columns import Coded, as_series, holds_labels, read_labels, read_numbers
+from .columns import Coded, as_series, kind_of, read_labels, read_numbers
 from .contrasts import CONTRASTS, Coding, custom, treatment
 from .expressions import Node, Use, evaluating
 from .levels import level_of
@@ -56,7 +56,7 @@ class Factor:
             values = self.expression.result(batch, learned)
             if isinstance(values, np.ndarray):
                 return read_labels(as_series(values)) if use == "labels" else values
-        if use == "labels" or (use == "either" and holds_labels(values, self.name)):
+        if use == "labels" or (use == "either" and kind_of(values, self.name) != "numbers"):
             return read_labels(values)
         return read_numbers(values, self.name)
 

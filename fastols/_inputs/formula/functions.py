@@ -33,10 +33,6 @@ def among(x: Any, values: list[Any]) -> Any:
     return np.any([equal(x, value) for value in values], axis=0)
 
 
-def _identity(x: Any) -> Any:
-    return x
-
-
 def _where(condition: Any, a: Any, b: Any) -> Any:
     return np.where(condition, a, b)
 
@@ -49,11 +45,6 @@ def _round(a: Any, decimals: float = 0) -> Any:
     return np.round(a, int(decimals))
 
 
-def _arithmetic(function: np.ufunc) -> Function:
-    """Count truths as 0 and 1, where NumPy would add them with `or`."""
-    return lambda *operands: function(*operands, dtype=np.float64)
-
-
 def _logical(function: np.ufunc) -> Function:
     def apply(*operands: Any) -> Any:
         if any(np.any(np.abs(operand * (operand - 1.0)) > 0) for operand in operands):
@@ -64,15 +55,15 @@ def _logical(function: np.ufunc) -> Function:
 
 
 OPERATORS: dict[type[ast.AST], Function] = {
-    ast.Add: _arithmetic(np.add),
-    ast.Sub: _arithmetic(np.subtract),
-    ast.Mult: _arithmetic(np.multiply),
-    ast.Div: _arithmetic(np.divide),
-    ast.FloorDiv: _arithmetic(np.floor_divide),
-    ast.Mod: _arithmetic(np.mod),
-    ast.Pow: _arithmetic(np.power),
-    ast.USub: _arithmetic(np.negative),
-    ast.UAdd: _arithmetic(np.positive),
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
     ast.BitAnd: _logical(np.logical_and),
     ast.BitOr: _logical(np.logical_or),
     ast.BitXor: _logical(np.logical_xor),
@@ -95,7 +86,6 @@ _NUMPY: dict[str, Function] = {name: getattr(np, name) for name in _UFUNCS.split
 _NUMPY |= {"where": _where, "clip": _clip, "round": _round, "isin": among}
 
 ROW_WISE: dict[str, Function] = {
-    "I": _identity,
     **{name: _NUMPY[name] for name in ("abs", "sqrt", "exp", "exp2", "log", "log2", "log10")},
     **{f"{module}.{name}": _NUMPY[name] for module in _MODULES for name in _NUMPY},
 }
@@ -107,12 +97,21 @@ CONSTANTS = {
 }
 
 
+def _identity(x: Any) -> Any:
+    return x
+
+
 def _lag(x: Any, offset: int = 1) -> Any:
     return x.shift(offset)
 
 
 # What an expression that is left to Python can always see.
-GLOBALS = {"np": np, "lag": _lag, **{name: f for name, f in ROW_WISE.items() if "." not in name}}
+GLOBALS = {
+    "np": np,
+    "I": _identity,
+    "lag": _lag,
+    **{name: f for name, f in ROW_WISE.items() if "." not in name},
+}
 
 
 def accepts(function: Function, n_arguments: int) -> bool:

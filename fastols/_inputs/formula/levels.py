@@ -36,8 +36,8 @@ def level_of(value: Any) -> str:
 
     So 1, 1.0, "1" and "1.0" are one level, but "01" is another.
     """
-    if isinstance(value, float | decimal.Decimal) and math.isfinite(value) and value == int(value):
-        return str(int(value))
+    if isinstance(value, float | decimal.Decimal) and math.isfinite(value):
+        return str(int(value) if value == int(value) else float(value))
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     text = str(value)

@@ -1,24 +1,17 @@
-"""`Formula`: the targets and terms that formulaic finds in some text."""
+"""`Formula`: targets and terms, with their names resolved against some data."""
 
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
-
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
+from typing import Any
 
 from .expressions import Column, Node, Transformed, Use
 from .factors import Factor
+from .syntax import Written, split
 from .transforms import Learned
-from .translate import Translator, syntax_of
+from .translate import Translator
 
 Term = tuple[str, ...]  # the names of its factors; none for the intercept
-
-
-class _Written(NamedTuple):
-    text: str
-    is_name: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,20 +44,19 @@ class Formula:
         translator = Translator(columns, namespace, trusted)
 
         @functools.cache
-        def factor(written: _Written, use: Use) -> Factor:
+        def factor(written: Written, use: Use) -> Factor:
             code, is_name = written
             # A name with dots that is not a column's asks for an attribute, as in `date.dt.year`.
             owner = code.partition(".")[0]
             if is_name and (columns is None or code in columns or owner not in columns):
                 return Factor(code, translator.column(code, use), use)
-            name = code.replace("'", '"') if '"' in text and "'" not in text else code
-            return Factor.of(name, syntax_of(code), use, translator)
+            return Factor.of(code, written.syntax(), use, translator)
 
-        left, right = _sides(text, ())
+        left, right = split(text, ())
         targets = tuple(factor(written, "numbers") for (written,) in left)
         taken = {*reserved, *(node.name for node in _nodes(targets) if isinstance(node, Column))}
         dot = tuple(name for name in columns or () if name not in taken) if "." in text else ()
-        if dot and (expanded := _sides(text, dot)[1]) != right:
+        if dot and (expanded := split(text, dot)[1]) != right:
             right = expanded
         else:
             dot = ()
@@ -134,36 +126,5 @@ class Formula:
             )
 
 
-def same_formula(first: str, second: str) -> bool:
-    """Return whether two texts give the same terms in the same order, "." included."""
-    return _sides(first, (".",)) == _sides(second, (".",))
-
-
 def _nodes(factors: Sequence[Factor]) -> Iterator[Node]:
     return (node for factor in factors for node in factor.expression.walk())
-
-
-@functools.lru_cache(maxsize=256)
-def _sides(text: str, dot: tuple[str, ...]) -> tuple[list[list[_Written]], list[list[_Written]]]:
-    """Return the terms on each side of the tilde."""
-    parser = DefaultFormulaParser(feature_flags={"twosided"})
-    try:
-        parsed: Any = parser.get_terms(text, context={"__formulaic_variables_available__": dot})
-    except (FormulaicError, RecursionError, SyntaxError) as error:
-        reason = str(error).splitlines()[0].rstrip(".")
-        raise ValueError(f"Cannot parse the formula {text!r}: {reason}.") from None
-    if not (hasattr(parsed, "lhs") and parsed.lhs):
-        raise ValueError(f'The formula {text!r} has no target. Write it as "y ~ a + b".')
-    left, right = ([_factors(term) for term in side] for side in (parsed.lhs, parsed.rhs))
-    if any(len(term) != 1 for term in left):
-        raise ValueError(f"Each target in {text!r} must be one column. Put arithmetic in `I(...)`.")
-    return left, right
-
-
-def _factors(term: Any) -> list[_Written]:
-    kinds = {factor.expr: factor.eval_method.value for factor in term.factors}
-    if kinds == {"1": "literal"}:
-        return []
-    if "literal" in kinds.values():
-        raise ValueError(f"The term `{term}` holds a constant. Put arithmetic in `I(...)`.")
-    return [_Written(text, kind == "lookup") for text, kind in kinds.items()]

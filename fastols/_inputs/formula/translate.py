@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -14,19 +13,11 @@ from .expressions import Call, Column, Constant, Node, Python, Transformed, Use
 from .functions import CONSTANTS, GLOBALS, OPERATORS, ROW_WISE, accepts, among, equal, unequal
 from .transforms import TRANSFORMS
 
-_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
 _LONGEST_CONSTANT = 10_000
 
 
 class _UnknownError(Exception):
     """An expression is not made of listed functions, columns and constants alone."""
-
-
-def syntax_of(code: str) -> ast.expr:
-    """Parse Python in which a name between backticks stands for ``Q(name)``."""
-    return ast.parse(
-        _QUOTED.sub(lambda match: match[1] or f"Q({match[2]!r})", code), mode="eval"
-    ).body
 
 
 def dotted(node: ast.AST) -> str:
@@ -138,6 +129,8 @@ class Translator:
         if (name := self._column_name(node)) is not None:
             return self.column(name, use)
         match node:
+            case ast.Call(ast.Name("I"), [inner], []):
+                return self._known(inner, use)
             case ast.Call(ast.Name(name)) if name in TRANSFORMS:
                 return self._transformed(node, name)
             case ast.Call(callee, operands, []) if dotted(callee) in ROW_WISE:

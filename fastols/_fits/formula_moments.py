@@ -1,0 +1,54 @@
+"""What a formula adds to a `Moments`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .._inputs.formula.dataset import Dataset
+from .._inputs.formula.parse import Formula
+from .._inputs.formula.syntax import same_formula
+from .._inputs.schema import Schema
+from .formula_totals import add_dataset, design_of, finished, merge_levels
+from .totals import Totals
+
+
+@dataclass(frozen=True)
+class KeptFormula:
+    """A row-wise formula and its column of weights. It may come from a file, so it runs no code."""
+
+    text: str
+    weights: str | None
+
+    def __post_init__(self) -> None:
+        Formula.parse(self.text, None, {}, trusted=False).require_row_wise()
+
+    def updated(
+        self, totals: Totals | None, data: Any, weights: Any, drop: bool, options: Mapping[str, Any]
+    ) -> Totals | None:
+        dataset = Dataset(
+            design_of(totals) if totals else self.text,
+            data,
+            namespace=None,
+            weights=self.weights if weights is None else weights,
+            drop=drop,
+            options=options,
+        )
+        return add_dataset(totals, dataset)
+
+    def merged(
+        self, ours: Totals | None, other: "KeptFormula", theirs: Totals | None
+    ) -> Totals | None:
+        if not same_formula(self.text, other.text):
+            raise ValueError(
+                f"Cannot merge: `other` has the formula {other.text!r}, but this has {self.text!r}."
+            )
+        return merge_levels(ours, theirs) if ours and theirs else ours or theirs
+
+    finished = staticmethod(finished)
+
+    @staticmethod
+    def check_loaded(totals: Totals) -> None:
+        design = design_of(totals)
+        design.formula.require_row_wise()
+        if design.is_final or totals.schema != Schema.of_design(design):
+            raise ValueError("its columns are not those of its formula")

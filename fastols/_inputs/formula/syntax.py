@@ -1,0 +1,84 @@
+"""Split a formula into terms and factors, by formulaic's grammar. Nothing is evaluated."""
+
+import ast
+import functools
+import keyword
+import re
+from typing import Any, NamedTuple
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+
+# A string, or a name between backticks.
+_QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`([^`]*)`""")
+_ALIAS = re.compile(r"_quoted\d+_")
+
+
+class Written(NamedTuple):
+    """A factor as the formula gives it, with standard spacing."""
+
+    text: str
+    is_name: bool  # rather than an expression
+
+    def syntax(self) -> ast.expr:
+        """Parse the text as Python, with ``Q(name)`` for a name between backticks."""
+        code = _QUOTED.sub(lambda found: f"Q({found[1]!r})" if found[1] else found[0], self.text)
+        try:
+            return ast.parse(code, mode="eval").body
+        except SyntaxError as error:
+            raise ValueError(f"Cannot parse `{self.text}`: {error.msg}.") from None
+
+
+Side = list[list[Written]]  # the factors of each term; the intercept has none
+
+
+@functools.lru_cache(maxsize=256)
+def split(text: str, dot: tuple[str, ...]) -> tuple[Side, Side]:
+    """Return the terms on each side of the tilde, where "." stands for the columns in `dot`."""
+    # formulaic would restyle strings, and garbles some backticked names, so it sees neither.
+    aliases: dict[str, str] = {}
+
+    def hidden(found: re.Match[str]) -> str:
+        if found[1] and found[1].isidentifier() and not keyword.iskeyword(found[1]):
+            return found[1]
+        return aliases.setdefault(found[0], f"_quoted{len(aliases)}_")
+
+    plain = _QUOTED.sub(hidden, text)
+    context = {
+        "__formulaic_variables_available__": [aliases.get(f"`{name}`", name) for name in dot]
+    }
+    try:
+        parsed: Any = DefaultFormulaParser(feature_flags={"twosided"}).get_terms(
+            plain, context=context
+        )
+    except (FormulaicError, RecursionError, SyntaxError) as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise ValueError(f"Cannot parse the formula {text!r}: {reason}.") from None
+    if not (hasattr(parsed, "lhs") and parsed.lhs):
+        raise ValueError(f'The formula {text!r} has no target. Write it as "y ~ a + b".')
+    quoted = {alias: original for original, alias in aliases.items()}
+    left, right = ([_factors(term, quoted) for term in side] for side in (parsed.lhs, parsed.rhs))
+    if any(len(term) != 1 for term in left):
+        raise ValueError(f"Each target in {text!r} must be one column. Put arithmetic in `I(...)`.")
+    return left, right
+
+
+def same_formula(first: str, second: str) -> bool:
+    """Return whether two texts give the same terms in the same order, "." included."""
+    return split(first, (".",)) == split(second, (".",))
+
+
+def _factors(term: Any, quoted: dict[str, str]) -> list[Written]:
+    kinds = {factor.expr: factor.eval_method.value for factor in term.factors}
+    if kinds == {"1": "literal"}:
+        return []
+    if "literal" in kinds.values():
+        raise ValueError(f"The term `{term}` holds a constant. Put arithmetic in `I(...)`.")
+    return [
+        Written(quoted[code].strip("`"), True)
+        if code in quoted
+        else Written(
+            _ALIAS.sub(lambda found: quoted.get(found[0], found[0]), code), kind == "lookup"
+        )
+        for code, kind in kinds.items()
+    ]

@@ -335,6 +335,11 @@ def test_parquet_columns_keep_their_types():
     assert table(path, expected.column_names).equals(expected)
 
 
+def test_the_unnamed_index_of_a_saved_frame_is_not_a_column():
+    pd.DataFrame({"y": [1, 2, 3]}, index=[5, 2, 9]).to_parquet("data.parquet")
+    assert Files("data.parquet", ["y"]).columns == ("y",)
+
+
 def test_parquet_files_of_different_types_lose_nothing():
     save_parquet("1.parquet", y=[2**40 + 1], x=[None])
     save_parquet("2.parquet", x=["a"], y=pa.array([2.5], pa.float32()))

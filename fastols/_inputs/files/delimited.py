@@ -26,8 +26,13 @@ _HEAD_LINES = 1000
 _HEAD_CHARACTERS = 2**20
 _SAMPLE_ROWS = 100
 
-# What DuckDB says of mixed line endings (after a plain or a quoted cell), and of a line of spaces.
-_UNTIDY = re.compile(r"an invalid state|unterminated quote|Original Line: *\s+\nExpected Number")
+# What DuckDB says of sound files that it can read only from a tidy copy.
+_UNTIDY = re.compile(
+    r"an invalid state"  # mixed line endings
+    r"|unterminated quote"  # the same, after a quoted cell
+    r"|Original Line: *\s+\nExpected Number"  # a line of spaces
+)
+_LINE = re.compile(r"Error on Line: (\d+)(?:\nOriginal Line: \s*(.{1,100}))?")
 
 
 class DelimitedFile:
@@ -87,6 +92,7 @@ class DelimitedFile:
             compression="gzip" if self._gzipped and not self._needs_copy else "none",
             auto_detect=False,
             strict_mode=True,
+            parallel=True,  # in sequence, an unclosed quote swallows the rest of the file
             header=False,
             skip=self._n_header_lines,
             delim=self._sep,
@@ -146,9 +152,9 @@ class DelimitedFile:
         """Return DuckDB's error on one line, with remedies that our users have."""
         if "Invalid unicode" in account:
             return self._undecodable()
-        if not (line := re.search(r"Error on Line: (\d+)\nOriginal Line: \s*(.{0,100})", account)):
+        if not (line := _LINE.search(account)):
             return ValueError(f"Cannot read {self.path!r}: {account.splitlines()[0]}")
-        where = f"Line {line[1]} of {self.path!r}, {line[2].strip()!r},"
+        where = f"Line {line[1]} of {self.path!r}" + (f", {line[2].strip()!r}," if line[2] else "")
         if "Expected Number of Columns" in account:
             return ValueError(
                 f"{where} does not have the header's {len(self.names)} cell(s), separated by "

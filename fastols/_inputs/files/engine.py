@@ -12,6 +12,7 @@ from ..._core.threads import get_num_threads
 
 _BATCH_ROWS = 100_000
 _BATCH_CELLS = 4_000_000  # 32 MB of numbers
+_MOST_THREADS = 16  # each holds its own piece of the file
 
 Batches = Generator[pa.RecordBatch, None, None]
 
@@ -30,22 +31,29 @@ class Engine:
                 "autoload_known_extensions": False,
                 "enable_external_file_cache": False,  # it would grow with the file
                 "preserve_insertion_order": True,
+                "read_ahead_depth": 2,  # the default takes its budget from the machine's memory
                 "temp_directory": "",
-                "threads": get_num_threads(),
+                "threads": 1,
             }
         )
         self._connection.execute("SET enable_progress_bar_print = false")
         self._connection.execute("SET enable_progress_bar = true")  # feeds `query_progress`
 
-    def scan(self, query: str) -> Batches:
+    def scan(self, query: str, most_threads: int = _MOST_THREADS) -> Batches:
         """Yield the rows of a query, or raise `ScanError`."""
+        n_threads = min(get_num_threads(), most_threads, _MOST_THREADS)
         try:
+            self._connection.execute(f"SET threads = {n_threads}")
             rows = self._connection.sql(query)
             n_rows = min(_BATCH_ROWS, _BATCH_CELLS // len(rows.columns))
             with rows.to_arrow_reader(n_rows) as reader:
                 yield from reader
         except (duckdb.Error, OSError) as error:  # Arrow passes DuckDB's errors on as OSError
             raise ScanError(str(error)) from None
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # DuckDB caught a Ctrl-C
+                raise KeyboardInterrupt from None
+            raise
 
     def fraction_done(self) -> float:
         """Return roughly how much of the current scan is done, from 0 to 1."""

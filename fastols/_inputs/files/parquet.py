@@ -1,6 +1,7 @@
 """Parquet files, whose columns keep their own types."""
 
 import contextlib
+import re
 from collections.abc import Collection, Sequence
 
 import pyarrow as pa
@@ -8,6 +9,8 @@ import pyarrow.parquet as pq
 
 from .engine import Batches, Engine, ScanError, table_function
 from .names import positions
+
+_CELLS_IN_FLIGHT = 32_000_000  # each thread decodes a whole row group: 256 MB of numbers in all
 
 
 class ParquetFiles:
@@ -34,10 +37,14 @@ class _ParquetFile:
         self.path = path
         with open(path, "rb") as file:
             try:
-                schema = pq.read_schema(file)
+                footer = pq.ParquetFile(file)
             except (pa.ArrowException, OSError) as error:
                 raise self._unreadable(error) from None
-        self.names: list[str] = schema.names
+        schema, metadata = footer.schema_arrow, footer.metadata
+        # pandas stores an index that has no name under one like this.
+        self.names = [re.sub(r"^__index_level_\d+__$", "", name) for name in schema.names]
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        self._group_rows = max([1, *(group.num_rows for group in groups)])
         self._types = [_plain(dtype) for dtype in schema.types]
         positions(path, self.names, required)
 
@@ -54,8 +61,9 @@ class _ParquetFile:
         )
         query = f"SELECT {picked} FROM {table_function('read_parquet', self.path)}"
         own = self.schema(schema.names)
+        most_threads = max(2, _CELLS_IN_FLIGHT // (self._group_rows * len(schema)))
         try:
-            with contextlib.closing(engine.scan(query)) as batches:
+            with contextlib.closing(engine.scan(query, most_threads)) as batches:
                 for batch in batches:
                     yield pa.record_batch(
                         list(map(self._cast, batch.columns, own, schema)), schema=schema

@@ -16,6 +16,7 @@ _HOMES = {
     "LinearRegression": "._compat.sklearn",
     "LinregressResult": "._compat.scipy",
     "Moments": "._fits.moments",
+    "WaldTest": "._results.hypothesis",
     "fit": "._fits.fit",
     "get_num_threads": "._core.threads",
     "linregress": "._compat.scipy",
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from ._fits.moments import Moments as Moments
     from ._fits.warning import DroppedColumnsWarning as DroppedColumnsWarning
     from ._results.fit import Fit as Fit
+    from ._results.hypothesis import WaldTest as WaldTest
 else:
 
     def __getattr__(name: str) -> Any:

@@ -49,7 +49,7 @@ class Learned:
             )
         features = Table(X, "X", 1)
         check_matrix(features.shape)
-        require_rows(features)
+        require_rows(features.shape)
         targets = Table(y, "y", 1 + features.width)
         rows, schema = join(features, targets, weights, False, LABELS), Schema.of(features, targets)
         if not is_wide(rows):

@@ -118,7 +118,7 @@ def _read(x: Data, y: Data, w: Data, order: int) -> tuple[Rows, int, int]:
         raise TypeError(
             f"`w` must have the shape of `x`, {xs.shape}, but its shape is {roots.shape}."
         )
-    check_indexes({"x": xs, "y": ys, "w": roots or ys})
+    check_indexes({"x": xs.index, "y": ys.index, "w": roots and roots.index})
 
     powers, parts = xs.parts[0], xs.parts + ys.parts
     values = powers.array[0:n_rows]

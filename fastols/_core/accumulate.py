@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import threading
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -19,7 +18,7 @@ from .buffers import new_block, new_summary, touch
 from .memory import require_gram
 from .rows import Rows
 from .segments import ALONE, LONGEST, READ_COST, SHORTEST, segments
-from .threads import get_num_threads, share
+from .threads import OrderedFold, get_num_threads, share
 
 _Adder = Callable[[Summary, Summary, Block, Source, int, int], None]
 
@@ -73,20 +72,21 @@ def accumulate(
 
     if len(spans) == 1:
         return summer()(new_summary(n_terms, size), *spans)
-    total = _OrderedTotal(n_terms, size)
+    parts = _Parts(n_terms, size)
+    fold = OrderedFold(parts.merge)
 
     def sum_segments(mine: Iterator[tuple[int, tuple[int, int]]]) -> None:
         add_spans = summer()
         for index, span in mine:
-            part = add_spans(total.empty_part(), span)
+            part = add_spans(parts.empty(), span)
             if index == 0 and will_do and len(spans) >= _PROBED and _rejects(will_do, part):
                 sample = ((start, start + (stop - start) // len(spans)) for start, stop in spans)
                 if _rejects(will_do, add_spans(new_summary(n_terms, size), *sample)):
                     raise HopelessError
-            total.add(index, part)
+            fold.add(index, part)
 
     share(sum_segments, enumerate(spans), n_threads)
-    return total.summary
+    return fold.total
 
 
 def _schedule(rows: Rows, precise: bool) -> tuple[_Adder, list[tuple[int, int]], int]:
@@ -117,18 +117,14 @@ def _rejects(will_do: Callable[[Summary], bool], sample: Summary) -> bool:
     )
 
 
-class _OrderedTotal:
-    """Merges the summaries of segments in row order, whatever order they arrive in."""
-
-    summary: Summary
+class _Parts:
+    """Summaries for segments, reused because fresh pages cost more than summing a short one."""
 
     def __init__(self, n_terms: int, size: int) -> None:
-        self._shape, self._lock = (n_terms, size), threading.Lock()
-        self._next = 0
-        self._early: dict[int, Summary] = {}
-        self._free: list[Summary] = []  # fresh pages cost more than summing a short segment
+        self._shape = n_terms, size
+        self._free: list[Summary] = []
 
-    def empty_part(self) -> Summary:
+    def empty(self) -> Summary:
         try:
             part = self._free.pop()
         except IndexError:
@@ -138,21 +134,10 @@ class _OrderedTotal:
             part.tally[:] = part.eps[:] = part.squares.hi[0] = 0.0  # `centre` overwrites the rest
         return part
 
-    def add(self, index: int, part: Summary) -> None:
-        self._early[index] = part
-        # A thread that finds the lock taken moves on. The holder looks again once it lets go.
-        while self._next in self._early and self._lock.acquire(blocking=False):
-            try:
-                if (ready := self._early.pop(self._next, None)) is None:
-                    continue
-                if self._next == 0:
-                    self.summary = ready
-                else:
-                    merge_into(self.summary, ready)
-                    self._free.append(ready)
-                self._next += 1
-            finally:
-                self._lock.release()
+    def merge(self, total: Summary, part: Summary) -> Summary:
+        merge_into(total, part)
+        self._free.append(part)
+        return total
 
 
 def _add_line(

@@ -13,6 +13,8 @@ from .._kernels.summary import Summary
 from .._kernels.target import LINE, PANEL_ROWS
 from .threads import each
 
+NO_GRAM = np.empty(0)  # for a block that only reads rows
+
 _TOUCHED = 1 << 18  # floats in a huge page
 
 _remembered = functools.lru_cache(maxsize=256)

@@ -1,6 +1,7 @@
 """Apply a fitted model to rows, on threads."""
 
-from collections.abc import Callable, Iterable
+import operator
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -9,14 +10,12 @@ from numpy.typing import NDArray
 from .._kernels.block import Block
 from .._kernels.predict import add_residual_squares, evaluate
 from .._kernels.source import Source
-from .buffers import new_block
+from .buffers import NO_GRAM, new_block
 from .faults import raise_first_fault
 from .rows import Rows
-from .segments import ALONE, READ_COST, segments
-from .threads import get_num_threads, share
+from .segments import READ_COST, fold_segments
 
 _T = TypeVar("_T")
-_NO_GRAM = np.empty(0)
 _PANEL_CELLS = 4096  # which stay in the first-level cache
 
 
@@ -69,18 +68,11 @@ def _over_segments(
     rows: Rows, n_targets: int, work: Callable[[Block, Source, int, int], _T]
 ) -> list[_T]:
     """Return what `work` gives for each segment, in row order."""
-    row_cost = evaluation_cost(rows.n_terms, n_targets)
     panel_rows = min(rows.n_rows, max(_PANEL_CELLS // rows.size // 16 * 16, 32))
-    results = {}
 
-    def run(mine: Iterable[tuple[int, int]]) -> None:
-        block = new_block(rows.n_terms, rows.size, panel_rows or 1, 1, _NO_GRAM)
-        for span in mine:
-            for source, start, stop in rows.sources(*span):
-                results[start] = work(block, source, start, stop)
+    def worker() -> Callable[[tuple[int, int]], list[_T]]:
+        block = new_block(rows.n_terms, rows.size, panel_rows or 1, 1, NO_GRAM)
+        return lambda span: [work(block, *stretch) for stretch in rows.sources(*span)]
 
-    if rows.n_rows * row_cost < ALONE:
-        run([(0, rows.n_rows)])
-    else:
-        share(run, segments(rows.n_rows, row_cost), get_num_threads())
-    return [results[start] for start in sorted(results)]
+    row_cost = evaluation_cost(rows.n_terms, n_targets)
+    return fold_segments(worker, operator.iadd, rows.n_rows, row_cost)

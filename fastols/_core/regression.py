@@ -115,6 +115,10 @@ class Regression:
         """Which terms are in the model."""
         return self.solution.pivot.hi[: self.summary.n_terms] > 0
 
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.kept))
+
     def combinations(self) -> NDArray[np.float64]:
         """Return the solution's rows as a dense (size, n_terms) matrix with a unit diagonal."""
         return unpack(self.solution.rows.entries.hi, self.summary, 1.0)
@@ -123,6 +127,14 @@ class Regression:
         """Return R, with a row for each kept term, such that R'R is the inverse Gram matrix."""
         kept = np.flatnonzero(self.kept)
         return self.combinations()[kept] / np.sqrt(self.solution.pivot.hi[kept, None])
+
+    def centred_whitener(self) -> NDArray[np.float64]:
+        """Return the same rows for ``[1, X - shift]``, with the shifts of `model`."""
+        n_terms, kept = self.summary.n_terms, np.flatnonzero(self.kept)
+        rows = self.combinations()[kept]
+        level = self.solution.mean_residual[kept] - rows[:, 1:] @ self.summary.mean.lo[1:n_terms]
+        rows[:, 0] = np.where(kept > 0, level, 1.0)
+        return rows / np.sqrt(self.solution.pivot.hi[kept, None])
 
     def covariance(
         self, scale: NDArray[np.float64], exponent: NDArray[np.int64]

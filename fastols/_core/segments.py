@@ -1,8 +1,13 @@
-"""Cut rows into segments. The cuts depend on the shape alone, never on the threads."""
+"""Cut rows into segments for threads. The cuts depend on the shape alone, never on the threads."""
 
 import itertools
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from .._kernels.target import PANEL_ROWS
+from .threads import OrderedFold, each, get_num_threads, share
+
+_T = TypeVar("_T")
 
 # Costs are in multiply-adds, of which a core does about 20,000 in a microsecond.
 SHORTEST = 2_000_000  # less is not worth handing to another thread
@@ -22,3 +27,32 @@ def segments(n_rows: int, row_cost: int, fewest_rows: int = PANEL_ROWS) -> list[
     n_panels = -(-n_rows // PANEL_ROWS)
     edges = sorted({min(n_panels * i // count * PANEL_ROWS, n_rows) for i in range(count + 1)})
     return list(itertools.pairwise(edges))
+
+
+def spread(work: Callable[[int, int], object], n_rows: int, row_cost: int) -> None:
+    """Call `work` on the start and the stop of each segment, on as many threads as pay."""
+    if n_rows * row_cost < ALONE:
+        work(0, n_rows)
+    else:
+        each(lambda span: work(*span), segments(n_rows, row_cost))
+
+
+def fold_segments(
+    worker: Callable[[], Callable[[tuple[int, int]], _T]],
+    join: Callable[[_T, _T], _T],
+    n_rows: int,
+    row_cost: int,
+    fewest_rows: int = PANEL_ROWS,
+) -> _T:
+    """Join the results for all segments in order. Each thread gets its function from `worker`."""
+    if n_rows * row_cost < ALONE:
+        return worker()((0, n_rows))
+    fold = OrderedFold(join)
+
+    def run(mine: Iterator[tuple[int, tuple[int, int]]]) -> None:
+        work = worker()
+        for index, span in mine:
+            fold.add(index, work(span))
+
+    share(run, enumerate(segments(n_rows, row_cost, fewest_rows)), get_num_threads())
+    return fold.total

@@ -9,9 +9,10 @@ import contextvars
 import operator
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 _T = TypeVar("_T")
 
@@ -117,6 +118,29 @@ def each(work: Callable[[_T], object], tasks: Iterable[_T]) -> None:
             work(task)
 
     share(drain, tasks, get_num_threads())
+
+
+class OrderedFold(Generic[_T]):
+    """Joins numbered parts in their order, whatever order threads bring them in."""
+
+    total: _T
+
+    def __init__(self, join: Callable[[_T, _T], _T]) -> None:
+        self._join, self._lock = join, threading.Lock()
+        self._next = 0
+        self._early: dict[int, _T] = {}
+
+    def add(self, index: int, part: _T) -> None:
+        self._early[index] = part
+        # A thread that finds the lock taken moves on. The holder looks again once it lets go.
+        while self._next in self._early and self._lock.acquire(blocking=False):
+            try:
+                if self._next in self._early:
+                    ready = self._early.pop(self._next)
+                    self.total = self._join(self.total, ready) if self._next else ready
+                    self._next += 1
+            finally:
+                self._lock.release()
 
 
 def _new_pool() -> None:

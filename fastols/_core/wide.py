@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from .faults import no_usable_rows, raise_first_fault
 from .memory import require_gram
-from .regression import Regression, regress
+from .regression import regress
 from .rows import Part, Rows
 
 _MARGIN = 64
@@ -49,13 +49,11 @@ def independent_columns(
     return kept.tolist()
 
 
-def regress_wide(rows: Rows, intercept: bool) -> tuple[Regression, list[int]]:
-    """Return the regression on the columns that the rank rule keeps, and those columns."""
+def narrowed(rows: Rows, intercept: bool) -> tuple[Rows, list[int]]:
+    """Return the rows with only the features that the rank rule keeps, and those columns."""
     weights = usable_weights(rows)
     kept = independent_columns(rows, np.arange(1, rows.n_terms), weights, intercept)
-    return regress(
-        rows.pick(kept, range(rows.n_terms, rows.size), weights), intercept, precise=True
-    ), kept
+    return rows.pick(kept, range(rows.n_terms, rows.size), weights), kept
 
 
 def merge_repeats(

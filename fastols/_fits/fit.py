@@ -1,15 +1,19 @@
 """`fit`: one regression on rows that are all at hand."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from .._core.regression import Regression, regress
-from .._core.wide import is_wide, regress_wide
+from .._core.rows import Rows
+from .._core.wide import is_wide, narrowed
+from .._inputs.keys import Keys, read_clusters
 from .._inputs.lazy import is_dask
 from .._inputs.problem import counts_repeats, drops_rows, join, require_rows
 from .._inputs.schema import Schema
 from .._inputs.shortcut import regress_small
 from .._inputs.table import Data, Table
 from .._results.fit import Fit
+from .._results.robust import Request, estimate, read_request
 from .warning import warn_of_dropped
 
 
@@ -21,6 +25,9 @@ def fit(
     weight_kind: Literal["precision", "frequency"] = "precision",
     intercept: bool = True,
     missing: Literal["raise", "drop"] = "raise",
+    cov: str | None = None,
+    cluster: Data = None,
+    lags: int | None = None,
 ) -> Fit:
     """Fit `y` on `X` by least squares.
 
@@ -40,6 +47,15 @@ def fit(
         Whether the model has an intercept.
     missing : {"raise", "drop"}
         What to do about rows that hold a NaN, a null or a masked cell.
+    cov : {"HC0", "HC1", "HC2", "HC3", "HAC"}, optional
+        Standard errors that are robust to unequal variances or, for "HAC", to correlation
+        between nearby rows as well. They take one more pass. The default is classical errors.
+    cluster : array-like of shape (n,), or two such columns, optional
+        A key for each row, which selects errors that are robust to correlation among the rows
+        that share one. A missing key is a missing value.
+    lags : int, optional
+        How many rows apart HAC errors allow for correlation. The default is
+        ``floor(4 * (n / 100) ** (2 / 9))``.
 
     Returns
     -------
@@ -66,28 +82,51 @@ def fit(
     (array([2., 3.]), 1.0)
     """
     frequency, drop, intercept = counts_repeats(weight_kind), drops_rows(missing), bool(intercept)
-    small = regress_small(X, y, weights, intercept)
-    if small and not small[0].needs_residuals:
+    request = None
+    if cov is not None or cluster is not None or lags is not None:
+        request = read_request(cov, cluster is not None, lags, frequency)
+    small = regress_small(X, y, weights, intercept) if cluster is None else None
+    if small and not request and not small[0].needs_residuals:
         return Fit(*small, frequency)
 
-    columns = None
     if is_dask(X, y, weights):
         from .dask import summarise
 
         summary, schema = summarise(X, y, weights, drop, with_targets=True)
-        regression = Regression.without_rows(summary, intercept, with_sse=True)
+        result = Fit(Regression.without_rows(summary, intercept, with_sse=True), schema, frequency)
     else:
-        features = Table(X, "X", 1)
-        targets = Table(y, "y", 1 + features.width)
-        require_rows(features)
-        rows, schema = join(features, targets, weights, drop), Schema.of(features, targets)
-        if is_wide(rows):
-            regression, columns = regress_wide(rows, intercept)
-        else:
-            regression = small[0] if small else regress(rows, intercept)
-            regression.refine_sse(rows)
-    regression.check_range()
-    result = Fit(regression, schema, frequency, columns)
-    if regression.has_dropped or columns is not None:
-        warn_of_dropped(result)
+        rows, schema, keys = read_problem(X, y, weights, cluster, drop)
+        require_rows((rows.n_rows, schema.n_cols))
+        result = fit_rows(rows, schema, keys, intercept, frequency, request, small and small[0])
+    result._regression.check_range()
+    warn_of_dropped(result)
     return result
+
+
+def read_problem(
+    X: Data, y: Data, weights: Data, cluster: Data, drop: bool
+) -> tuple[Rows, Schema, list[Keys]]:
+    """Return the rows, with a gap wherever a cluster key is missing, and the keys."""
+    features = Table(X, "X", 1)
+    targets = Table(y, "y", 1 + features.width)
+    keys = [] if cluster is None else read_clusters(cluster, features, targets, drop)
+    return join(features, targets, weights, drop), Schema.of(features, targets), keys
+
+
+def fit_rows(
+    rows: Rows,
+    schema: Schema,
+    keys: Sequence[Keys],
+    intercept: bool,
+    frequency: bool,
+    request: Request | None,
+    regression: Regression | None = None,
+) -> Fit:
+    """Return the fit of rows that are all at hand. Pass their `regression` if it is known."""
+    columns = None
+    if is_wide(rows):
+        rows, columns = narrowed(rows, intercept)
+    regression = regression or regress(rows, intercept, precise=columns is not None)
+    regression.refine_sse(rows)
+    robust = request and estimate(regression, request, lambda task: [task(rows, keys)])
+    return Fit(regression, schema, frequency, columns, robust)

@@ -3,7 +3,7 @@
 import warnings
 
 from .._results.fit import Fit
-from .._results.summary import name_some
+from .._results.report import name_some
 
 
 class DroppedColumnsWarning(UserWarning):
@@ -13,7 +13,9 @@ class DroppedColumnsWarning(UserWarning):
 
 
 def warn_of_dropped(result: Fit) -> None:
-    """Warn the caller of the public function that calls this."""
+    """Warn the caller of the public function that calls this, if any feature was dropped."""
+    if not result._regression.has_dropped and result._columns is None:
+        return
     names = name_some(result.dropped)
     message = f"Dropped features that depend on earlier terms, giving them coefficient 0: {names}."
     warnings.warn(message, DroppedColumnsWarning, stacklevel=3)

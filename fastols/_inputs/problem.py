@@ -36,7 +36,7 @@ def join(
     if y is not None:
         if y.n_rows != n_rows or y.width == 0:
             raise _mismatch(labels.y, y, labels.X, X)
-        check_indexes({labels.X: X, labels.y: y})
+        check_indexes({labels.X: X.index, labels.y: y.index})
         parts = parts + y.parts
     if weights is not None:
         column = Table(
@@ -47,16 +47,16 @@ def join(
                 f"`{labels.weights}` must have one value for each row, shape ({n_rows},), but its "
                 f"shape is {column.shape}."
             )
-        check_indexes({labels.X: X, labels.y: y or X, labels.weights: column})
+        check_indexes({labels.X: X.index, labels.y: (y or X).index, labels.weights: column.index})
         parts = parts + column.parts
     if X.names is not None or (y is not None and y.names is not None):
         labels = labels._replace(features=X.names, targets=y.names if y else None)
     return Rows(parts, n_rows, X.width, 0 if y is None else y.width, drop, labels)
 
 
-def check_indexes(tables: dict[str, Table]) -> None:
-    """Raise if pandas arguments label their rows differently."""
-    labelled = [(name, table.index) for name, table in tables.items() if table.index is not None]
+def check_indexes(indexes: dict[str, Any]) -> None:
+    """Raise if pandas arguments label their rows differently. Other arguments give None."""
+    labelled = [(name, index) for name, index in indexes.items() if index is not None]
     for (name, index), (other_name, other) in itertools.pairwise(labelled):
         if not index.equals(other):
             raise ValueError(
@@ -66,11 +66,10 @@ def check_indexes(tables: dict[str, Table]) -> None:
             )
 
 
-def require_rows(X: Table, name: str = "X") -> None:
-    if X.n_rows == 0:
+def require_rows(shape: tuple[int, ...]) -> None:
+    if shape[0] == 0:
         raise ValueError(
-            f"`{name}` is empty: it has 0 sample(s) (shape={X.shape}) while a minimum of 1 is "
-            "required."
+            f"`X` is empty: it has 0 sample(s) (shape={shape}) while a minimum of 1 is required."
         )
 
 

@@ -44,14 +44,12 @@ class Table:
             raise ValueError(
                 f"`{name}` is None, but {name} should be a 1d array or a 2d array of numbers."
             )
-        elif (found := _labelled_columns(value, name)) is None:
+        elif (found := labelled_columns(value, name)) is None:
             self._take_array(as_numbers(value, name), mask_of(value), name, first)
         else:
             self._take_columns(*found, name, first, wanted, spare_ok)
-            if (pandas := sys.modules.get("pandas")) and isinstance(
-                value, pandas.DataFrame | pandas.Series
-            ):
-                self.index, self.n_rows = value.index, len(value)
+            if (index := pandas_index(value)) is not None:
+                self.index, self.n_rows = index, len(index)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -120,7 +118,14 @@ def check_names(
         raise ValueError(f"`{name}` does not have the model's columns: it {' and '.join(faults)}.")
 
 
-def _labelled_columns(value: Any, name: str) -> tuple[Mapping[Any, Any], bool] | None:
+def pandas_index(value: Any) -> Any:
+    """Return the row labels of a pandas frame or series, and otherwise None."""
+    pandas = sys.modules.get("pandas")
+    return value.index if pandas and isinstance(value, pandas.DataFrame | pandas.Series) else None
+
+
+def labelled_columns(value: Any, name: str) -> tuple[Mapping[Any, Any], bool] | None:
+    """Return the columns of a frame, a dict or a series by label, and whether it is no series."""
     if isinstance(value, Mapping) and not hasattr(value, "shape"):  # SciPy has a sparse dict
         return value, True
     if isinstance(value, list | tuple | range | np.ndarray):

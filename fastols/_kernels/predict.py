@@ -28,7 +28,7 @@ def centred_model(shift: Floats, terms: Floats, solution: Solution, summary: Sum
 
 
 @subroutine
-def _combine(out: Floats, block: Block, terms: Floats, target: int, count: int) -> None:
+def combine(out: Floats, block: Block, terms: Floats, target: int, count: int) -> None:
     """Write the panel's terms times `terms`, or what that leaves of `target` if it is a column."""
     keep_loops_rolled()
     panel, stride = block.panel, block.stride
@@ -67,7 +67,7 @@ def evaluate(
         count = minimum(block.capacity, stop - row)
         fill(block, source, row, count, shift)
         for target in range(n_targets):
-            _combine(line, block, terms + target * block.n_terms, block.n_terms + target, count)
+            combine(line, block, terms + target * block.n_terms, block.n_terms + target, count)
             for i in range(0, count, LINE):
                 zero = multiply_add(load(line + i), 0.0, zero)
             to = out + row * n_targets + target
@@ -88,7 +88,7 @@ def add_residual_squares(
         count = minimum(block.capacity, stop - row)
         pack(block, source, row, count, shift)
         for target in range(block.size - block.n_terms):
-            _combine(line, block, terms + target * block.n_terms, block.n_terms + target, count)
+            combine(line, block, terms + target * block.n_terms, block.n_terms + target, count)
             squares = splat(0.0)
             for i in range(0, count, LINE):
                 squares = multiply_add(load(line + i), load(line + i), squares)

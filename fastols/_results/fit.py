@@ -1,45 +1,32 @@
 """`Fit`: the coefficients of one regression, and its statistics."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeVar
+import warnings
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core.digits import correct_digits
-from .._core.evaluate import Model, apply
+from .._core.evaluate import Model
 from .._core.readout import count_observations
 from .._core.regression import Regression
-from .._inputs.lazy import is_dask
-from .._inputs.problem import join
 from .._inputs.schema import Schema
 from .._inputs.shortcut import predict_small
 from .._inputs.table import Data
+from .._kernels.summary import LOG_WEIGHTS
+from . import per_row
+from .covariance import Covariance
+from .hypothesis import WaldTest, check_independent, restrictions
+from .report import Report, name_some
+from .robust import Robust
 from .state import State, from_state, to_state
-from .summary import Report, describe, name_some
-
-Array = NDArray[np.float64]
-PerTarget = Any  # a float for a 1-D y, and an array of shape (k,) for k targets
-
-_T = TypeVar("_T")
+from .statistics import Array, PerFit, Statistics, critical_value, lazy
+from .summary import describe, to_frame
 
 
-def _lazy(compute: Callable[[Any], _T]) -> "functools.cached_property[_T]":
-    """Compute a statistic once, on first use. Where it is undefined it is NaN, with no warning."""
-
-    @functools.wraps(compute)
-    def frozen(self: Any) -> _T:
-        with np.errstate(all="ignore"):
-            value = compute(self)
-        if isinstance(value, np.ndarray):
-            value.flags.writeable = False
-        return value
-
-    return functools.cached_property(frozen)
-
-
-class Fit:
+class Fit(Statistics):
     """A fitted linear model. It is immutable and picklable, and it holds no rows.
 
     With k targets (a 2-D `y`), every coefficient and statistic that depends on the target has
@@ -61,9 +48,8 @@ class Fit:
     _regression: Regression
     _schema: Schema
     _frequency: bool  # whether weights count repeats of a row
-    _columns: (
-        Sequence[int] | None
-    )  # of [1, X], where the regression leaves out some that it dropped
+    _columns: Sequence[int] | None  # of [1, X], if the regression has only those that it kept
+    _robust: Robust | None
 
     def __init__(
         self,
@@ -71,16 +57,11 @@ class Fit:
         schema: Schema,
         frequency: bool = False,
         columns: Sequence[int] | None = None,
+        robust: Robust | None = None,
     ) -> None:
         state = self.__dict__  # past __setattr__
         state["_regression"], state["_schema"] = regression, schema
-        state["_frequency"], state["_columns"] = frequency, columns
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"A Fit is immutable, so `{name}` cannot be set.")
-
-    def __delattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"A Fit is immutable, so `{name}` cannot be deleted.")
+        state["_frequency"], state["_columns"], state["_robust"] = frequency, columns, robust
 
     def __getstate__(self) -> State:
         regression = self._regression
@@ -93,6 +74,7 @@ class Fit:
             frequency=self._frequency,
             used=self._columns,
             positions=self._schema.positions,
+            **({"robust": self._robust._asdict()} if self._robust else {}),
         )
 
     def __setstate__(self, state: State) -> None:
@@ -103,13 +85,9 @@ class Fit:
         else:
             regression = Regression.without_rows(summary, state["intercept"], with_sse=False)
         regression.sse[:] = state["sse"]  # which may have come from the residuals
-        Fit.__init__(
-            self,
-            regression,
-            schema._replace(positions=state["positions"]),
-            state["frequency"],
-            used,
-        )
+        schema = schema._replace(positions=state["positions"])
+        robust = Robust(**state["robust"]) if "robust" in state else None
+        Fit.__init__(self, regression, schema, state["frequency"], used, robust)
 
     def __repr__(self) -> str:
         targets, n_cols = name_some(self.target_names), self._schema.n_cols
@@ -122,7 +100,7 @@ class Fit:
         """Whether the model has an intercept."""
         return self._regression.intercept
 
-    @_lazy
+    @lazy
     def names(self) -> tuple[str, ...]:
         """The name of each of `params`."""
         return ("const",) * self.has_intercept + self._schema.feature_names
@@ -133,57 +111,22 @@ class Fit:
         return self._schema.target_names
 
     @property
-    def coef(self) -> Array:
-        """The features' coefficients, of shape (p,) or (k, p)."""
-        return self._coefficients[..., 1:]
-
-    @property
-    def intercept(self) -> PerTarget:
-        """The intercept, which is 0 if there is none."""
-        return self._coefficients.T[0]
-
-    @property
-    def params(self) -> Array:
-        """The intercept, if there is one, followed by `coef`."""
-        return self._coefficients[..., not self.has_intercept :]
-
-    @_lazy
     def rank(self) -> int:
         """The number of independent terms, counting the intercept."""
-        return int(self._regression.kept.sum())
+        return self._regression.rank
 
-    @_lazy
+    @lazy
     def dropped(self) -> tuple[str, ...]:
         """The names of the features that were left out because they depend on earlier ones."""
-        kept = self._widen(self._regression.kept, False)[1:]
-        return tuple(
-            name
-            for name, is_kept in zip(self._schema.feature_names, kept, strict=True)
-            if not is_kept
-        )
+        named = zip(self._schema.feature_names, self._kept[1:], strict=True)
+        return tuple(name for name, is_kept in named if not is_kept)
 
-    @_lazy
-    def digits(self) -> PerTarget:
+    @lazy
+    def digits(self) -> PerFit:
         """A cautious estimate of the correct digits in the worst coefficient, at most 15."""
         return self._by_target(correct_digits(self._regression))
 
-    def predict(self, X: Data) -> Array:
-        """Return the predictions for the rows of `X`, of shape (n,) or (n, k).
-
-        A frame's columns are found by name. A row with a missing value gets NaN. Dask input gives
-        a Dask array.
-        """
-        if (predictions := predict_small(self._model, X)) is not None:
-            return predictions.reshape(-1, *self._schema.target_shape)
-        return self._evaluate({"X": X})
-
-    def residuals(self, X: Data, y: Data) -> Array:
-        """Return `y` less the predictions for `X`, unweighted, of shape (n,) or (n, k)."""
-        return self._evaluate({"X": X, "y": y})
-
-    # Counts
-
-    @_lazy
+    @lazy
     def nobs(self) -> float:
         """The number of rows of positive weight or, for frequencies, the sum of the weights."""
         return count_observations(self._regression.summary, self._frequency)
@@ -193,120 +136,151 @@ class Fit:
         """The number of rows that were dropped for a missing value."""
         return self._regression.n_missing
 
-    @property
-    def df_model(self) -> int:
-        """The rank, not counting the intercept."""
-        return self.rank - self.has_intercept
+    @lazy
+    def vif(self) -> Array:
+        """Each feature's variance inflation factor: 1 / (1 - R²) on the other kept terms."""
+        regression = self._regression
+        squares = regression.squares(centred=self.has_intercept)[: regression.summary.n_terms]
+        factors = np.where(regression.kept, regression.variance * squares, np.nan)
+        return self._widen(factors, np.nan)[1:]
+
+    # Inference
 
     @property
-    def df_resid(self) -> float:
-        """`nobs` less the rank."""
-        return self.nobs - self.rank
+    def cov_type(self) -> str:
+        """The kind of standard errors: "nonrobust", "HC0" to "HC3", "HAC" or "cluster"."""
+        return self._robust.kind if self._robust else "nonrobust"
 
-    # Goodness of fit. Ratios are taken in the summary's units, where nothing overflows.
+    @property
+    def lags(self) -> int | None:
+        """The lags that HAC errors allow for."""
+        return self._robust.lags if self._robust else None
 
-    @_lazy
-    def ssr(self) -> PerTarget:
-        """SSE: the weighted sum of squared residuals."""
-        return self._squares(self._regression.sse)
+    @property
+    def n_clusters(self) -> tuple[int, ...]:
+        """For each way of clustering, the number of clusters that have a usable row."""
+        return self._robust.n_clusters if self._robust else ()
 
-    @_lazy
-    def ess(self) -> PerTarget:
-        """The explained sum of squares: the total that `rsquared` uses, less SSE."""
-        return self._squares(self._regression.explained)
+    @property
+    def df_inference(self) -> float:
+        """The degrees of freedom of t and F: `df_resid`, or one less than the fewest clusters."""
+        return min(self.n_clusters) - 1 if self.n_clusters else self.df_resid
 
-    @_lazy
-    def centered_tss(self) -> PerTarget:
-        """SST: the weighted sum of squares of y about its mean."""
-        return self._squares(self._regression.total_squares(centred=True))
-
-    @_lazy
-    def uncentered_tss(self) -> PerTarget:
-        """The weighted sum of squares of y."""
-        return self._squares(self._regression.total_squares(centred=False))
-
-    @_lazy
-    def mse(self) -> PerTarget:
-        """SSE / `nobs`."""
-        return self._squares(self._regression.sse / self.nobs)
-
-    @_lazy
-    def scale(self) -> PerTarget:
-        """SSE / `df_resid`: the unbiased estimate of the residual variance."""
-        return self._squares(self._scale)
-
-    @_lazy
-    def sigma(self) -> PerTarget:
-        """The residual standard deviation: the root of `scale`."""
-        return self._by_target(np.ldexp(np.sqrt(self._scale), self._target_exponent))
-
-    @_lazy
-    def rsquared(self) -> PerTarget:
-        """R²: 1 - SSE / SST. Without an intercept it uses `uncentered_tss`."""
-        explained = self._regression.explained
-        return self._by_target(explained / (explained + self._regression.sse))
-
-    @_lazy
-    def rsquared_adj(self) -> PerTarget:
-        """R², adjusted for the degrees of freedom."""
-        total = self._regression.total_squares(centred=self.has_intercept)
-        return self._by_target(1 - self._scale * (self.nobs - self.has_intercept) / total)
-
-    @_lazy
-    def fvalue(self) -> PerTarget:
-        """The F statistic against the model with no features."""
-        return self._by_target(self._regression.explained / (self.df_model or np.nan) / self._scale)
-
-    @_lazy
-    def f_pvalue(self) -> PerTarget:
-        """The p-value of `fvalue`."""
-        from scipy.special import fdtrc
-
-        return fdtrc(self.df_model, self.df_resid, self.fvalue)
-
-    # Inference on the coefficients
-
-    @_lazy
+    @lazy
     def bse(self) -> Array:
         """The standard error of each of `params`."""
-        regression = self._regression
-        variance = np.where(regression.kept, regression.variance, np.nan)
-        errors = np.ldexp(np.sqrt(np.outer(self._scale, variance)), self._regression.param_exponent)
-        return self._by_target(self._widen(errors, np.nan)[:, not self.has_intercept :])
-
-    @_lazy
-    def tvalues(self) -> Array:
-        """`params` / `bse`."""
-        return self.params / self.bse
-
-    @_lazy
-    def pvalues(self) -> Array:
-        """The two-sided p-value of each of `tvalues`."""
-        from scipy.special import stdtr
-
-        return 2 * stdtr(self.df_resid, -np.abs(self.tvalues))
-
-    def conf_int(self, alpha: float = 0.05) -> Array:
-        """Return the ``1 - alpha`` confidence interval of each of `params`, on a last axis of 2."""
-        from scipy.special import stdtrit
-
-        if not 0 < alpha < 1:
-            raise ValueError(
-                f"`alpha` must be between 0 and 1, such as 0.05 for 95% intervals; got {alpha}."
-            )
-        margin = -stdtrit(self.df_resid, alpha / 2) * self.bse
-        return np.stack([self.params - margin, self.params + margin], axis=-1)
+        errors = self._widen(self._covariance.errors(), np.nan)
+        return self._by_target(errors[:, not self.has_intercept :])
 
     def cov_params(self) -> Array:
         """Return the covariance matrix of `params`, or a stack of them for several targets."""
-        covariance = self._regression.covariance(self._scale, self._regression.param_exponent)
+        with np.errstate(all="ignore"):
+            covariance = self._covariance.matrix()
         covariance = self._widen(self._widen(covariance, np.nan).swapaxes(1, 2), np.nan)
         first = not self.has_intercept
         return self._by_target(covariance[:, first:, first:])
 
+    def wald_test(self, hypothesis: Any) -> WaldTest:
+        """Test linear restrictions on `params` together, with the fit's own kind of errors.
+
+        Parameters
+        ----------
+        hypothesis : str, list of str, array-like or tuple
+            Equations in `names`, such as ``"a = b, c = 1"``. A name alone is set to 0, and so
+            is every level of a category. Or R, or (R, q), for ``R @ params == q``.
+
+        Returns
+        -------
+        WaldTest
+            `fvalue`, `pvalue`, `df_num` and `df_denom`. If the restrictions cannot be tested,
+            as with too few clusters, F is NaN, and both `note` and a warning say why.
+
+        Examples
+        --------
+        >>> import fastols
+        >>> line = fastols.fit({"x": [1, 2, 3, 4]}, [3, 5, 8, 9])
+        >>> print(line.wald_test("x = 2").pvalue.round(3))
+        0.742
+        """
+        matrix, values = restrictions(hypothesis, self.names)
+        check_independent(matrix)
+        test = self._test(np.pad(matrix, [(0, 0), (1 - self.has_intercept, 0)]), values)
+        if test.note:
+            warnings.warn(f"F is NaN, because {test.note}.", RuntimeWarning, stacklevel=2)
+        return test
+
+    # Rows
+
+    def predict(self, X: Data) -> Array:
+        """Return the predictions for the rows of `X`, of shape (n,) or (n, k).
+
+        A frame's columns are found by name. A row with a missing value gets NaN. Dask input gives
+        a Dask array.
+        """
+        if (predictions := predict_small(self._model, X)) is not None:
+            return predictions.reshape(-1, *self._schema.target_shape)
+        return self._over_rows(per_row.evaluate, {"X": X}, self._schema.target_shape)
+
+    def residuals(self, X: Data, y: Data) -> Array:
+        """Return `y` less the predictions for `X`, unweighted, of shape (n,) or (n, k)."""
+        return self._over_rows(per_row.evaluate, {"X": X, "y": y}, self._schema.target_shape)
+
+    def leverage(self, X: Data, weights: Data = None) -> Array:
+        """Return the leverage of each row of `X`, of shape (n,). Pass any precision `weights`.
+
+        For the rows that were fitted, this is the diagonal of the hat matrix.
+        """
+        regression = self._regression
+        units = regression.exponent[: regression.summary.n_terms]
+        whitener = self._widen(np.ldexp(regression.centred_whitener(), -units), 0.0)
+        task = functools.partial(per_row.leverage, whitener)
+        return self._over_rows(task, {"X": X, "weights": weights}, ())
+
+    def predict_interval(
+        self,
+        X: Data,
+        alpha: float = 0.05,
+        *,
+        kind: Literal["prediction", "confidence"] = "prediction",
+        weights: Data = None,
+    ) -> Array:
+        """Return a ``1 - alpha`` interval about each prediction, of shape (n, 2) or (n, k, 2).
+
+        Parameters
+        ----------
+        X : array-like or frame
+            As for `predict`.
+        alpha : float
+            The chance that an interval misses.
+        kind : {"prediction", "confidence"}
+            Whether the interval is for a new observation, or for the mean at that row.
+        weights : array-like of shape (n,) or a scalar, optional
+            The precision of each new observation, on the scale of the fit's weights. 1 by default.
+        """
+        if kind not in ("prediction", "confidence"):
+            raise ValueError(f'`kind` must be "prediction" or "confidence"; got {kind!r}.')
+        regression = self._regression
+        band = per_row.Band(
+            self._widen(self._covariance.spreads(), 0.0),
+            regression.param_exponent[:, 0],
+            np.ravel(self.sigma) if kind == "prediction" else None,
+            critical_value(alpha, self.df_inference),
+        )
+        task = functools.partial(per_row.interval, band)
+        return self._over_rows(task, {"X": X, "weights": weights}, (*self._schema.target_shape, 2))
+
+    # Reports
+
     def summary(self, alpha: float = 0.05) -> Report:
-        """Return the regression table as text, with ``1 - alpha`` confidence intervals."""
+        """Return the regression table, as text that a notebook shows as HTML."""
         return describe(self, alpha)
+
+    def to_frame(self, alpha: float = 0.05, *, backend: str = "pandas") -> Any:
+        """Return a row for each of `params`, with its error, test and ``1 - alpha`` interval.
+
+        `backend` is "pandas", which indexes the rows by term, "polars" or "pyarrow".
+        """
+        return to_frame(self, alpha, backend)
 
     # Plumbing
 
@@ -316,15 +290,67 @@ class Fit:
         params.setflags(write=False)
         return params
 
-    @_lazy
-    def _scale(self) -> Array:
-        return self._regression.sse / (self.df_resid if self.df_resid > 0 else np.nan)
+    @property
+    def _kept(self) -> NDArray[np.bool_]:
+        return self._widen(self._regression.kept, False)
 
-    @_lazy
-    def _target_exponent(self) -> NDArray[np.int64]:
-        return self._regression.exponent[self._regression.summary.n_terms :]
+    @property
+    def _sse(self) -> PerFit:
+        return self._by_target(self._regression.sse)
 
-    @_lazy
+    @property
+    def _explained(self) -> PerFit:
+        return self._by_target(self._regression.explained)
+
+    @property
+    def _centred(self) -> PerFit:
+        return self._by_target(self._regression.total_squares(centred=True))
+
+    @property
+    def _uncentred(self) -> PerFit:
+        return self._by_target(self._regression.total_squares(centred=False))
+
+    @property
+    def _exponent(self) -> PerFit:
+        return self._by_target(self._regression.exponent[self._regression.summary.n_terms :])
+
+    @property
+    def _log_weights(self) -> float:
+        return 0.0 if self._frequency else self._regression.summary.tally[LOG_WEIGHTS]
+
+    @property
+    def _covariance(self) -> Covariance:
+        df = self.df_resid
+        return Covariance(
+            self._regression, self._regression.sse / (df if df > 0 else np.nan), self._robust
+        )
+
+    def _test(self, contrasts: Array, values: Any) -> WaldTest:
+        """Test independent restrictions on the coefficients of ``[1, X]``."""
+        from scipy.special import fdtrc
+
+        gaps = np.atleast_2d(self._coefficients) @ contrasts.T - values
+        if contrasts[:, ~self._kept].any():
+            fvalues, note = gaps[:, 0] * np.nan, "a restriction involves a dropped feature"
+        else:
+            used = contrasts if self._columns is None else contrasts[:, [0, *self._columns]]
+            with np.errstate(all="ignore"):
+                fvalues, note = self._covariance.wald(used, gaps)
+        fvalue, count, df = self._by_target(fvalues), len(contrasts), self.df_inference
+        return WaldTest(fvalue, fdtrc(count, df, fvalue), count, df, note)
+
+    @lazy
+    def _overall(self) -> WaldTest | None:
+        """The robust test of all the features together."""
+        features = np.flatnonzero(self._kept[1:]) + 1
+        if not (self._robust and len(features)):
+            return None
+        return self._test(1.0 * (features[:, None] == np.arange(len(self._kept))), 0.0)
+
+    def _fvalue(self) -> PerFit:
+        return self._overall.fvalue if self._overall else super()._fvalue()
+
+    @lazy
     def _model(self) -> Model:
         if self._columns is None:
             return self._regression.model()
@@ -334,21 +360,10 @@ class Fit:
             self._widen(terms, 0.0),
         )
 
-    def _evaluate(self, arguments: dict[str, Any]) -> Array:
-        if not is_dask(*arguments.values()):
-            return _evaluate(self._model, self._schema, *arguments.values())
-        from .._inputs.partitions import map_rows
+    def _over_rows(self, task: Any, arguments: dict[str, Any], shape: tuple[int, ...]) -> Array:
+        return per_row.run(functools.partial(task, self._model, self._schema), arguments, shape)
 
-        return map_rows(
-            functools.partial(_evaluate, self._model, self._schema),
-            arguments,
-            self._schema.target_shape,
-        )
-
-    def _squares(self, scaled: Array) -> PerTarget:
-        return self._by_target(np.ldexp(scaled, 2 * self._target_exponent))
-
-    def _by_target(self, values: Array) -> PerTarget:
+    def _by_target(self, values: NDArray[Any]) -> PerFit:
         """Drop the leading axis if y had none."""
         return values if self._schema.target_shape else values[0]
 
@@ -359,10 +374,3 @@ class Fit:
         wide = np.full((*values.shape[:-1], 1 + self._schema.n_cols), fill, values.dtype)
         wide[..., [0, *self._columns]] = values
         return wide
-
-
-def _evaluate(model: Model, schema: Schema, X: Any, *y: Any) -> Array:
-    """Return the predictions, or the residuals if `y` is given."""
-    targets = schema.read_targets(*y, spare_ok=True) if y else None
-    rows = join(schema.read_features(X, spare_ok=True), targets)
-    return apply(model, rows).reshape(rows.n_rows, *schema.target_shape)

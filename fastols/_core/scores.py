@@ -1,0 +1,174 @@
+"""Passes that follow a fit: leverage, and the sums of scores behind robust errors."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._kernels.block import Block
+from .._kernels.scores import (
+    Clusters,
+    Rotation,
+    Scoring,
+    Window,
+    add_moving_sums,
+    add_scores,
+    write_norms,
+)
+from .._kernels.target import LINE, PANEL_ROWS, ROTATED_COLUMNS
+from .accumulate import row_cost
+from .buffers import NO_GRAM, new_block
+from .codes import Codes
+from .memory import require
+from .regression import Regression
+from .rows import Rows
+from .segments import fold_segments
+
+Array = NDArray[np.float64]
+
+_T = TypeVar("_T")
+
+
+def rotation(matrix: Array) -> Rotation:
+    """Return `matrix` as the kernels take it. Its zeros above a diagonal will cost nothing."""
+    height, n_terms = matrix.shape
+    whole = np.zeros((-(-height // LINE) * LINE, n_terms))
+    whole[:height] = matrix
+    used = whole.reshape(-1, ROTATED_COLUMNS, n_terms).any(axis=1)
+    depths = (used * np.arange(1, n_terms + 1)).max(axis=1, initial=0)
+    return Rotation(whole, depths.repeat(ROTATED_COLUMNS), height)
+
+
+_NO_ROTATION = Rotation(NO_GRAM, NO_GRAM, 0)
+
+
+def scoring(regression: Regression, kind: int, repeated: bool, basis: Array | None) -> Scoring:
+    """Return how to score rows in the summary's units.
+
+    The scores are of ``basis @ [1, X - shift]``, or of those terms themselves if it is None.
+    """
+    n_terms, exponent = regression.summary.n_terms, regression.exponent
+    units = np.ldexp(1.0, -exponent.clip(-1022, 1022))
+    whitener = rotation(regression.centred_whitener() * units[:n_terms]) if kind else _NO_ROTATION
+    if basis is None:
+        return Scoring(*regression.model(), units, _NO_ROTATION, whitener, kind, repeated)
+    rotated, units = rotation(basis * units[:n_terms]), np.r_[np.ones(len(basis)), units[n_terms:]]
+    return Scoring(*regression.model(), units, rotated, whitener, kind, repeated)
+
+
+def square_norms(rows: Rows, shift: Array, matrix: Array) -> Array:
+    """Return each row's weight times the squared norm of ``matrix @ [1, X - shift]``."""
+    norms, rotated = np.empty(rows.n_rows), rotation(matrix)
+
+    def write(out: Block, block: Block, span: tuple[int, int]) -> None:
+        for source, start, stop in rows.sources(*span):
+            write_norms(norms, out, block, source, shift, rotated, start, stop)
+
+    _fold(rows, len(matrix), write, lambda *_: None)
+    return norms
+
+
+class Totals(NamedTuple):
+    """Sums of scores over some rows."""
+
+    gram: Array  # for each target, of the rows' own scores if those were asked for
+    clusters: Array  # a row for each cluster of each way: its root weights' sum, then its scores
+    n_pinned: float
+
+
+def total_scores(
+    rows: Rows, how: Scoring, ways: Sequence[tuple[Codes, int]], singly: bool
+) -> Totals:
+    """Sum scores by each of `ways` (codes, and how many there are) and, if `singly`, by row."""
+    n_targets, width = rows.size - rows.n_terms, how.basis.height or rows.n_terms
+    firsts = np.cumsum([0, *(count for _, count in ways)])
+    codes = ways[0][0] if len(ways) == 1 else np.array([codes for codes, _ in ways], np.int64)
+    n_clusters = int(firsts[-1])
+    require(2 * n_clusters * n_targets * width, f"The scores of {n_clusters:,} clusters")
+
+    def sum_span(out: Block, block: Block, span: tuple[int, int]) -> Totals:
+        totals = np.zeros((n_clusters, 1 + n_targets * width))
+        clusters = Clusters(totals, firsts, codes, len(ways), rows.n_rows)
+        out.gram = np.zeros(n_targets * out.gram_size)
+        n_pinned = sum(
+            add_scores(out, block, source, how, clusters, singly, start, stop)
+            for source, start, stop in rows.sources(*span)
+        )
+        return Totals(_grams(out), totals, n_pinned)
+
+    def add(total: Totals, part: Totals) -> Totals:
+        gram, clusters = (np.add(a, b, out=a) for a, b in zip(total[:2], part[:2], strict=True))
+        return Totals(gram, clusters, total.n_pinned + part.n_pinned)
+
+    return _fold(rows, width, sum_span, add, fewest_rows=4 * n_clusters)
+
+
+class MovingSums(NamedTuple):
+    """The moving sums of the scores of a stretch of rows, as if all others scored zero.
+
+    Those that no other row can change are in the Gram matrices. Stretches join by overlapping.
+    """
+
+    gram: Array
+    head: Array  # the first sums, which reach back before the stretch
+    tail: Array  # those that end after it
+
+    def followed_by(self, later: "MovingSums") -> "MovingSums":
+        n_lags = len(self.tail)
+        edge = np.concatenate([later.head, later.tail])
+        edge[:n_lags] += self.tail
+        ended, tail = np.split(edge, [len(later.head)])
+        head, whole = np.split(np.concatenate([self.head, ended]), [n_lags])
+        return MovingSums(self.gram + later.gram + gram_of(whole), head, tail)
+
+    def total(self) -> Array:
+        """Return the Gram matrices of all the sums, if there are no other rows."""
+        return self.gram + gram_of(self.head) + gram_of(self.tail)
+
+
+def moving_sums(rows: Rows, how: Scoring, length: int) -> MovingSums:
+    """Sum the products of the sums of each `length` consecutive scores."""
+    shape = (rows.size - rows.n_terms, how.basis.height or rows.n_terms)
+
+    def sum_span(out: Block, block: Block, span: tuple[int, int]) -> MovingSums:
+        recent, head = np.zeros((2, length, *shape))
+        window, count = Window(recent, head, np.zeros(shape), length, span[0]), span[1] - span[0]
+        out.gram = np.zeros(shape[0] * out.gram_size)
+        for source, start, stop in rows.sources(*span):
+            add_moving_sums(out, block, source, how, window, start, stop)
+        newest_first = np.roll(recent, -count, axis=0)[:0:-1]
+        return MovingSums(_grams(out), head[: min(count, length - 1)], newest_first.cumsum(0)[::-1])
+
+    return _fold(rows, shape[1], sum_span, MovingSums.followed_by, fewest_rows=32 * length)
+
+
+def gram_of(scores: Array) -> Array:
+    """Return each target's Gram matrix, from scores of shape (rows, targets, width)."""
+    by_target = scores.transpose(1, 0, 2)
+    return by_target.transpose(0, 2, 1) @ by_target
+
+
+def _grams(out: Block) -> Array:
+    lower = out.gram.reshape(-1, out.gram_size // out.gram_stride, out.gram_stride)
+    lower = lower[:, : out.n_terms, : out.n_terms]
+    return np.where(np.tri(out.n_terms, dtype=bool), lower, lower.transpose(0, 2, 1))
+
+
+def _fold(
+    rows: Rows,
+    width: int,
+    work: Callable[[Block, Block, tuple[int, int]], _T],
+    join: Callable[[_T, _T], _T],
+    fewest_rows: int = 0,
+) -> _T:
+    """Join what `work` makes of each segment, given a block for scores and one for the rows."""
+    n_rows, n_terms, size = max(rows.n_rows, 1), rows.n_terms, rows.size
+
+    def worker() -> Callable[[tuple[int, int]], _T]:
+        out = new_block(width, width + LINE, n_rows, 1, NO_GRAM)
+        block = new_block(n_terms, size, n_rows, 1, NO_GRAM)
+        return lambda span: work(out, block, span)
+
+    cost = row_cost(n_terms, n_terms) * max(size - n_terms, 1)
+    return fold_segments(worker, join, rows.n_rows, cost, max(fewest_rows, 8 * PANEL_ROWS))

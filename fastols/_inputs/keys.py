@@ -1,0 +1,200 @@
+"""Columns of keys, such as groups or clusters, as codes and sorted levels."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.codes import Codes, encode, recode
+from .._core.faults import BadValueError
+from .._core.rows import Part, Role
+from .arrays import mask_of
+from .problem import NATIVE, check_indexes
+from .table import Table, labelled_columns, pandas_index
+
+
+class Keys(NamedTuple):
+    """Each row's code, which is -1 if its key is missing, and the key that each code stands for."""
+
+    codes: Codes
+    levels: tuple[NDArray[Any], ...]  # an array for each column of the key
+    names: tuple[str | None, ...]
+    complete: bool  # whether no key is missing
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.levels[0])
+
+
+def read_keys(value: Any, name: str, X: Table) -> list[Keys]:
+    """Return the keys in each column of `value`, which has a row for each row of `X`."""
+    found = []
+    for label, column in _columns(value, name, X.n_rows):
+        check_indexes({"X": X.index, name: pandas_index(column)})
+        keys = encode_column(column, name)._replace(names=(label,))
+        if len(keys.codes) != X.n_rows:
+            raise ValueError(
+                f"`{name}` has {len(keys.codes)} rows but `X` has {X.n_rows}. They need one row "
+                "each for every observation."
+            )
+        found.append(keys)
+    if not found:
+        raise ValueError(f"`{name}` has no columns.")
+    return found
+
+
+def read_clusters(cluster: Any, X: Table, y: Table, drop: bool) -> list[Keys]:
+    """Return one or two columns of keys, and give `y` a gap wherever one is missing."""
+    ways = read_keys(cluster, "cluster", X)
+    if len(ways) > 2:
+        raise ValueError(f"`cluster` must have one or two columns of keys; got {len(ways)}.")
+    for keys in ways:
+        if not keys.complete:
+            check_gaps(keys, "cluster", drop)
+            y.parts.append(Part(keys.codes < 0, 1 + X.width, 1, Role.MASK))
+    return ways
+
+
+def check_gaps(keys: Keys, name: str, drop: bool) -> None:
+    """Raise for a missing key, unless such rows are to be dropped."""
+    if not (keys.complete or drop):
+        row = int(keys.codes.argmin())
+        raise BadValueError(f"`{name}` has a missing value at row {row}. {NATIVE.gap_remedy}")
+
+
+def crossed(columns: Sequence[Keys]) -> Keys:
+    """Return keys for the combinations that occur, sorted by the first column and then the next."""
+    keys, *others = columns
+    for other in others:
+        gaps = None if keys.complete and other.complete else (keys.codes < 0) | (other.codes < 0)
+        pairs = _around_gaps(keys.codes * other.n_levels + other.codes, gaps)
+        ours, theirs = np.divmod(pairs.levels[0], max(other.n_levels, 1))
+        levels = (*(part[ours] for part in keys.levels), *(part[theirs] for part in other.levels))
+        keys = pairs._replace(levels=levels, names=keys.names + other.names)
+    return keys
+
+
+def encode_column(column: Any, name: str) -> Keys:
+    """Return the keys of an array, a list or a series. Categories keep their own order."""
+    try:
+        if (pandas := sys.modules.get("pandas")) and isinstance(
+            column, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray
+        ):
+            return _from_pandas(column)
+        if (found := labelled_columns(column, name)) is not None:
+            return _from_series(*found[0].values())
+        values = np.asarray(column, object if isinstance(column, list | tuple) else None)
+        if values.ndim != 1:
+            raise ValueError(f"`{name}` must have one key a row, but its shape is {values.shape}.")
+        return _from_array(values, mask_of(column))
+    except TypeError as error:
+        raise TypeError(f"`{name}` has keys that cannot be put in order: {error}.") from error
+
+
+def _columns(value: Any, name: str, n_rows: int) -> list[tuple[str | None, Any]]:
+    if isinstance(value, str | bytes) or not hasattr(value, "__len__"):
+        raise TypeError(f"`{name}` must hold a key for each row; got {value!r}.")
+    if isinstance(value, list | tuple):
+        nested = [
+            hasattr(item, "__len__") and not isinstance(item, str | bytes) for item in value[:1]
+        ]
+        if not any(nested):
+            return [(None, value)]
+        columns = value if len(value[0]) == n_rows else zip(*value, strict=True)
+        return [found for column in columns for found in _columns(column, name, n_rows)]
+    if (found := labelled_columns(value, name)) is not None:
+        return [
+            (
+                None if label in (None, "") else str(label),
+                getattr(column, "to_native", lambda c=column: c)(),
+            )
+            for label, column in found[0].items()
+        ]
+    if getattr(value, "ndim", 1) == 2:
+        return [(None, column) for column in value.T]
+    return [(None, value)]
+
+
+def _from_pandas(column: Any) -> Keys:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return _from_array(column.to_numpy(), None)
+    codes, levels = sys.modules["pandas"].factorize(column, sort=True)
+    return Keys(
+        codes.astype(np.int64, copy=False),
+        (np.asarray(levels),),
+        (None,),
+        codes.min(initial=0) >= 0,
+    )
+
+
+def _from_series(series: Any) -> Keys:
+    """Encode a Polars or Arrow column, leaving text to its own library."""
+    import narwhals.stable.v2 as nw
+
+    dtype, native = series.dtype, series.to_native()
+    gaps = series.is_null().to_numpy() if series.null_count() else None
+    if dtype.is_integer() or dtype.is_float() or dtype in (nw.Boolean, nw.Date, nw.Datetime):
+        return _spread(_from_array(series.drop_nulls().to_numpy(), None), gaps)
+    if series.implementation.is_polars():
+        levels = native.drop_nulls().unique().sort()
+        if dtype == nw.String:
+            native = native.cast(sys.modules["polars"].Enum(levels))
+        codes = native.to_physical() if dtype in (nw.String, nw.Enum) else native.rank("dense")
+        keys = _from_array(codes.drop_nulls().to_numpy(), None)
+        return _spread(keys._replace(levels=(levels.to_numpy(),)), gaps)
+    import pyarrow.compute
+
+    encoded = pyarrow.compute.dictionary_encode(native).unify_dictionaries().combine_chunks()
+    keys = _from_array(encoded.indices.drop_null().to_numpy(), None)
+    levels = encoded.dictionary.to_numpy(zero_copy_only=False)[keys.levels[0]]
+    keys = keys._replace(levels=(levels,))
+    return _spread(keys if encoded.type.ordered else _sorted(keys), gaps)
+
+
+def _from_array(values: NDArray[Any], gaps: NDArray[np.bool_] | None) -> Keys:
+    kind = values.dtype.kind
+    if kind in "OT":
+        return _from_objects(values if gaps is None else np.where(gaps, np.array(None), values))
+    if kind in "fmM":
+        gaps = np.isnan(values) if gaps is None else np.isnan(values) | gaps
+    return _around_gaps(values + 0.0 if kind == "f" else values, gaps)  # -0.0 has other bytes
+
+
+def _from_objects(values: NDArray[Any]) -> Keys:
+    items = values.tolist()
+    absent = getattr(sys.modules.get("pandas"), "NA", None)
+    codes = dict.fromkeys(items, -1)
+    levels = sorted(key for key in codes if key is not None and key is not absent and key == key)
+    complete = len(levels) == len(codes)
+    codes.update(zip(levels, range(len(levels)), strict=True))
+    numbers = all(isinstance(level, int | float | np.number) for level in levels)
+    return Keys(
+        np.fromiter(map(codes.__getitem__, items), np.int64, len(items)),
+        (np.array(levels) if numbers else np.fromiter(levels, object, len(levels)),),
+        (None,),
+        complete,
+    )
+
+
+def _around_gaps(values: NDArray[Any], gaps: NDArray[np.bool_] | None) -> Keys:
+    gaps = gaps if gaps is not None and gaps.any() else None
+    codes, levels = encode(values if gaps is None else values[~gaps])
+    return _spread(Keys(codes, (levels,), (None,), True), gaps)
+
+
+def _spread(keys: Keys, gaps: NDArray[np.bool_] | None) -> Keys:
+    """Return keys that were found without the `gaps`, with those put back."""
+    if gaps is None:
+        return keys
+    codes = np.full(len(gaps), -1, np.int64)
+    codes[~gaps] = keys.codes
+    return keys._replace(codes=codes, complete=False)
+
+
+def _sorted(keys: Keys) -> Keys:
+    order = np.argsort(keys.levels[0])
+    return keys._replace(
+        codes=recode(keys.codes, np.argsort(order)), levels=(keys.levels[0][order],)
+    )

@@ -1,0 +1,55 @@
+"""Number the distinct keys of a column: by a table if they are close integers, else by hashing."""
+
+from .jit import kernel
+from .tracing import Integers
+
+_MIXER = -0x61C8864680B583EB  # 2**64 over the golden ratio
+
+
+@kernel
+def mark(present: Integers, keys: Integers, lowest: int, start: int, stop: int) -> None:
+    """Set ``present[key - lowest]`` for each key. Threads may share the table."""
+    for i in range(start, stop):
+        if present[keys[i] - lowest] == 0:  # a store would take the line from other threads
+            present[keys[i] - lowest] = 1
+
+
+@kernel
+def look_up(
+    codes: Integers, keys: Integers, table: Integers, lowest: int, start: int, stop: int
+) -> None:
+    """Write ``table[key - lowest]`` for each key. `codes` may be `keys`."""
+    for i in range(start, stop):
+        codes[i] = table[keys[i] - lowest]
+
+
+@kernel
+def hash_keys(
+    codes: Integers, slots: Integers, bits: int, keys: Integers, width: int, n_rows: int
+) -> bool:
+    """Give each key of `width` words the slot where it first fell, unless the slots fill up.
+
+    The ``2**bits`` slots must start as zeros. Each that is taken ends as its first row, plus 1.
+    """
+    room = 1 << bits - 1
+    for i in range(n_rows):
+        key, mixed = keys + i * width, 0
+        for j in range(width):
+            mixed = (mixed ^ key[j]) * _MIXER
+            mixed ^= mixed >> 29
+        slot = mixed * _MIXER >> 64 - bits
+        while True:
+            slot &= (1 << bits) - 1
+            if slots[slot] == 0:
+                slots[slot], room = i + 1, room - 1
+                break
+            other, differ = keys + (slots[slot] - 1) * width, 0
+            for j in range(width):
+                differ |= other[j] ^ key[j]
+            if differ == 0:
+                break
+            slot += 1
+        codes[i] = slot
+        if room == 0:
+            return False
+    return True

@@ -1,0 +1,129 @@
+"""The covariance of a regression's coefficients, and of linear combinations of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.regression import Regression
+from .robust import Robust
+
+Array = NDArray[np.float64]
+
+# A robust covariance cannot tell an eigenvalue from zero below this share of its entries.
+_SINGULAR = 1e-11
+
+
+class _Form(NamedTuple):
+    """The covariance ``root.T @ core @ root``, where the entries of `core` are at most 1."""
+
+    root: Array
+    core: Array
+
+    def margin(self) -> float:
+        """Return the least share of a variance that cancellation leaves."""
+        variance = np.einsum("ij,ij->j", self.root, self.core @ self.root)
+        return float(np.nan_to_num(variance / np.square(self.root).sum(axis=0), nan=1.0).min())
+
+
+class Covariance(NamedTuple):
+    """Results are in the data's own units, with a leading axis for the targets.
+
+    A *contrast* is a row that multiplies the coefficients of ``[1, X]``.
+    """
+
+    regression: Regression
+    scale: Array  # each target's residual variance, in the summary's units
+    robust: Robust | None
+
+    def errors(self) -> Array:
+        """Return the standard error of each term, which is NaN if it is not in the model."""
+        regression = self.regression
+        if self.robust:
+            variance = self.robust.direct.diagonal(axis1=1, axis2=2)
+        else:
+            variance = self.scale[:, None] * np.where(regression.kept, regression.variance, np.nan)
+        return np.ldexp(np.sqrt(variance), regression.param_exponent)
+
+    def matrix(self) -> Array:
+        exponent = self.regression.param_exponent
+        if not self.robust:
+            return self.regression.covariance(self.scale, exponent)
+        return np.ldexp(self.robust.direct, exponent[:, :, None] + exponent[:, None, :])
+
+    def of(self, contrasts: Array) -> Array:
+        """Return the covariance of the contrasts. Terms that are not in the model count as 0."""
+        scaled, exponent = self._scaled(contrasts)
+        forms = (max(self._forms(t, scaled), key=_Form.margin) for t in range(len(exponent)))
+        matrices = np.array([root.T @ core @ root for root, core in forms])
+        defined = ~self._undefined(contrasts)
+        matrices = np.where(defined[:, :, None] & defined[:, None, :], matrices, np.nan)
+        return np.ldexp(matrices, exponent[:, :, None] + exponent[:, None, :])
+
+    def wald(self, contrasts: Array, gaps: Array) -> tuple[Array, str]:
+        """Return F for independent contrasts that are `gaps` from zero, and why any is NaN."""
+        (scaled, exponent), count = self._scaled(contrasts), len(contrasts)
+        fvalues = np.full(len(exponent), np.nan)
+        if self.robust and count >= (clusters := min(self.robust.n_clusters, default=count + 1)):
+            return fvalues, (
+                f"{clusters} clusters can test at most {clusters - 1} restriction(s) at once, "
+                f"not {count}"
+            )
+        if not np.isfinite(self.scale).all():
+            return fvalues, "there are no residual degrees of freedom"
+        for t in np.flatnonzero(~self._undefined(contrasts).any(axis=1)).tolist():
+            gap = np.ldexp(gaps[t], -exponent[t])
+            margin, statistic = max(_quadratic(form, gap) for form in self._forms(t, scaled))
+            fvalues[t] = statistic / count if margin > _SINGULAR else np.nan
+        return fvalues, "the covariance of the restrictions is singular" * np.isnan(
+            fvalues
+        ).any().item()
+
+    def spreads(self) -> Array:
+        """Return matrices that turn ``[1, X - shift]`` into rows whose norm is a mean's error.
+
+        That error is in the summary's unit for the target, less the unit of the root weights.
+        """
+        centred, exponent = self.regression.centred_whitener(), self.regression.exponent
+        centred = np.ldexp(centred, exponent[0] - exponent[: centred.shape[1]])
+        if not self.robust:
+            return np.sqrt(self.scale)[:, None, None] * centred
+        values, vectors = np.linalg.eigh(self.robust.whitened)
+        roots = np.sqrt(np.maximum(values, 0.0) + 0.0 * self.scale[:, None])
+        return roots[:, :, None] * vectors.transpose(0, 2, 1) @ centred
+
+    def _scaled(self, contrasts: Array) -> tuple[Array, NDArray[np.int64]]:
+        """Return contrasts of the summary's coefficients, near 1, and the units of their values."""
+        exponent, n_terms = self.regression.exponent, self.regression.summary.n_terms
+        contrasts = contrasts * self.regression.kept
+        powers = np.where(contrasts != 0, np.frexp(contrasts)[1] - exponent[:n_terms], -9999)
+        unit = powers.max(axis=1)
+        return np.ldexp(contrasts, -exponent[:n_terms] - unit[:, None]), exponent[
+            n_terms:, None
+        ] + unit
+
+    def _undefined(self, contrasts: Array) -> NDArray[np.bool_]:
+        """Return which contrasts involve a term of the model that has no standard error."""
+        return (np.isnan(self.errors()) & self.regression.kept) @ (contrasts != 0).T
+
+    def _forms(self, target: int, scaled: Array) -> list[_Form]:
+        root = self.regression.whitener() @ scaled.T
+        if not self.robust:
+            return [_Form(root * np.sqrt(self.scale[target]), np.eye(len(root)))]
+        whitened, direct = self.robust.whitened[target], np.nan_to_num(self.robust.direct[target])
+        largest, errors = np.abs(whitened).max() or 1.0, np.sqrt(direct.diagonal())
+        divisors = np.where(errors > 0, errors, 1.0)
+        return [
+            _Form(root * np.sqrt(largest), whitened / largest),
+            _Form(errors[:, None] * scaled.T, direct / np.outer(divisors, divisors)),
+        ]
+
+
+def _quadratic(form: _Form, gap: Array) -> tuple[float, float]:
+    """Return the core's least eigenvalue on the contrasts, and ``gap @ inverse @ gap``."""
+    basis, triangle = np.linalg.qr(form.root)
+    values, vectors = np.linalg.eigh(basis.T @ form.core @ basis)
+    if not triangle.diagonal().all():  # a perfect fit
+        return float(values[0]), np.inf if gap.any() else np.nan
+    turned = np.linalg.solve(triangle.T, gap) @ vectors
+    return float(values[0]), float((turned * turned / values).sum())

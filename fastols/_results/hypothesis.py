@@ -1,0 +1,112 @@
+"""Linear restrictions on the coefficients, from a matrix or from text such as "a = 2 * b"."""
+
+import ast
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+_TRAILING_LEVEL = re.compile(r"\[[^\[\]]*\](?=:|$)")
+
+
+class WaldTest(NamedTuple):
+    """The F test of some restrictions. With several targets, each has its own statistic."""
+
+    fvalue: Any
+    pvalue: Any
+    df_num: int
+    df_denom: float
+    note: str = ""  # why `fvalue` is NaN, if it is
+
+
+WaldTest.__module__ = "fastols"
+
+
+def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
+    """Return R and q, for the hypothesis that ``R @ params == q``.
+
+    It may be R alone, the tuple (R, q), a string of equations, or a list of such strings.
+    """
+    texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
+    if isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts):
+        rows = np.array([row for text in texts for row in _equations(text, names)])
+        return rows[:, :-1], 0.0 - rows[:, -1]
+    is_pair = isinstance(hypothesis, tuple) and len(hypothesis) == 2 and np.ndim(hypothesis[0]) > 0
+    matrix, values = hypothesis if is_pair else (hypothesis, 0.0)
+    matrix, values = np.atleast_2d(np.asarray(matrix, float)), np.ravel(np.asarray(values, float))
+    if matrix.shape[1:] != (len(names),) or len(values) not in (1, len(matrix)) or not matrix.size:
+        raise ValueError(
+            f"A hypothesis needs a matrix with a column for each of the {len(names)} params, and "
+            f"a value for each of its rows; got shape {matrix.shape} and {len(values)} value(s)."
+        )
+    if not (np.isfinite(matrix).all() and np.isfinite(values).all()):
+        raise ValueError("A hypothesis must hold only finite numbers.")
+    return matrix, np.broadcast_to(values, len(matrix))
+
+
+def check_independent(matrix: Array) -> None:
+    """Raise if a restriction follows from the others, or contradicts them."""
+    balanced = matrix
+    for axis in (0, 1):
+        largest = np.abs(balanced).max(axis=axis, keepdims=True)
+        balanced = balanced / np.where(largest > 0, largest, 1.0)
+    if (rank := np.linalg.matrix_rank(balanced)) < len(matrix):
+        raise ValueError(
+            f"Only {rank} of the {len(matrix)} restriction(s) are independent. Leave out the rest."
+        )
+
+
+def _equations(text: str, names: Sequence[str]) -> list[Array]:
+    """Return rows that, times ``[params, 1]``, are zero under the hypothesis."""
+    units = np.eye(len(names) + 1)
+    if text not in names and (
+        members := [j for j, name in enumerate(names) if _TRAILING_LEVEL.sub("", name) == text]
+    ):
+        return list(units[members])  # every level of a category
+
+    # A name can hold any character, so each gives way to an identifier before Python parses it.
+    places = {name: f"_{j}_" for j, name in enumerate(names)}
+    pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    plain = re.sub(rf"(?<![\w.])(?:{pattern})(?![\w.])", lambda found: places[found[0]], text)
+    known = dict(zip(places.values(), units, strict=False))
+    try:
+        rows = []
+        for equation in plain.split(","):
+            sides = [
+                _linear(ast.parse(side.strip(), mode="eval").body, known, units[-1])
+                for side in re.split("==?", equation)
+            ]
+            rows += [a - b for a, b in itertools.pairwise(sides)] or sides
+    except (SyntaxError, ValueError) as error:
+        cause = str(error) if isinstance(error, ValueError) else "it is not an equation"
+        raise ValueError(f"Cannot read the hypothesis {text!r}: {cause}.") from None
+    return rows
+
+
+def _linear(node: ast.expr, known: dict[str, Array], one: Array) -> Array:
+    match node:
+        case ast.Name(name) if name in known:
+            return known[name]
+        case ast.Name(name):
+            raise ValueError(f"no param is named {name!r}")
+        case ast.Constant(int() | float() as number) if np.isfinite(number):
+            return number * one
+        case ast.UnaryOp(ast.UAdd() | ast.USub() as sign, operand):
+            return _linear(operand, known, one) * (-1 if isinstance(sign, ast.USub) else 1)
+        case ast.BinOp(left, operation, right):
+            a, b = _linear(left, known, one), _linear(right, known, one)
+            match operation:
+                case ast.Add():
+                    return a + b
+                case ast.Sub():
+                    return a - b
+                case ast.Mult() if not (a[:-1].any() and b[:-1].any()):
+                    return a * b[-1] if a[:-1].any() else a[-1] * b
+                case ast.Div() if b[-1] and not b[:-1].any():
+                    return a / b[-1]
+    raise ValueError("each side must be a sum of multiples of params and numbers")

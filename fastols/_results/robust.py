@@ -1,0 +1,210 @@
+"""Sandwich estimators of the coefficients' covariance, with Stata's small-sample factors."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.readout import count_observations
+from .._core.regression import Regression
+from .._core.rows import Rows
+from .._core.scores import MovingSums, gram_of, moving_sums, scoring, total_scores
+from .._inputs.keys import Keys, crossed, encode_column
+from .._kernels.scores import OVER_REST, OVER_ROOT, PINNED, PLAIN, Scoring
+
+Array = NDArray[np.float64]
+
+# Calls a task on each batch of the fitted rows, with their cluster keys, and gives the results in
+# order. It is called again for each pass.
+Passes = Callable[[Callable[[Rows, Sequence[Keys]], Any]], Iterable[Any]]
+
+_KINDS = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
+_RESIDUALS = {"HC2": OVER_ROOT, "HC3": OVER_REST}
+
+# A variance this many times smaller than its terms is summed again, free of cancellation.
+_MOST_CANCELLED = 1e5
+
+# Rounding leaves about this share of the classical variance where the robust one is zero.
+_NOTHING = 1e-24
+
+
+class Request(NamedTuple):
+    """Which estimator is wanted."""
+
+    kind: str
+    lags: int | None = None
+    frequency: bool = False  # whether weights count repeats of a row
+    corrected: bool = True  # for clusters and HAC, by the small-sample factor
+    uniform: bool = False  # for HAC, whether all lags weigh the same
+
+
+def read_request(cov: Any, clustered: bool, lags: Any, frequency: bool) -> Request | None:
+    """Check the options against each other. Classical errors give None."""
+    implied = "cluster" if clustered else "nonrobust" if lags is None else "HAC"
+    kind = {name.lower(): name for name in _KINDS}.get(str(implied if cov is None else cov).lower())
+    if kind is None:
+        raise ValueError(f"`cov` must be None or one of {', '.join(_KINDS)}; got {cov!r}.")
+    if clustered != (kind == "cluster"):
+        raise ValueError(
+            f"`cluster` selects clustered errors, so it cannot go with cov={cov!r}."
+            if clustered
+            else 'cov="cluster" needs `cluster`, a key for each row.'
+        )
+    if lags is not None and kind != "HAC":
+        raise ValueError(f'`lags` belongs to cov="HAC", so it cannot go with {kind} errors.')
+    if lags is not None and (not isinstance(lags, int | np.integer) or lags < 0):
+        raise ValueError(f"`lags` must be a whole number, 0 or more; got {lags!r}.")
+    if kind == "HAC" and frequency:
+        raise ValueError("HAC errors need a time for each row, so weights cannot be frequencies.")
+    return (
+        None
+        if kind == "nonrobust"
+        else Request(kind, None if lags is None else int(lags), frequency)
+    )
+
+
+class Robust(NamedTuple):
+    """A covariance for each target, in the summary's units and in two bases.
+
+    Combinations of correlated terms are accurate in the first, and single terms in the second.
+    """
+
+    kind: str
+    lags: int | None
+    n_clusters: tuple[int, ...]
+    whitened: Array  # of the coefficients on the rows of ``Regression.whitener``
+    direct: Array  # of the terms' own coefficients, with NaN where undefined
+    n_pinned: int  # rows of leverage 1
+
+
+class _Meat(NamedTuple):
+    matrix: Array
+    n_clusters: tuple[int, ...] = ()
+    n_pinned: int = 0
+
+
+def estimate(regression: Regression, request: Request, passes: Passes) -> Robust:
+    """Return the covariance, from one more pass over the rows. A few hard cases take two."""
+    nobs, rank = count_observations(regression.summary, request.frequency), regression.rank
+    request = request._replace(lags=_lags(request, nobs))
+    repeated = request.frequency and request.kind != "cluster"
+
+    def meat(basis: Array | None, residuals: int = _RESIDUALS.get(request.kind, PLAIN)) -> _Meat:
+        how = scoring(regression, residuals, repeated, basis)
+        found = _MEATS.get(request.kind, _by_row)(how, request, passes)
+        return found._replace(matrix=found.matrix * _factor(request, nobs, rank))
+
+    # Scores are whitened only where the terms are too correlated to be summed as they are.
+    whitener, centred = regression.whitener(), regression.centred_whitener()
+    first = meat(None if regression.factored else centred)
+    to_whitened = centred if regression.factored else np.eye(rank)
+    to_terms = whitener.T @ to_whitened
+    direct = to_terms @ first.matrix @ to_terms.T
+    size = np.abs(_diagonal(first.matrix)) @ np.square(to_terms).T
+    if (size > _MOST_CANCELLED * np.abs(_diagonal(direct))).any():
+        direct = meat(whitener.T @ centred).matrix
+
+    classical = np.outer(regression.sse / max(nobs - rank, 1), regression.variance)
+    defined = regression.kept & (_diagonal(direct) >= _NOTHING * classical) & (nobs > rank)
+    if first.n_pinned:
+        reach = _diagonal(meat(whitener.T @ centred, PINNED).matrix)
+        defined &= reach <= 1e-12 * regression.variance
+    return Robust(
+        request.kind,
+        request.lags,
+        first.n_clusters,
+        to_whitened @ first.matrix @ to_whitened.T,
+        np.where(defined[:, :, None] & defined[:, None, :], direct, np.nan),
+        first.n_pinned,
+    )
+
+
+def _lags(request: Request, nobs: float) -> int | None:
+    if request.kind != "HAC":
+        return None
+    if request.lags is None:  # Newey and West's rule of thumb
+        return min(int(4 * (nobs / 100) ** (2 / 9)), int(nobs) - 1)
+    if request.lags >= nobs:
+        raise ValueError(f"`lags` must be less than the {nobs:,} rows; got {request.lags:,}.")
+    return request.lags
+
+
+def _factor(request: Request, nobs: float, rank: int) -> float:
+    if nobs <= rank or not request.corrected or request.kind in ("HC0", "HC2", "HC3"):
+        return 1.0
+    return (nobs - (request.kind == "cluster")) / (nobs - rank)
+
+
+def _diagonal(matrices: Array) -> Array:
+    return matrices.diagonal(axis1=1, axis2=2)
+
+
+def _by_row(how: Scoring, request: Request, passes: Passes) -> _Meat:
+    gram, n_pinned = 0.0, 0.0
+    for totals in passes(lambda rows, keys: total_scores(rows, how, [], True)):
+        gram, n_pinned = gram + totals.gram, n_pinned + totals.n_pinned
+    return _Meat(np.asarray(gram), (), int(n_pinned))
+
+
+def _by_time(how: Scoring, request: Request, passes: Passes) -> _Meat:
+    """Rows that are l apart share L + 1 - l windows of L + 1 rows, which is Bartlett's weight."""
+
+    def windows(length: int) -> Array:
+        stretches = passes(lambda rows, keys: moving_sums(rows, how, length))
+        return functools.reduce(MovingSums.followed_by, stretches).total()
+
+    lags = request.lags or 0
+    if request.uniform and lags:
+        return _Meat(windows(lags + 1) - windows(lags))
+    return _Meat(windows(lags + 1) / (lags + 1))
+
+
+class _Clustered(NamedTuple):
+    """The keys of some clusters, and for each the sum of its root weights and of its scores."""
+
+    levels: tuple[NDArray[Any], ...]
+    totals: Array
+
+
+def _sum_clusters(how: Scoring, rows: Rows, keys: Sequence[Keys]) -> list[_Clustered]:
+    ways = [*keys, crossed(keys)] if len(keys) == 2 else keys
+    totals = total_scores(rows, how, [(way.codes, way.n_levels) for way in ways], False).clusters
+    edges = list(itertools.accumulate(way.n_levels for way in ways))
+    return list(map(_Clustered, (way.levels for way in ways), np.split(totals, edges[:-1])))
+
+
+def _united(parts: Sequence[_Clustered]) -> _Clustered:
+    if len(parts) == 1:
+        return parts[0]
+    columns = zip(*(part.levels for part in parts), strict=True)
+    keys = crossed([encode_column(np.concatenate(column), "cluster") for column in columns])
+    totals, start = np.zeros((keys.n_levels, parts[0].totals.shape[1])), 0
+    for part in parts:
+        totals[keys.codes[start : (start := start + len(part.totals))]] += part.totals
+    return _Clustered(keys.levels, totals)
+
+
+def _by_cluster(how: Scoring, request: Request, passes: Passes) -> _Meat:
+    """Two ways add up, less the clusters that they have in common."""
+    held: list[list[_Clustered]] = []
+    for batch in passes(functools.partial(_sum_clusters, how)):
+        held = held or [[] for _ in batch]
+        for parts, part in zip(held, batch, strict=True):
+            parts.append(part)
+            if sum(len(later.totals) for later in parts[1:]) > len(parts[0].totals):
+                parts[:] = [_united(parts)]
+    terms, counts = [], []
+    for totals, sign in zip((_united(parts).totals for parts in held), (1, 1, -1), strict=False):
+        counts.append(count := np.count_nonzero(totals[:, 0]))
+        if count < 2:
+            raise ValueError("Clustered errors need at least 2 clusters, but `cluster` has 1.")
+        gram = gram_of(totals[:, 1:].reshape(len(totals), len(how.terms), -1))
+        terms.append(gram * (sign * count / (count - request.corrected)))
+    return _Meat(functools.reduce(operator.add, terms), tuple(map(int, counts[:2])))
+
+
+_MEATS = {"HAC": _by_time, "cluster": _by_cluster}

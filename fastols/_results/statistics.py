@@ -1,0 +1,205 @@
+"""The statistics that follow from a few sums, written once for one fit and for many."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+PerFit = Any  # a float for one fit of a 1-D y, and otherwise an array
+
+_T = TypeVar("_T")
+
+
+def lazy(compute: Callable[[Any], _T]) -> "functools.cached_property[_T]":
+    """Compute a statistic once, on first use. Where it is undefined it is NaN, with no warning."""
+
+    @functools.wraps(compute)
+    def frozen(self: Any) -> _T:
+        with np.errstate(all="ignore"):
+            value = compute(self)
+        if isinstance(value, np.ndarray):
+            value.flags.writeable = False
+        return value
+
+    return functools.cached_property(frozen)
+
+
+def critical_value(alpha: float, df: Any) -> Any:
+    """Return how many standard errors a ``1 - alpha`` interval reaches to each side."""
+    from scipy.special import stdtrit
+
+    if not 0 < alpha < 1:
+        raise ValueError(
+            f"`alpha` must be between 0 and 1, such as 0.05 for 95% intervals; got {alpha}."
+        )
+    return -stdtrit(df, alpha / 2)
+
+
+def per_term(values: Any) -> Any:
+    """Give values for each fit a last axis, so that they broadcast against `params`."""
+    return np.asarray(values)[..., None]
+
+
+class Statistics:
+    """Subclasses supply the sums, each in the square of a unit in which nothing overflows."""
+
+    if TYPE_CHECKING:
+        has_intercept: Any
+        nobs: Any
+        rank: Any
+        bse: Any
+        _coefficients: Any  # of [1, X]
+        _sse: Any
+        _explained: Any
+        _centred: Any
+        _uncentred: Any
+        _exponent: Any  # of that unit
+        _log_weights: Any
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"A {type(self).__name__} is immutable, so `{name}` cannot be set.")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"A {type(self).__name__} is immutable, so `{name}` cannot be deleted."
+        )
+
+    @property
+    def coef(self) -> Array:
+        """The features' coefficients, on a last axis of length p."""
+        return self._coefficients[..., 1:]
+
+    @property
+    def intercept(self) -> PerFit:
+        """The intercept, which is 0 if there is none."""
+        return self._coefficients.T[0].T
+
+    @property
+    def params(self) -> Array:
+        """The intercept, if there is one, followed by `coef`."""
+        return self._coefficients[..., not self.has_intercept :]
+
+    @property
+    def df_model(self) -> Any:
+        """The rank, not counting the intercept."""
+        return self.rank - self.has_intercept
+
+    @property
+    def df_resid(self) -> Any:
+        """`nobs` less the rank."""
+        return self.nobs - self.rank
+
+    @property
+    def df_inference(self) -> Any:
+        """The degrees of freedom of t and F: `df_resid`, or one less than the clusters."""
+        return self.df_resid
+
+    @lazy
+    def ssr(self) -> PerFit:
+        """SSE: the weighted sum of squared residuals."""
+        return np.ldexp(self._sse, 2 * self._exponent)
+
+    @lazy
+    def ess(self) -> PerFit:
+        """The explained sum of squares: the total that `rsquared` uses, less SSE."""
+        return np.ldexp(self._explained, 2 * self._exponent)
+
+    @lazy
+    def centered_tss(self) -> PerFit:
+        """SST: the weighted sum of squares of y about its mean."""
+        return np.ldexp(self._centred, 2 * self._exponent)
+
+    @lazy
+    def uncentered_tss(self) -> PerFit:
+        """The weighted sum of squares of y."""
+        return np.ldexp(self._uncentred, 2 * self._exponent)
+
+    @lazy
+    def mse(self) -> PerFit:
+        """SSE / `nobs`."""
+        return np.ldexp(self._sse / self.nobs, 2 * self._exponent)
+
+    @lazy
+    def scale(self) -> PerFit:
+        """SSE / `df_resid`: the unbiased estimate of the residual variance."""
+        return np.ldexp(self._scale, 2 * self._exponent)
+
+    @lazy
+    def sigma(self) -> PerFit:
+        """The residual standard deviation: the root of `scale`."""
+        return np.ldexp(np.sqrt(self._scale), self._exponent)
+
+    @lazy
+    def rsquared(self) -> PerFit:
+        """R²: 1 - SSE / SST. Without an intercept it uses `uncentered_tss`."""
+        return self._explained / (self._explained + self._sse)
+
+    @lazy
+    def rsquared_adj(self) -> PerFit:
+        """R², adjusted for the degrees of freedom."""
+        total = self._centred if self.has_intercept else self._uncentred
+        return 1 - self._scale * (self.nobs - self.has_intercept) / total
+
+    @lazy
+    def fvalue(self) -> PerFit:
+        """The F statistic against the model with no features."""
+        return self._fvalue()
+
+    @lazy
+    def f_pvalue(self) -> PerFit:
+        """The p-value of `fvalue`."""
+        from scipy.special import fdtrc
+
+        return fdtrc(self.df_model, self.df_inference, self.fvalue)
+
+    @lazy
+    def llf(self) -> PerFit:
+        """The log-likelihood, for independent normal errors."""
+        log_mse = np.log(self._sse / self.nobs) + self._exponent * math.log(4)
+        return (self._log_weights - self.nobs * (log_mse + math.log(2 * math.pi) + 1)) / 2
+
+    @lazy
+    def aic(self) -> PerFit:
+        """Akaike's information criterion. It counts `rank` parameters, and not the variance."""
+        return 2 * self.rank - 2 * self.llf
+
+    @lazy
+    def bic(self) -> PerFit:
+        """The Bayesian information criterion, with the same count."""
+        return np.log(self.nobs) * self.rank - 2 * self.llf
+
+    @lazy
+    def tvalues(self) -> Array:
+        """`params` / `bse`."""
+        return self.params / self.bse
+
+    @lazy
+    def pvalues(self) -> Array:
+        """The two-sided p-value of each of `tvalues`."""
+        from scipy.special import stdtr
+
+        return 2 * stdtr(per_term(self.df_inference), -np.abs(self.tvalues))
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """Return the ``1 - alpha`` confidence interval of each of `params`, on a last axis of 2."""
+        df = np.asarray(self.df_inference)
+        distinct, places = np.unique(df, return_inverse=True)  # quantiles are slow
+        margin = per_term(critical_value(alpha, distinct)[places].reshape(df.shape)) * self.bse
+        return np.stack([self.params - margin, self.params + margin], axis=-1)
+
+    @lazy
+    def _scale(self) -> PerFit:
+        return self._sse / _if_positive(self.df_resid)
+
+    def _fvalue(self) -> PerFit:
+        return self._explained / _if_positive(self.df_model) / self._scale
+
+
+def _if_positive(count: Any) -> Any:
+    if isinstance(count, np.ndarray):
+        return np.where(count > 0, count, np.nan)
+    return count if count > 0 else math.nan

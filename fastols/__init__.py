@@ -14,25 +14,39 @@ _HOMES = {
     "DroppedColumnsWarning": "._fits.warning",
     "Fit": "._results.fit",
     "LinearRegression": "._compat.sklearn",
-    "LinregressResult": "._compat.scipy",
+    "LinregressResult": "._compat.linregress",
     "Moments": "._fits.moments",
+    "OLS": "._compat.statsmodels.model",
+    "RegressionResults": "._compat.statsmodels.results",
+    "Ridge": "._compat.sklearn",
+    "WLS": "._compat.statsmodels.model",
     "WaldTest": "._results.hypothesis",
+    "add_constant": "._compat.statsmodels.model",
     "fit": "._fits.fit",
+    "fit_formula": "._fits.formula",
     "get_num_threads": "._core.threads",
-    "linregress": "._compat.scipy",
-    "polyfit": "._compat.numpy",
+    "linregress": "._compat.linregress",
+    "lstsq": "._compat.lstsq",
+    "polyfit": "._compat.polyfit",
     "set_num_threads": "._core.threads",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from ._compat.numpy import polyfit as polyfit
-    from ._compat.scipy import LinregressResult as LinregressResult
-    from ._compat.scipy import linregress as linregress
+    from ._compat.linregress import LinregressResult as LinregressResult
+    from ._compat.linregress import linregress as linregress
+    from ._compat.lstsq import lstsq as lstsq
+    from ._compat.polyfit import polyfit as polyfit
     from ._compat.sklearn import LinearRegression as LinearRegression
+    from ._compat.sklearn import Ridge as Ridge
+    from ._compat.statsmodels.model import OLS as OLS
+    from ._compat.statsmodels.model import WLS as WLS
+    from ._compat.statsmodels.model import add_constant as add_constant
+    from ._compat.statsmodels.results import RegressionResults as RegressionResults
     from ._core.threads import get_num_threads as get_num_threads
     from ._core.threads import set_num_threads as set_num_threads
     from ._fits.fit import fit as fit
+    from ._fits.formula import fit_formula as fit_formula
     from ._fits.moments import Moments as Moments
     from ._fits.warning import DroppedColumnsWarning as DroppedColumnsWarning
     from ._results.fit import Fit as Fit

@@ -87,9 +87,9 @@ def test_bad_arguments(X, y, options, message):
         fastols.fit(X, y, **options)
 
 
-def test_sparse_input_is_refused_by_name():
-    with pytest.raises(TypeError, match="`X` is sparse"):
-        fastols.fit(scipy.sparse.eye(3, format="csr"), [1, 2, 3])
+def test_a_sparse_target_is_refused_by_name():
+    with pytest.raises(TypeError, match="`y` is sparse"):
+        fastols.fit([1, 2, 3], scipy.sparse.eye(3, format="csr"))
 
 
 def test_a_fit_checks_what_it_is_given(rng):

@@ -10,15 +10,19 @@ from exact import correct_digits, exact_fit
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import conditioned, ordinary
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import RFE
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
     parametrize_with_checks,
 )
 
-from fastols import LinearRegression
+from fastols import LinearRegression, Ridge
 
 
-@parametrize_with_checks([LinearRegression()])
+@parametrize_with_checks([LinearRegression(), LinearRegression(positive=True), Ridge()])
 def test_conformance(estimator, check):
     check(estimator)
 
@@ -101,11 +105,11 @@ def test_fit_forgets_earlier_batches_and_copies_do_not_share_them(rng):
 
 
 def test_partial_fit_solves_only_when_read(rng, monkeypatch):
-    from fastols._compat import learned
+    from fastols._core import estimate
 
-    solves, solve = [], learned.minimum_norm
+    solves, solve = [], estimate.minimum_norm
     monkeypatch.setattr(
-        learned, "minimum_norm", lambda regression: solves.append(1) or solve(regression)
+        estimate, "minimum_norm", lambda regression: solves.append(1) or solve(regression)
     )
     (X, y), model = ordinary(rng, 50, 2), LinearRegression()
     for _ in range(5):
@@ -138,3 +142,28 @@ def test_partial_fit_from_several_threads_loses_no_rows():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda level: model.partial_fit(x, np.full(2, level)), range(2001)))
     assert_array_equal([model.intercept_, round(model.coef_[0], 20)], [1000, 0])
+
+
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge"])
+def test_inside_meta_estimators(rng, name):
+    (X, y), weights = ordinary(rng, 120, 5), rng.uniform(0, 2, 120)
+    y[:9] += 50
+
+    def outcomes(kind):
+        yield RFE(kind(), n_features_to_select=2).fit(X, y).ranking_
+        yield (
+            sklearn.linear_model.RANSACRegressor(kind(), min_samples=9, random_state=0)
+            .fit(X, y)
+            .predict(X)
+        )
+        with sklearn.config_context(enable_metadata_routing=True):
+            model = kind().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+            pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
+            search = GridSearchCV(
+                pipeline, {f"{name.lower()}__fit_intercept": [True, False]}, n_jobs=2
+            )
+            yield search.fit(X, y, sample_weight=weights).cv_results_["mean_test_score"]
+
+    ours = list(outcomes({"LinearRegression": LinearRegression, "Ridge": Ridge}[name]))
+    for mine, theirs in zip(ours, list(outcomes(getattr(sklearn.linear_model, name))), strict=True):
+        assert_allclose(mine, theirs)

@@ -1,15 +1,25 @@
 """What an estimator has learned: its totals so far and, once read, their solution."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.minimum_norm import minimum_norm, minimum_norm_wide
-from .._core.regression import Regression, regress
-from .._core.rows import Labels
-from .._core.wide import is_wide
+from .._core.estimate import (
+    Estimate,
+    Goal,
+    from_regression,
+    from_rows,
+    from_summary,
+    prefers_rows,
+    summarise,
+)
+from .._core.regression import Regression
+from .._core.rows import Labels, Rows
+from .._core.sparse import solve_iteratively, sparse_matrix
+from .._core.spectrum import feature_spectrum
 from .._fits.totals import Totals, add_batch
 from .._inputs.lazy import is_dask
 from .._inputs.problem import join, require_rows
@@ -19,10 +29,17 @@ from .._inputs.table import Table
 from .._kernels.summary import N_ROWS, Summary
 from .._results.state import State, from_state, read_schema, to_state
 
+Array = NDArray[np.float64]
+
 LABELS = Labels(weights="sample_weight", gap_remedy="Remove such rows or impute them first.")
 
 # A wide fit keeps its rows, which are smaller than their summary, up to this many features.
 _WIDEST_STREAM = 4096
+
+# A sparse X is solved iteratively if it has more features and more cells than these.
+_WIDEST_SPARSE, _SMALL_SPARSE = 2048, 1 << 22
+
+_SAVED = ("table", "sketch", "is_single", "n_steps")
 
 
 @dataclass(slots=True, eq=False)
@@ -31,78 +48,103 @@ class Learned:
 
     summary: Summary | None
     schema: Schema
-    intercept: bool
-    solved: tuple[NDArray[np.float64], int] | None = None  # params, and the rank
-    table: NDArray[np.float64] | None = None
+    goal: Goal
+    estimate: Estimate | None = None
+    table: Array | None = None
+    sketch: Array | None = None  # which has the singular values of a wide fit
+    is_single: bool = False  # for a fit without a summary: whether X was float32
+    n_steps: int = 0  # of the iterative solver
+    _singular: Array | None = field(default=None, init=False)
 
     @classmethod
-    def from_rows(cls, X: Any, y: Any, weights: Any, intercept: bool) -> "Learned":
-        if (small := regress_small(X, y, weights, intercept)) and X.ndim == 2:
+    def from_rows(
+        cls, X: Any, y: Any, weights: Any, goal: Goal, tolerance: float, most_steps: int | None
+    ) -> "Learned":
+        """Fit all the rows. The last two arguments are for a sparse X that is solved by steps."""
+        small = None if any(goal.penalties) else regress_small(X, y, weights, goal.intercept)
+        if small and X.ndim == 2:
             regression, schema = small
-            return cls(regression.summary, schema, intercept, (regression.params, schema.n_cols))
+            _check_penalties(goal, schema)
+            return cls(regression.summary, schema, goal, from_regression(regression, goal))
         if is_dask(X, y, weights):
-            from .._fits.dask import summarise
+            from .._fits import dask
 
             check_matrix((0,) * np.ndim(X))
-            return cls(
-                *summarise(X, y, weights, False, with_targets=False, labels=LABELS), intercept
-            )
+            totals = dask.summarise(X, y, weights, False, with_targets=False, labels=LABELS)
+            return cls(*totals, _check_penalties(goal, totals.schema))
         features = Table(X, "X", 1)
         check_matrix(features.shape)
         require_rows(features.shape)
         targets = Table(y, "y", 1 + features.width)
         rows, schema = join(features, targets, weights, False, LABELS), Schema.of(features, targets)
-        if not is_wide(rows):
-            regression = regress(rows, intercept)
-            return cls(regression.summary, schema, intercept, minimum_norm(regression))
-        solved = minimum_norm_wide(rows, intercept)
-        return cls(
-            None,
-            schema,
-            intercept,
-            solved,
-            rows.copy() if schema.n_cols <= _WIDEST_STREAM else None,
-        )
+        _check_penalties(goal, schema)
+        n_cells = rows.n_rows * schema.n_cols
+        if (
+            sparse_matrix(rows) is not None
+            and schema.n_cols > _WIDEST_SPARSE
+            and n_cells > _SMALL_SPARSE
+        ):
+            estimate, n_steps = _by_steps(rows, goal, tolerance, most_steps)
+            return cls(None, schema, goal, estimate, is_single=rows.is_single, n_steps=n_steps)
+        if not prefers_rows(rows, goal):
+            summary, estimate = summarise(rows, goal)
+            return cls(summary, schema, goal, estimate)
+        estimate, sketch = from_rows(rows, goal)
+        table = rows.copy() if schema.n_cols <= _WIDEST_STREAM else None
+        return cls(None, schema, goal, estimate, table, sketch, rows.is_single)
 
     @classmethod
     def with_batch(
-        cls, before: "Learned | None", X: Any, y: Any, weights: Any, intercept: bool
+        cls, before: "Learned | None", X: Any, y: Any, weights: Any, goal: Goal
     ) -> "Learned | None":
-        shape = getattr(X, "shape", None) or Table(X, "X", 1).shape
-        check_matrix(shape, before.schema.n_cols if before else None)
         totals = add_batch(
             before._totals() if before else None, X, y, weights, False, False, LABELS
         )
-        return totals and cls(*totals, intercept)
+        return totals and cls(*totals, _check_penalties(goal, totals.schema))
 
     @property
-    def attributes(self) -> tuple[NDArray[np.float64], Any, int]:
-        """`coef_`, `intercept_` and `rank_`."""
-        if self.solved is None:
+    def dtype(self) -> type[np.floating[Any]]:
+        """Of the results, which is float32 if every feature was."""
+        eps = None if self.summary is None else self.summary.eps
+        is_single = (
+            self.is_single if eps is None else eps[1] > 1e-9 < eps[1 : 1 + self.schema.n_cols].min()
+        )
+        return np.float32 if is_single else np.float64
+
+    def solved(self) -> Estimate:
+        if self.estimate is None:
             if self.summary is None or self.summary.tally[N_ROWS] == 0:
                 raise ValueError(
                     "`sample_weight` has been zero for every row, so there is nothing to solve."
                 )
-            self.solved = minimum_norm(
-                Regression.without_rows(self.summary, self.intercept, with_sse=False)
-            )
-        params, rank = self.solved
-        params = params if self.schema.target_shape else params[0]
-        return params[..., 1:], params.T[0] if self.intercept else 0.0, rank
+            self.estimate = from_summary(self.summary, self.goal)
+        return self.estimate
+
+    def singular_values(self) -> Array | None:
+        """Return those of the weighted, centred X, unless it was solved by steps."""
+        if self._singular is None and self.sketch is not None:
+            self._singular = np.linalg.svdvals(self.sketch)[: self.schema.n_cols]
+        elif self._singular is None and self.summary is not None:
+            regression = Regression.without_rows(self.summary, self.goal.intercept, with_sse=False)
+            self._singular = feature_spectrum(regression)[: int(self.summary.tally[N_ROWS])]
+        return self._singular
 
     def to_state(self) -> State:
         return to_state(
             self.summary,
             self.schema,
-            intercept=self.intercept,
-            solved=self.solved,
-            table=self.table,
+            goal=self.goal._asdict(),
+            estimate=self.estimate and self.estimate._asdict(),
+            **{name: getattr(self, name) for name in _SAVED},
         )
 
     @classmethod
     def from_state(cls, state: State) -> "Learned":
         summary, schema = from_state(state) if state["arrays"] else (None, read_schema(state))
-        return cls(summary, schema, state["intercept"], state["solved"], state["table"])
+        estimate = state["estimate"] and Estimate(**state["estimate"])
+        return cls(
+            summary, schema, Goal(**state["goal"]), estimate, *(state[name] for name in _SAVED)
+        )
 
     def _totals(self) -> Totals | None:
         if self.summary is not None:
@@ -110,16 +152,40 @@ class Learned:
         if self.table is None:
             raise ValueError(
                 f"`partial_fit` cannot continue this `fit`, whose {self.schema.n_cols:,} features "
-                "so outnumbered its rows that no Gram matrix was formed. Use `partial_fit` from "
-                "the first batch "
-                "on."
+                "were too many for a Gram matrix. Use `partial_fit` from the first batch on."
             )
         weights, X, y = np.hsplit(self.table, [1, 1 + self.schema.n_cols])
-        totals = add_batch(None, X, y, weights[:, 0], False, False)
+        totals = add_batch(None, X.astype(self.dtype), y, weights[:, 0], False, False)
         return totals and Totals(totals.summary, self.schema)
 
 
-def check_matrix(shape: tuple[int, ...], n_cols: int | None = None) -> None:
+def _by_steps(
+    rows: Rows, goal: Goal, tolerance: float, most_steps: int | None
+) -> tuple[Estimate, int]:
+    if goal.positive:
+        raise ValueError(f"A positive fit of a sparse X takes at most {_WIDEST_SPARSE:,} features.")
+    penalties = np.broadcast_to(goal.penalties, rows.size - rows.n_terms)
+    params, n_steps, converged = solve_iteratively(
+        rows, goal.intercept, penalties, tolerance, most_steps
+    )
+    if not converged:
+        from sklearn.exceptions import ConvergenceWarning
+
+        message = "The iterative solver did not converge. Scale the features, or add a penalty."
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    return Estimate(params, None), n_steps
+
+
+def _check_penalties(goal: Goal, schema: Schema) -> Goal:
+    if len(goal.penalties) not in (1, schema.n_targets):
+        raise ValueError(
+            f"`alpha` has {len(goal.penalties)} penalties, but `y` has {schema.n_targets} "
+            "target(s)."
+        )
+    return goal
+
+
+def check_matrix(shape: tuple[int, ...], n_cols: int | None = None, model: str = "") -> None:
     """Raise, in scikit-learn's words, unless X is 2-D with any given number of columns."""
     if len(shape) != 2:
         raise ValueError(
@@ -128,6 +194,5 @@ def check_matrix(shape: tuple[int, ...], n_cols: int | None = None) -> None:
         )
     if n_cols is not None and shape[1] != n_cols:
         raise ValueError(
-            f"X has {shape[1]} features, but LinearRegression is expecting {n_cols} features as "
-            "input."
+            f"X has {shape[1]} features, but {model} is expecting {n_cols} features as input."
         )

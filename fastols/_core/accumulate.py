@@ -18,6 +18,7 @@ from .buffers import new_block, new_summary, touch
 from .memory import require_gram
 from .rows import Rows
 from .segments import ALONE, LONGEST, READ_COST, SHORTEST, segments
+from .sparse import accumulate_sparse, sparse_matrix, sparse_row_cost
 from .threads import OrderedFold, get_num_threads, share
 
 _Adder = Callable[[Summary, Summary, Block, Source, int, int], None]
@@ -43,6 +44,14 @@ def row_cost(n_terms: int, size: int) -> int:
     return size * (n_terms // 2 + READ_COST)
 
 
+def sums_sparsely(rows: Rows, *, precise: bool) -> bool:
+    """Return whether X is so sparse that its stored values cost less than the dense tier."""
+    if sparse_matrix(rows) is None:
+        return False
+    dense_cost = row_cost(rows.n_terms, rows.size) * (_PRECISE_COST if precise else 1)
+    return sparse_row_cost(rows) < dense_cost + 2 * READ_COST * rows.size
+
+
 class HopelessError(Exception):
     """Samples of the rows show that the fast tier's sums will not do."""
 
@@ -55,6 +64,8 @@ def accumulate(
     If `will_do` rejects the first segment, and then rows from all over, the rest of the pass
     would most likely be wasted, so this raises `HopelessError`.
     """
+    if sums_sparsely(rows, precise=precise):
+        return accumulate_sparse(rows)
     n_rows, n_terms, size = rows.n_rows, rows.n_terms, rows.size
     add, spans, n_threads = _schedule(rows, precise)
 

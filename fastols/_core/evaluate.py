@@ -14,6 +14,7 @@ from .buffers import NO_GRAM, new_block
 from .faults import raise_first_fault
 from .rows import Rows
 from .segments import READ_COST, fold_segments
+from .sparse import sparse_matrix
 
 _T = TypeVar("_T")
 _PANEL_CELLS = 4096  # which stay in the first-level cache
@@ -37,12 +38,20 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     """
     shift, terms = model
     n_targets = len(terms)
-    out = np.empty((rows.n_rows, n_targets))
 
     def write(block: Block, source: Source, start: int, stop: int) -> bool:
         return evaluate(out, n_targets, block, source, shift, terms, start, stop)
 
-    finite = _over_segments(rows, n_targets, write)
+    if (
+        (matrix := sparse_matrix(rows)) is not None
+        and rows.size == rows.n_terms
+        and not shift.any()
+    ):
+        out = matrix @ terms[:, 1:].T + terms[:, 0]
+        finite = [np.isfinite(out).all()]
+    else:
+        out = np.empty((rows.n_rows, n_targets))
+        finite = _over_segments(rows, n_targets, write)
     if check and not all(finite):
         raise_first_fault(rows)
     return out

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from .._kernels.twofold import Twofolds, subtract_product
 from .algebra import selected
 from .buffers import new_summary
-from .memory import require
 from .regression import Regression, below_diagonal, regress, unpack
 from .rows import Rows
 from .threads import each
-from .wide import independent_columns, interpolate, merge_repeats, usable_weights
+from .wide import checked_copy, dual_of, independent_columns, interpolate, merge_repeats, sketch
 
 # A two-word matrix is an array whose first axis holds the high and the low words.
 Words = NDArray[np.float64]
@@ -41,46 +40,53 @@ def minimum_norm(regression: Regression) -> tuple[NDArray[np.float64], int]:
     return params, int(regression.kept[1:].sum())
 
 
+def projector(regression: Regression) -> NDArray[np.float64]:
+    """Return the symmetric matrix that turns any solution into that of least norm.
+
+    Its rows are the least-norm fits of the features themselves.
+    """
+    summary, features = regression.summary, range(1, regression.summary.n_terms)
+    both = selected(summary, features, features)
+    for j in features:  # `selected` knows no product of a column with itself
+        both.scatter[summary.n_terms + j - 1][j] = summary.squares[j]
+    return minimum_norm(Regression.of(both, regression.intercept, factored=False))[0][:, 1:]
+
+
 def _largest_first(log_norms: NDArray[np.float64]) -> NDArray[np.intp]:
     """Return the features' column numbers by size. Those of about one size keep their order."""
     return np.argsort(-np.floor((log_norms - log_norms.max()) / 4 + 0.999), kind="stable") + 1
 
 
-def minimum_norm_wide(rows: Rows, intercept: bool) -> tuple[NDArray[np.float64], int]:
-    """Return what `minimum_norm` does, for far more columns than rows."""
-    require(3 * rows.n_rows * rows.size, f"The minimum-norm fit of {rows.n_terms - 1:,} columns")
-    n_terms, weights = rows.n_terms, usable_weights(rows)
-    table = rows.copy()[weights > 0]
-    eps = (
-        2.0**-23
-        if any(part.array[0:1].dtype.str[1:] == "f4" for part in rows.parts if part.column)
-        else 2.0**-52
-    )
-    rounding = 2 * eps * np.abs(table[:, 1:n_terms]).max() * np.sqrt(n_terms)
-    origin = table[0].copy() if intercept else np.zeros(rows.size)
-    table -= origin
-    table = merge_repeats(table, weights[weights > 0], n_terms)
-    if intercept:  # the first row is now zero, but for the mean of its repeats' targets
-        origin[n_terms:] += table[0, n_terms:]
-        table[1:, n_terms:] -= table[0, n_terms:]
-        table = table[1:]
-    params = np.empty((rows.size - n_terms, n_terms))
+def minimum_norm_wide(
+    rows: Rows, intercept: bool
+) -> tuple[NDArray[np.float64], int, NDArray[np.float64]]:
+    """Return what `minimum_norm` does and a ``wide.sketch``, for more columns than rows."""
+    n_terms, table = rows.n_terms, checked_copy(rows)
+    weights, params = table[:, 0].copy(), np.zeros((rows.size - n_terms, n_terms))
+    table = merge_repeats(table if weights.all() else table[weights > 0], n_terms)
+    largest = max(table[:, 1:n_terms].max(), -table[:, 1:n_terms].min())
+    rounding = 2 * (2.0**-23 if rows.is_single else 2.0**-52) * largest * np.sqrt(n_terms)
+    origin, distinct_weights = table[0] * intercept, table[:, 0].copy()
+    if intercept:
+        table = np.subtract(table[1:], origin, out=table[1:])
+    if len(table) == 0:
+        params[:, 0] = origin[n_terms:]
+        return params, 0, np.zeros((1, 1))
 
     # Where the fit can pass through every row, the weights play no part.
-    if (
-        len(table)
-        and (coef := interpolate(table[:, 1:n_terms], table[:, n_terms:], rounding)) is not None
-    ):
+    dual = dual_of(X := table[:, 1:n_terms])
+    small = sketch(dual, distinct_weights, intercept)
+    if (coef := interpolate(dual, X, table[:, n_terms:], rounding)) is not None:
         params[:, 0] = origin[n_terms:] - np.einsum("kj,j->k", coef, origin[1:n_terms])
         params[:, 1:] = coef
-        return params, len(table)
+        return params, len(table), small
 
     order = _largest_first(np.frexp(np.abs(table[:, 1:n_terms]).max(axis=0, initial=1e-320))[1])
     kept = independent_columns(rows, order, weights, intercept)
     dependent = np.setdiff1d(order, kept).tolist()
     picked = rows.pick(kept, [*dependent, *range(n_terms, rows.size)], weights)
     params[:, [0, *kept, *dependent]] = shortest(regress(picked, intercept, precise=True), n_terms)
-    return params, len(kept)
+    return params, len(kept), small
 
 
 def shortest(

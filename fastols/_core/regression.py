@@ -12,10 +12,11 @@ from .._kernels.predict import centred_model
 from .._kernels.solution import Solution
 from .._kernels.solve import CANCELLED, DROPPED, FAILED, OUT_OF_RANGE
 from .._kernels.summary import N_MISSING, N_ROWS, Summary
-from .accumulate import HopelessError, accumulate
+from .accumulate import HopelessError, accumulate, sums_sparsely
 from .evaluate import Model, residual_squares
 from .factor import is_safe, solve_fast, solve_precisely
 from .faults import TOO_FAR_APART, check_summary, no_usable_rows
+from .penalty import penalised
 from .rows import Rows
 
 # So few rows cost next to nothing in the precise tier.
@@ -34,6 +35,7 @@ class Regression:
     status: int
     intercept: bool
     factored: bool  # in float64, rather than in two words
+    unpenalised: Summary | None = None  # if `summary` bears a ridge penalty
 
     @classmethod
     def of(cls, summary: Summary, intercept: bool, *, factored: bool) -> "Regression":
@@ -81,6 +83,11 @@ class Regression:
     @property
     def sse(self) -> NDArray[np.float64]:
         return self.solution.pivot.hi[self.summary.n_terms :]
+
+    @property
+    def sse_in_data_units(self) -> NDArray[np.float64]:
+        n_terms = self.summary.n_terms
+        return np.ldexp(self.sse, (2 * self.summary.exponent[n_terms:]).astype(np.intc))
 
     @property
     def explained(self) -> NDArray[np.float64]:
@@ -150,17 +157,6 @@ class Regression:
                 scale[:, None, None] * inverse, exponent[:, :, None] + exponent[:, None, :]
             )
 
-    def gram_root(self) -> NDArray[np.float64]:
-        """Return B such that B'B is the uncentred Gram matrix, but for the targets' SSE.
-
-        The regression must have been solved in two words.
-        """
-        root = unpack(
-            self.solution.factor, self.summary, self.solution.root[: self.summary.n_terms]
-        )
-        root[:, 0] = np.sqrt(self.summary.squares.hi[0]) * self.summary.mean.hi
-        return root.T
-
     def model(self) -> Model:
         """Return the fit in the centred form, which is the accurate one to evaluate."""
         self.check_range()
@@ -198,23 +194,33 @@ def unpack(packed: NDArray[np.float64], shape: Summary, diagonal: Any) -> NDArra
     return dense
 
 
-def regress(rows: Rows, intercept: bool, *, precise: bool = False) -> Regression:
+def regress(
+    rows: Rows, intercept: bool, *, precise: bool = False, penalty: float = 0.0
+) -> Regression:
     """Solve `rows` in the fast tier if that keeps ten digits, and otherwise in the precise one."""
-    if not precise and rows.n_rows > ALWAYS_PRECISE and rows.n_rows >= rows.n_terms:
-        with contextlib.suppress(HopelessError):
-            summary = accumulate(
-                rows,
-                precise=False,
-                will_do=lambda sample: is_safe(sample, with_targets=False, intercept=intercept),
-            )
-            regression = Regression.of(summary, intercept, factored=True)
-            if not regression.status & FAILED:
-                return regression
+
+    def solved(summary: Summary, *, factored: bool) -> Regression:
+        regression = Regression.of(penalised(summary, penalty), intercept, factored=factored)
+        if regression.status & FAILED:
             _check(summary, rows)
-            del regression, summary  # the precise tier needs their memory
-    regression = Regression.of(accumulate(rows, precise=True), intercept, factored=False)
+        regression.unpenalised = summary if penalty else None
+        return regression
+
+    def will_do(sample: Summary) -> bool:
+        return bool(penalty) or is_safe(sample, with_targets=False, intercept=intercept)
+
+    summary = None
+    if not precise and rows.n_rows > ALWAYS_PRECISE and (penalty or rows.n_rows >= rows.n_terms):
+        with contextlib.suppress(HopelessError):
+            summary = accumulate(rows, precise=False, will_do=will_do)
+            if not (regression := solved(summary, factored=True)).status & FAILED:
+                return regression
+            del regression  # the precise tier needs its memory
+            summary = (
+                summary if sums_sparsely(rows, precise=False) else None
+            )  # those sums are exact
+    regression = solved(summary or accumulate(rows, precise=True), factored=False)
     if regression.status & FAILED:
-        _check(regression.summary, rows)
         raise ValueError(TOO_FAR_APART)
     return regression
 

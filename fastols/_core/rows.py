@@ -153,9 +153,10 @@ class Rows:
             yield start, self.between(start, min(start + step, self.n_rows))
 
     def between(self, start: int, stop: int) -> NDArray[np.float64]:
-        """Return a float64 copy of one row or more."""
-        batch = np.ones((stop - start, self.size))
-        for part in self.parts:
+        """Return a float64 copy of some rows."""
+        batch = np.empty((stop - start, self.size))
+        batch[:, 0] = 1.0
+        for part in self.parts if stop > start else ():
             cells = batch[:, part.column :][:, : part.width]
             values = part.array[start:stop].reshape(len(batch), -1)
             if part.role is Role.MASK:
@@ -166,8 +167,21 @@ class Rows:
         return batch
 
     def copy(self) -> NDArray[np.float64]:
-        """Return all the batches as one matrix."""
-        return np.concatenate([batch for _, batch in self.batches()])
+        """Return all the rows as one float64 matrix."""
+        return self.between(0, self.n_rows)
+
+    def weights(self) -> NDArray[np.float64]:
+        """Return a float64 copy of the weights, which are ones if none were given."""
+        parts = [part for part in self.parts if part.column == 0]
+        return Rows(parts, self.n_rows, 0, 0).copy()[:, 0] if parts else np.ones(self.n_rows)
+
+    @property
+    def is_single(self) -> bool:
+        """Whether every feature is float32."""
+        features = (part for part in self.parts if 0 < part.column < self.n_terms)
+        return all(
+            part.role is Role.MASK or part.array[0:1].dtype.str[1:] == "f4" for part in features
+        )
 
     def pick(
         self, features: Iterable[int], targets: Iterable[int], weights: NDArray[np.float64]

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .faults import no_usable_rows, raise_first_fault
-from .memory import require_gram
-from .regression import regress
+from .memory import require, require_gram
+from .regression import Regression, regress
 from .rows import Part, Rows
+from .spectrum import Root
 
 _MARGIN = 64
 
@@ -20,16 +21,18 @@ def is_wide(rows: Rows) -> bool:
     return rows.n_terms > 2 * rows.n_rows + _MARGIN
 
 
-def usable_weights(rows: Rows) -> NDArray[np.float64]:
-    """Check every cell, and return the weights, with NaN for each row that has a gap."""
+def checked_copy(rows: Rows) -> NDArray[np.float64]:
+    """Return the rows as ``[weights, X, y]``, with a weight of NaN for each that has a gap."""
     require_gram(rows.n_rows, rows.n_rows, rows.n_rows)
-    raise_first_fault(rows)
-    weights = np.concatenate(
-        [np.where(np.isnan(batch).any(axis=1), np.nan, batch[:, 0]) for _, batch in rows.batches()]
-    )
-    if not (weights > 0).any():
-        raise no_usable_rows(rows, np.isnan(weights).sum())
-    return weights
+    require(3 * rows.n_rows * rows.size, f"A fit of {rows.n_terms - 1:,} columns")
+    table = rows.copy()
+    with np.errstate(all="ignore"):
+        if not np.isfinite(table.sum()) or table[:, 0].min() < 0:
+            raise_first_fault(rows)
+            table[np.isnan(table).any(axis=1), 0] = np.nan
+    if not (table[:, 0] > 0).any():
+        raise no_usable_rows(rows, np.isnan(table[:, 0]).sum())
+    return table
 
 
 def independent_columns(
@@ -51,15 +54,13 @@ def independent_columns(
 
 def narrowed(rows: Rows, intercept: bool) -> tuple[Rows, list[int]]:
     """Return the rows with only the features that the rank rule keeps, and those columns."""
-    weights = usable_weights(rows)
+    weights = checked_copy(rows)[:, 0].copy()
     kept = independent_columns(rows, np.arange(1, rows.n_terms), weights, intercept)
     return rows.pick(kept, range(rows.n_terms, rows.size), weights), kept
 
 
-def merge_repeats(
-    table: NDArray[np.float64], weights: NDArray[np.float64], n_terms: int
-) -> NDArray[np.float64]:
-    """Return one row of ``[_, X, y]`` for each distinct X, with the weighted mean of its targets.
+def merge_repeats(table: NDArray[np.float64], n_terms: int) -> NDArray[np.float64]:
+    """Return one row of ``[weights, X, y]`` for each distinct X, with its targets' weighted mean.
 
     That leaves the fit as it is, and lets `interpolate` take resampled data.
     """
@@ -71,14 +72,32 @@ def merge_repeats(
         repeats[row[1:n_terms].tobytes()].append(index)
     distinct = table[[same[0] for same in repeats.values()]]
     for row, same in zip(distinct, repeats.values(), strict=True):
-        row[n_terms:] = np.average(
-            table[same, n_terms:], axis=0, weights=weights[same] / weights[same].max()
-        )
+        weights = table[same, 0]
+        row[n_terms:] = np.average(table[same, n_terms:], axis=0, weights=weights / weights.max())
+        row[0] = weights.sum()
     return distinct
 
 
+def dual_of(X: NDArray[np.float64]) -> Regression:
+    """Return the solved Gram matrix of the rows of `X`."""
+    return regress(Rows([Part(X.T, 1, len(X))], X.shape[1], len(X), 0), intercept=False)
+
+
+def sketch(dual: Regression, weights: NDArray[np.float64], intercept: bool) -> NDArray[np.float64]:
+    """Return a small matrix with the singular values of the weighted, centred features.
+
+    With an intercept, `dual` is of the rows after the first, less that first.
+    """
+    root = Root.of(dual)
+    rows = np.ldexp(root.features, root.exponent).T
+    if intercept:
+        rows = np.pad(rows, [(1, 0), (0, 0)])
+    rows -= np.average(rows, axis=0, weights=weights / weights.max()) * intercept
+    return rows * np.sqrt(weights)[:, None]
+
+
 def interpolate(
-    X: NDArray[np.float64], y: NDArray[np.float64], rounding: float
+    dual: Regression, X: NDArray[np.float64], y: NDArray[np.float64], rounding: float
 ) -> NDArray[np.float64] | None:
     """Return the least (k, p) coefficients with ``X @ coef.T == y``, from the rows' Gram matrix.
 
@@ -86,7 +105,6 @@ def interpolate(
     `rounding`.
     """
     n_rows, n_cols = X.shape
-    dual = regress(Rows([Part(X.T, 1, n_rows)], n_cols, n_rows, 0), intercept=False)
     if not dual.kept[1:].all():
         return None
     with np.errstate(all="ignore"):  # extreme units fail the test below

@@ -11,9 +11,13 @@ from .._kernels.read import DTYPES
 READABLE = frozenset(dtype.newbyteorder(order) for dtype in DTYPES for order in ("<", ">"))
 
 
+def is_sparse(value: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value)
+
+
 def as_numbers(value: Any, name: str) -> NDArray[Any]:
     """Return `value` as an array of a readable dtype, copying it only if it has none."""
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value):
+    if is_sparse(value):
         raise TypeError(
             f"`{name}` is sparse, but a dense array is needed. Pass `{name}.toarray()`."
         )

@@ -15,7 +15,7 @@ import pandas
 from .frames import columns_of
 from .lazy import is_dask
 from .problem import check_indexes
-from .table import Table, as_one_row
+from .table import Table, as_one_row, pandas_index
 
 _T = TypeVar("_T")
 _BATCH_ROWS = 1 << 19  # which bounds the memory for codes and transformed columns
@@ -144,8 +144,7 @@ class InMemory(_Sequential):
                 f"`weights` must name a column or have one value for each row, shape ({n_rows},), "
                 f"but its shape is {table.shape}."
             )
-        if isinstance(self._frame, pandas.DataFrame):
-            check_indexes({"data": Table(self._frame.iloc[:, :0], "data", 1), "weights": table})
+        check_indexes({"data": pandas_index(self._frame), "weights": table.index})
         self.batch = self.batch._replace(
             columns={**self.batch.columns, **as_batch({name: values}).columns}
         )

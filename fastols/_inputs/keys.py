@@ -28,15 +28,15 @@ class Keys(NamedTuple):
         return len(self.levels[0])
 
 
-def read_keys(value: Any, name: str, X: Table) -> list[Keys]:
-    """Return the keys in each column of `value`, which has a row for each row of `X`."""
+def read_keys(value: Any, name: str, n_rows: int, index: Any) -> list[Keys]:
+    """Return the keys in each column of `value`, for rows that may have a pandas `index`."""
     found = []
-    for label, column in _columns(value, name, X.n_rows):
-        check_indexes({"X": X.index, name: pandas_index(column)})
+    for label, column in _columns(value, name, n_rows):
+        check_indexes({"X": index, name: pandas_index(column)})
         keys = encode_column(column, name)._replace(names=(label,))
-        if len(keys.codes) != X.n_rows:
+        if len(keys.codes) != n_rows:
             raise ValueError(
-                f"`{name}` has {len(keys.codes)} rows but `X` has {X.n_rows}. They need one row "
+                f"`{name}` has {len(keys.codes)} rows but `X` has {n_rows}. They need one row "
                 "each for every observation."
             )
         found.append(keys)
@@ -47,7 +47,7 @@ def read_keys(value: Any, name: str, X: Table) -> list[Keys]:
 
 def read_clusters(cluster: Any, X: Table, y: Table, drop: bool) -> list[Keys]:
     """Return one or two columns of keys, and give `y` a gap wherever one is missing."""
-    ways = read_keys(cluster, "cluster", X)
+    ways = read_keys(cluster, "cluster", X.n_rows, X.index)
     if len(ways) > 2:
         raise ValueError(f"`cluster` must have one or two columns of keys; got {len(ways)}.")
     for keys in ways:

@@ -66,10 +66,11 @@ def check_indexes(indexes: dict[str, Any]) -> None:
             )
 
 
-def require_rows(shape: tuple[int, ...]) -> None:
+def require_rows(shape: tuple[int, ...], name: str = "X") -> None:
     if shape[0] == 0:
         raise ValueError(
-            f"`X` is empty: it has 0 sample(s) (shape={shape}) while a minimum of 1 is required."
+            f"`{name}` is empty: it has 0 sample(s) (shape={shape}) while a minimum of 1 is "
+            "required."
         )
 
 

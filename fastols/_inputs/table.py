@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._core.rows import Part, Role
-from .arrays import READABLE, as_numbers, mask_of
+from .._core.sparse import SparseColumns
+from .arrays import READABLE, as_numbers, is_sparse, mask_of
 
 # An array, a list, a frame, a series or a dict of columns. No narrower type covers them all.
 Data: TypeAlias = Any
@@ -44,6 +45,10 @@ class Table:
             raise ValueError(
                 f"`{name}` is None, but {name} should be a 1d array or a 2d array of numbers."
             )
+        elif name == "X" and is_sparse(value) and value.ndim == 2:
+            dtype = as_numbers(np.empty(0, value.dtype), name).dtype
+            (self.n_rows, self.width), self.ndim = value.shape, 2
+            self.parts = [Part(SparseColumns(value.astype(dtype, copy=False)), first, self.width)]
         elif (found := labelled_columns(value, name)) is None:
             self._take_array(as_numbers(value, name), mask_of(value), name, first)
         else:

@@ -21,7 +21,7 @@ from .simd import (
     store,
 )
 from .solution import Solution
-from .summary import MAX_GAIN, Summary, reach
+from .summary import MAX_GAIN, Summary, reach, row_start
 from .target import CACHED_ROWS, LINE, TILE_HEIGHT, TILE_WIDTH
 from .tiles import add_products, add_tile, empty_tile
 from .tracing import Floats, record, traced
@@ -191,6 +191,10 @@ def unload_work(solution: Solution, work: Work, summary: Summary) -> float:
     keep_loops_rolled()
     n_cols, stride, dots = work.n_cols, work.stride, _strip_buffer()
     inverse, gain = work.matrix + work.identity * stride, 0.0
+    for i in range(work.identity):
+        factor = solution.factor + row_start(i + 1, n_cols + 1) + 1
+        for j in range(minimum(i, n_cols)):
+            factor[j] = work.matrix[i * stride + j]
     for j in range(n_cols):
         row, root = solution.rows[j + 1].hi + 1, work.matrix[j * stride + j]
         for i in range(j + 1):
@@ -198,7 +202,7 @@ def unload_work(solution: Solution, work: Work, summary: Summary) -> float:
             gain += entry * entry * reach(summary, i + 1)
             if i < j:
                 row[i] = entry * root
-        solution.pivot[j + 1] = root * root
+        solution.pivot[j + 1], solution.root[j + 1] = root * root, root
 
     for first in range(n_cols, work.identity, TILE_HEIGHT):
         forward, height = work.matrix + first * stride, minimum(TILE_HEIGHT, work.identity - first)

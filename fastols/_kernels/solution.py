@@ -79,7 +79,7 @@ class Solution:
 
     @property
     def root(self) -> Any:
-        """The diagonal of the centred Cholesky factor, if it was computed in two words."""
+        """The diagonal of the centred Cholesky factor."""
         return self._vector(5)
 
     @property

@@ -18,7 +18,7 @@ from .._inputs.table import Data
 from .._kernels.summary import LOG_WEIGHTS
 from . import per_row
 from .covariance import Covariance
-from .hypothesis import WaldTest, check_independent, restrictions
+from .hypothesis import WaldTest, independent_rows, restrictions
 from .report import Report, name_some
 from .robust import Robust
 from .state import State, from_state, to_state
@@ -103,7 +103,8 @@ class Fit(Statistics):
     @lazy
     def names(self) -> tuple[str, ...]:
         """The name of each of `params`."""
-        return ("const",) * self.has_intercept + self._schema.feature_names
+        constant = "Intercept" if self._schema.design else "const"
+        return (constant,) * self.has_intercept + self._schema.feature_names
 
     @property
     def target_names(self) -> tuple[str, ...]:
@@ -203,7 +204,11 @@ class Fit(Statistics):
         0.742
         """
         matrix, values = restrictions(hypothesis, self.names)
-        check_independent(matrix)
+        if (count := len(independent_rows(matrix))) < len(matrix):
+            raise ValueError(
+                f"Only {count} of the {len(matrix)} restriction(s) are independent. Leave out the "
+                "rest."
+            )
         test = self._test(np.pad(matrix, [(0, 0), (1 - self.has_intercept, 0)]), values)
         if test.note:
             warnings.warn(f"F is NaN, because {test.note}.", RuntimeWarning, stacklevel=2)
@@ -259,14 +264,9 @@ class Fit(Statistics):
         """
         if kind not in ("prediction", "confidence"):
             raise ValueError(f'`kind` must be "prediction" or "confidence"; got {kind!r}.')
-        regression = self._regression
-        band = per_row.Band(
-            self._widen(self._covariance.spreads(), 0.0),
-            regression.param_exponent[:, 0],
-            np.ravel(self.sigma) if kind == "prediction" else None,
-            critical_value(alpha, self.df_inference),
-        )
-        task = functools.partial(per_row.interval, band)
+        sigma = np.ravel(self.sigma) if kind == "prediction" else None
+        critical = critical_value(alpha, self.df_inference)
+        task = functools.partial(per_row.interval, self._spreads(self._covariance), sigma, critical)
         return self._over_rows(task, {"X": X, "weights": weights}, (*self._schema.target_shape, 2))
 
     # Reports
@@ -281,6 +281,16 @@ class Fit(Statistics):
         `backend` is "pandas", which indexes the rows by term, "polars" or "pyarrow".
         """
         return to_frame(self, alpha, backend)
+
+    def plot(self, X: Data, y: Data = None, weights: Data = None, *, alpha: float = 0.05) -> Any:
+        """Draw the fit on these rows, and return the Matplotlib figure. Needs the extra `plot`.
+
+        One feature gives the line with its ``1 - alpha`` bands. Several give panels of residuals,
+        normal quantiles and leverage. A fit of a formula takes one frame for both `X` and `y`.
+        """
+        from .plot import plot
+
+        return plot(self, X, X if y is None and self._schema.design else y, weights, alpha)
 
     # Plumbing
 
@@ -359,6 +369,14 @@ class Fit(Statistics):
             np.concatenate([self._widen(shift[:n_terms], 0.0), shift[n_terms:]]),
             self._widen(terms, 0.0),
         )
+
+    def _spreads(self, covariance: Covariance) -> per_row.Spreads:
+        matrices = self._widen(covariance.spreads(), 0.0)
+        return per_row.Spreads(matrices, self._regression.param_exponent[:, 0])
+
+    def _mean_errors(self, X: Data, covariance: Covariance) -> Array:
+        task = functools.partial(per_row.mean_errors, self._spreads(covariance))
+        return self._over_rows(task, {"X": X}, self._schema.target_shape)
 
     def _over_rows(self, task: Any, arguments: dict[str, Any], shape: tuple[int, ...]) -> Array:
         return per_row.run(functools.partial(task, self._model, self._schema), arguments, shape)

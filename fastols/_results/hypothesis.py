@@ -49,16 +49,15 @@ def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
     return matrix, np.broadcast_to(values, len(matrix))
 
 
-def check_independent(matrix: Array) -> None:
-    """Raise if a restriction follows from the others, or contradicts them."""
-    balanced = matrix
+def independent_rows(matrix: Array) -> NDArray[np.intp]:
+    """Return the most restrictions of which none follows from the others or contradicts them."""
+    from scipy.linalg import qr
+
     for axis in (0, 1):
-        largest = np.abs(balanced).max(axis=axis, keepdims=True)
-        balanced = balanced / np.where(largest > 0, largest, 1.0)
-    if (rank := np.linalg.matrix_rank(balanced)) < len(matrix):
-        raise ValueError(
-            f"Only {rank} of the {len(matrix)} restriction(s) are independent. Leave out the rest."
-        )
+        largest = np.abs(matrix).max(axis=axis, keepdims=True, initial=0.0)
+        matrix = matrix / np.where(largest > 0, largest, 1.0)
+    triangle, order = qr(matrix.T, mode="r", pivoting=True)
+    return np.sort(order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-13)])
 
 
 def _equations(text: str, names: Sequence[str]) -> list[Array]:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.evaluate import Model, apply
-from .._core.rows import Rows
 from .._core.scores import square_norms
 from .._inputs.lazy import is_dask
 from .._inputs.problem import join
@@ -37,27 +36,34 @@ def leverage(whitener: Array, model: Model, schema: Schema, X: Any, weights: Any
     return square_norms(rows, model.shift, whitener)
 
 
-class Band(NamedTuple):
-    """For each target, what sets the width of intervals about the predictions."""
+class Spreads(NamedTuple):
+    """For each target, a matrix of ``Covariance.spreads`` and the exponent of its unit."""
 
-    spreads: Array  # see ``Covariance.spreads``
-    exponent: NDArray[np.int64]  # of their unit
-    sigma: Array | None  # of a new observation of weight 1, if the interval is to cover one
-    critical: float
+    matrices: Array
+    exponent: NDArray[np.int64]
 
 
-def _weights(rows: Rows) -> Array:
-    return np.concatenate([batch[:, :1].copy() for _, batch in rows.batches()])
+def mean_errors(spreads: Spreads, model: Model, schema: Schema, X: Any) -> Array:
+    """Return the standard errors of the predictions."""
+    rows = join(schema.read_features(X, spare_ok=True), None)
+    norms = np.column_stack([square_norms(rows, model.shift, each) for each in spreads.matrices])
+    return np.ldexp(np.sqrt(norms), spreads.exponent).reshape(-1, *schema.target_shape)
 
 
-def interval(band: Band, model: Model, schema: Schema, X: Any, weights: Any) -> Array:
-    features = schema.read_features(X, spare_ok=True)
-    rows = join(features, None)
-    norms = np.column_stack([square_norms(rows, model.shift, spread) for spread in band.spreads])
-    errors = np.ldexp(np.sqrt(norms), band.exponent)
-    if band.sigma is not None:
-        precision = 1.0 if weights is None else _weights(join(features, None, weights))
+def interval(
+    spreads: Spreads,
+    sigma: Array | None,
+    critical: float,
+    model: Model,
+    schema: Schema,
+    X: Any,
+    weights: Any,
+) -> Array:
+    """Return limits for each mean or, given the `sigma` of a row of weight 1, for a new row."""
+    errors = mean_errors(spreads, model, schema, X)
+    if sigma is not None:
+        precision = join(schema.read_features(X, spare_ok=True), None, weights).weights()
         with np.errstate(divide="ignore", invalid="ignore"):
-            errors = np.hypot(errors, band.sigma / np.sqrt(precision))
-    means, margin = apply(model, rows), band.critical * errors
-    return np.stack([means - margin, means + margin], -1).reshape(-1, *schema.target_shape, 2)
+            errors = np.hypot(errors, (sigma / np.sqrt(precision)[:, None]).reshape(errors.shape))
+    means, margin = evaluate(model, schema, X), critical * errors
+    return np.stack([means - margin, means + margin], axis=-1)

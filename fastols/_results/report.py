@@ -5,31 +5,54 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 
+class Grid(NamedTuple):
+    """Rows of cells: a heading and then a name with its numbers, or else two labelled values."""
+
+    rows: Sequence[Sequence[str]]
+    headed: bool = False
+
+    def is_label(self, column: int) -> bool:
+        return column == 0 or (column == 2 and not self.headed)
+
+
 class Section(NamedTuple):
-    """The report on one regression. Each table is a list of rows of cells."""
+    """The report on one regression."""
 
     title: str
-    overall: Sequence[Sequence[str]]  # label, value, label, value
-    terms: Sequence[Sequence[str]]  # a heading, then a name and its numbers
+    grids: Sequence[Grid]
     notes: Sequence[str]
 
 
 class Report(str):
     """Text that a prompt shows as it would be printed, and a notebook as tables."""
 
-    _html: str
+    _sections: Sequence[Section]
 
     @classmethod
     def of(cls, sections: Sequence[Section]) -> Self:
         report = cls("\n\n".join("\n".join(_as_text(section)) for section in sections))
-        report._html = "\n".join(line for section in sections for line in _as_html(section))
+        report._sections = sections
         return report
 
-    def __repr__(self) -> str:
+    @property
+    def tables(self) -> list["Report"]:
+        """A report of each table alone."""
+        return [
+            Report.of([Section("", [grid], [])]) for part in self._sections for grid in part.grids
+        ]
+
+    @property
+    def data(self) -> list[list[str]]:
+        """The cells of the tables, row by row."""
+        return [list(row) for part in self._sections for grid in part.grids for row in grid.rows]
+
+    def as_text(self) -> str:
         return str(self)
 
-    def _repr_html_(self) -> str:
-        return self._html
+    def as_html(self) -> str:
+        return "\n".join(line for section in self._sections for line in _as_html(section))
+
+    __repr__, _repr_html_ = as_text, as_html
 
 
 def name_some(names: Sequence[str], most: int = 20) -> str:
@@ -43,40 +66,39 @@ def one_line(name: str) -> str:
 
 
 def _as_text(section: Section) -> list[str]:
-    head = _aligned(section.overall, "<><>")
-    body = _aligned(section.terms, "<".ljust(len(section.terms[0]), ">"))
-    rule = "-" * max(map(len, head + body))
-    return [section.title, rule, *head, rule, *body, rule, *section.notes]
+    tables = [list(_aligned(grid)) for grid in section.grids]
+    rule = "-" * max(len(line) for table in tables for line in table)
+    body = [line for table in tables for line in (rule, *table)]
+    return [*filter(None, [section.title]), *body, rule, *section.notes]
 
 
-def _aligned(table: Sequence[Sequence[str]], sides: str) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [
-        "   ".join(
-            f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)
-        ).rstrip()
-        for row in table
-    ]
+def _aligned(grid: Grid) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*grid.rows, strict=True)]
+    for row in grid.rows:
+        yield "   ".join(
+            cell.ljust(widths[j]) if grid.is_label(j) else cell.rjust(widths[j])
+            for j, cell in enumerate(row)
+        )
 
 
 def _as_html(section: Section) -> Iterator[str]:
     # These classes keep notebooks from reading a name that holds dollar signs as mathematics.
     yield '<div class="tex2jax_ignore mathjax_ignore">'
-    yield f"<table><caption>{html.escape(section.title)}</caption>"
-    yield from (_html_row(row, labels=(0, 2)) for row in section.overall)
-    yield "</table><table>"
-    heading, *terms = section.terms
-    yield f"<thead>{_html_row(heading, labels=())}</thead>".replace("td", "th")
-    yield from (_html_row(row, labels=(0,)) for row in terms)
-    yield "</table>"
+    if section.title:
+        yield f"<p><strong>{html.escape(section.title)}</strong></p>"
+    for grid in section.grids:
+        yield "<table>"
+        for i, row in enumerate(grid.rows):
+            cells = (
+                _html_cell(cell, grid.is_label(j), grid.headed and i == 0)
+                for j, cell in enumerate(row)
+            )
+            yield f"<tr>{''.join(cells)}</tr>"
+        yield "</table>"
     yield from (f"<p>{html.escape(note)}</p>" for note in section.notes)
     yield "</div>"
 
 
-def _html_row(cells: Sequence[str], labels: Sequence[int]) -> str:
-    tags = (("th", "left") if j in labels else ("td", "right") for j in range(len(cells)))
-    written = (
-        f'<{tag} style="text-align: {side}">{html.escape(cell)}</{tag}>'
-        for cell, (tag, side) in zip(cells, tags, strict=True)
-    )
-    return f"<tr>{''.join(written)}</tr>"
+def _html_cell(text: str, is_label: bool, is_heading: bool) -> str:
+    tag, side = "th" if is_label or is_heading else "td", "left" if is_label else "right"
+    return f'<{tag} style="text-align: {side}; padding: 0.2em 0.6em">{html.escape(text)}</{tag}>'

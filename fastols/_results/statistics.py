@@ -39,49 +39,34 @@ def critical_value(alpha: float, df: Any) -> Any:
     return -stdtrit(df, alpha / 2)
 
 
+def two_sided(tvalues: Any, df: Any) -> Any:
+    """Return the p-values of t statistics. An infinite `df` stands for the normal."""
+    from scipy.special import stdtr
+
+    return 2 * stdtr(df, -np.abs(tvalues))
+
+
 def per_term(values: Any) -> Any:
     """Give values for each fit a last axis, so that they broadcast against `params`."""
     return np.asarray(values)[..., None]
 
 
-class Statistics:
-    """Subclasses supply the sums, each in the square of a unit in which nothing overflows."""
+class Goodness:
+    """The goodness of a fit.
+
+    Subclasses supply the sums, each in the square of a unit in which nothing overflows.
+    """
 
     if TYPE_CHECKING:
         has_intercept: Any
         nobs: Any
         rank: Any
-        bse: Any
-        _coefficients: Any  # of [1, X]
         _sse: Any
         _explained: Any
         _centred: Any
         _uncentred: Any
         _exponent: Any  # of that unit
         _log_weights: Any
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"A {type(self).__name__} is immutable, so `{name}` cannot be set.")
-
-    def __delattr__(self, name: str) -> NoReturn:
-        raise AttributeError(
-            f"A {type(self).__name__} is immutable, so `{name}` cannot be deleted."
-        )
-
-    @property
-    def coef(self) -> Array:
-        """The features' coefficients, on a last axis of length p."""
-        return self._coefficients[..., 1:]
-
-    @property
-    def intercept(self) -> PerFit:
-        """The intercept, which is 0 if there is none."""
-        return self._coefficients.T[0].T
-
-    @property
-    def params(self) -> Array:
-        """The intercept, if there is one, followed by `coef`."""
-        return self._coefficients[..., not self.has_intercept :]
 
     @property
     def df_model(self) -> Any:
@@ -173,6 +158,44 @@ class Statistics:
         return np.log(self.nobs) * self.rank - 2 * self.llf
 
     @lazy
+    def _scale(self) -> PerFit:
+        return self._sse / _if_positive(self.df_resid)
+
+    def _fvalue(self) -> PerFit:
+        return self._explained / _if_positive(self.df_model) / self._scale
+
+
+class Statistics(Goodness):
+    """The goodness of an immutable fit, and inference on its coefficients."""
+
+    if TYPE_CHECKING:
+        bse: Any
+        _coefficients: Any  # of [1, X]
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"A {type(self).__name__} is immutable, so `{name}` cannot be set.")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"A {type(self).__name__} is immutable, so `{name}` cannot be deleted."
+        )
+
+    @property
+    def coef(self) -> Array:
+        """The features' coefficients, on a last axis of length p."""
+        return self._coefficients[..., 1:]
+
+    @property
+    def intercept(self) -> PerFit:
+        """The intercept, which is 0 if there is none."""
+        return self._coefficients.T[0].T
+
+    @property
+    def params(self) -> Array:
+        """The intercept, if there is one, followed by `coef`."""
+        return self._coefficients[..., not self.has_intercept :]
+
+    @lazy
     def tvalues(self) -> Array:
         """`params` / `bse`."""
         return self.params / self.bse
@@ -180,9 +203,7 @@ class Statistics:
     @lazy
     def pvalues(self) -> Array:
         """The two-sided p-value of each of `tvalues`."""
-        from scipy.special import stdtr
-
-        return 2 * stdtr(per_term(self.df_inference), -np.abs(self.tvalues))
+        return two_sided(self.tvalues, per_term(self.df_inference))
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Return the ``1 - alpha`` confidence interval of each of `params`, on a last axis of 2."""
@@ -190,13 +211,6 @@ class Statistics:
         distinct, places = np.unique(df, return_inverse=True)  # quantiles are slow
         margin = per_term(critical_value(alpha, distinct)[places].reshape(df.shape)) * self.bse
         return np.stack([self.params - margin, self.params + margin], axis=-1)
-
-    @lazy
-    def _scale(self) -> PerFit:
-        return self._sse / _if_positive(self.df_resid)
-
-    def _fvalue(self) -> PerFit:
-        return self._explained / _if_positive(self.df_model) / self._scale
 
 
 def _if_positive(count: Any) -> Any:

@@ -1,12 +1,13 @@
 """The regression table of a `Fit`, as a report and as a frame."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .frame import build_frame
-from .report import Report, Section, name_some, one_line
+from .report import Grid, Report, Section, name_some, one_line
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -37,15 +38,20 @@ def describe(fit: "Fit", alpha: float) -> Report:
     """Return one section for each target."""
     table = np.stack(list(_columns(fit, alpha).values()), axis=-1)
     picks: Sequence[Any] = range(len(table)) if table.ndim == 3 else [()]
-    heading = ["", "coef", "std err", "t", "P(>|t|)", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
 
     def section(target: str, pick: Any) -> Section:
-        rows = zip(fit.names, table[pick].tolist(), strict=True)
-        terms = [[one_line(name), *map(format, values, _STYLES)] for name, values in rows]
-        title = f"Least squares fit of {one_line(target)}"
-        return Section(title, _overall(fit, pick), [heading, *terms], list(_notes(fit, pick)))
+        grids = [Grid(_overall(fit, pick)), term_grid(fit.names, table[pick], alpha, "t")]
+        return Section(f"Least squares fit of {one_line(target)}", grids, list(_notes(fit, pick)))
 
     return Report.of(list(map(section, fit.target_names, picks)))
+
+
+def term_grid(names: Sequence[str], table: Any, alpha: float, letter: str) -> Grid:
+    """Lay out each term's coefficient, error, statistic, p-value and interval."""
+    limits = f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
+    rows = zip(names, table.tolist(), strict=True)
+    terms = [[one_line(name), *map(format, values, _STYLES)] for name, values in rows]
+    return Grid([["", "coef", "std err", letter, f"P(>|{letter}|)", *limits], *terms], headed=True)
 
 
 def _overall(fit: "Fit", pick: Any) -> list[list[str]]:
@@ -66,16 +72,23 @@ def _overall(fit: "Fit", pick: Any) -> list[list[str]]:
 
 
 def _notes(fit: "Fit", pick: Any) -> Iterator[str]:
+    reason = fit._overall.note if fit._overall and np.isnan(fit.fvalue[pick]) else ""
+    lacking = np.isnan(fit.bse[pick]) & fit._kept[not fit.has_intercept :]
+    yield from notes_on_errors(fit, reason, list(itertools.compress(fit.names, lacking)))
+    if fit.dropped:
+        yield f"Dropped, as dependent on earlier terms: {name_some(fit.dropped)}."
+    if fit.n_missing:
+        yield f"Left out {fit.n_missing:,} row(s) with a missing value."
+
+
+def notes_on_errors(fit: "Fit", reason: str, lacking: Sequence[str]) -> Iterator[str]:
+    """Describe any robust errors, with the `reason` why F is NaN and the terms that have none."""
     if fit.n_clusters:
-        counts = " and ".join(f"{count:,}" for count in fit.n_clusters)
-        yield f"There are {counts} clusters, so t and F have {fit.df_inference:,} df."
+        yield f"There are {' and '.join(f'{count:,}' for count in fit.n_clusters)} clusters."
     if fit.lags is not None:
-        yield f"Newey-West errors, with {fit.lags:,} lag(s)."
-    if fit._overall and np.isnan(fit.fvalue[pick]):
-        yield f"F is NaN, because {fit._overall.note}."
-    lacking = np.array(fit.names, object)[
-        np.isnan(fit.bse[pick]) & fit._kept[not fit.has_intercept :]
-    ].tolist()
+        yield f"The errors allow for {fit.lags:,} lag(s)."
+    if reason:
+        yield f"F is NaN, because {reason}."
     if fit._robust and lacking and fit.df_resid > 0:
         cause = (
             f"they rest on {fit._robust.n_pinned:,} row(s) of leverage 1"
@@ -83,7 +96,3 @@ def _notes(fit: "Fit", pick: Any) -> Iterator[str]:
             else "their robust variance is zero or negative"
         )
         yield f"No standard error, because {cause}: {name_some(lacking)}."
-    if fit.dropped:
-        yield f"Dropped, as dependent on earlier terms: {name_some(fit.dropped)}."
-    if fit.n_missing:
-        yield f"Left out {fit.n_missing:,} row(s) with a missing value."

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._core.minimum_norm import shortest
 from .._core.regression import Regression, regress
 from .._core.rows import Labels, Role, Rows
+from .._core.spectrum import Root
 from .._inputs.problem import check_indexes
 from .._inputs.table import Data, Table
 
@@ -90,7 +91,7 @@ def polyfit(
         return coef
     regression.refine_sse(rows)
     if full:
-        sse = np.ldexp(regression.sse, 2 * regression.exponent[order + 1 :])
+        sse = regression.sse_in_data_units
         cutoff = rows.n_rows * np.finfo(float).eps if rcond is None else rcond
         return (
             coef,
@@ -151,14 +152,14 @@ def _by_svd(
     regression: Regression, rcond: float
 ) -> tuple[NDArray[np.float64], NDArray[np.float64], int]:
     """Return the singular values, and the coefficients and rank if `rcond` cuts some of them."""
-    root = regression.gram_root()
-    norms = _norms(regression)[1:]
-    n_terms = regression.summary.n_terms
-    left, singular, right = np.linalg.svd(root[:, 1:n_terms] / norms, full_matrices=False)
-    rank = int((singular > max(rcond, 1e-100) * singular[0]).sum())
-    scaled = (root[:, n_terms:].T @ left[:, :rank] / singular[:rank]) @ right[:rank] / norms
+    root, norms = Root.of(regression).normalised()
+    scaled, rank = root.truncated(rcond)
     with np.errstate(over="ignore"):
-        return singular, np.ldexp(scaled, regression.param_exponent[:, 1:]), rank
+        return (
+            root.singular_values(),
+            np.ldexp(scaled / norms, regression.param_exponent[:, 1:]),
+            rank,
+        )
 
 
 def _exponent(x: NDArray[Any]) -> int:

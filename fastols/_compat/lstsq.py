@@ -1,0 +1,104 @@
+"""NumPy's `lstsq`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.typing import NDArray
+
+from .._core.estimate import Goal, from_regression, from_rows, prefers_rows
+from .._core.faults import BadValueError
+from .._core.regression import Regression, regress
+from .._core.rows import Labels
+from .._core.spectrum import feature_spectrum
+from .._inputs.problem import join
+from .._inputs.shortcut import regress_small
+from .._inputs.table import Data, Table
+
+Array = NDArray[Any]
+
+_LABELS = Labels(X="a", y="b")
+_DEFAULT = Goal(intercept=False)
+_SINGLE = (np.dtype(np.float32), np.dtype(np.complex64))
+
+
+def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, np.int32, Array]:
+    """Solve ``a @ x = b`` by least squares, in place of ``numpy.linalg.lstsq``.
+
+    Parameters
+    ----------
+    a : array-like of shape (m, n)
+    b : array-like of shape (m,) or (m, k)
+    rcond : float, optional
+        Ignore singular values below this share of the largest. By default, or if it is negative,
+        a column is dependent only if rounding hides what it adds, whatever its units.
+
+    Returns
+    -------
+    x : ndarray of shape (n,) or (n, k)
+        The solution of least norm.
+    residuals : ndarray of shape (1,), (k,) or (0,)
+        SSE, unless the rank is below n or m is no more than n.
+    rank : int
+    s : ndarray of shape (min(m, n),)
+        The singular values of `a`.
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        If the shapes disagree, or a value is not finite.
+
+    Examples
+    --------
+    >>> lstsq([[0, 1], [1, 1], [2, 1], [3, 1]], [1, 3, 5, 7])[0]
+    array([2., 1.])
+    """
+    goal = _DEFAULT if rcond is None or rcond < 0 else Goal(intercept=False, cutoff=float(rcond))
+    a, b = np.asanyarray(a), np.asanyarray(b)
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+        raise LinAlgError(
+            f"Incompatible dimensions: `a` must be (m, n) and `b` (m,) or (m, k), but their shapes "
+            f"are {a.shape} and {b.shape}."
+        )
+    try:
+        x, sse, rank, singular = _solve(a, b, goal)
+    except BadValueError as error:
+        raise LinAlgError(str(error)) from None
+    if not rank == a.shape[1] < len(a):
+        sse = sse[:0]
+    x = x[0] if b.ndim == 1 else x.T
+    if a.dtype in _SINGLE and b.dtype in _SINGLE:
+        x = x.astype(np.result_type(a, b))
+        sse, singular = sse.astype(np.float32), singular.astype(np.float32)
+    return x, sse, np.int32(rank), singular
+
+
+def _solve(a: Array, b: Array, goal: Goal) -> tuple[Array, Array, int, Array]:
+    """Return the solution with a row for each target, SSE, the rank and the singular values."""
+    small = regress_small(a, b, None, False)
+    if small and not (small[0].needs_residuals and len(a) > a.shape[1]):
+        return _read(small[0], goal, len(a))
+    if a.size == 0 or b.size == 0:
+        n_targets = 1 if b.ndim == 1 else b.shape[1]
+        x, squares = np.zeros((n_targets, a.shape[1])), np.abs(b.reshape(len(b), n_targets)) ** 2.0
+        rank, singular = _solve(a, a[:, 0], goal)[2:] if a.size else (0, np.empty(0))
+        return x, squares.sum(axis=0), rank, singular
+    if a.dtype.kind == "c" or b.dtype.kind == "c":
+        # The real problem of twice the size has each singular value twice.
+        real_a = np.block([[a.real, -a.imag], [a.imag, a.real]])
+        x, sse, rank, singular = _solve(real_a, np.concatenate([b.real, b.imag]), goal)
+        return x[:, : a.shape[1]] + 1j * x[:, a.shape[1] :], sse, rank // 2, singular[::2]
+
+    rows = join(Table(a, "a", 1), Table(b, "b", 1 + a.shape[1]), labels=_LABELS)
+    if prefers_rows(rows, goal):
+        estimate, sketch = from_rows(rows, goal)
+        return estimate.params[:, 1:], np.empty(0), estimate.rank or 0, np.linalg.svdvals(sketch)
+    regression = small[0] if small else regress(rows, False)
+    regression.refine_sse(rows)
+    return _read(regression, goal, len(a))
+
+
+def _read(regression: Regression, goal: Goal, n_rows: int) -> tuple[Array, Array, int, Array]:
+    params, rank = from_regression(regression, goal)
+    singular = feature_spectrum(regression)[:n_rows]
+    return params[:, 1:], regression.sse_in_data_units, rank or 0, singular

@@ -1,0 +1,1 @@
+"""statsmodels' linear models, their results, and the results of tests and predictions."""

@@ -1,0 +1,280 @@
+"""`OLS`, `WLS` and `add_constant`."""
+
+import functools
+import sys
+import warnings
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._core.faults import raise_first_fault
+from ..._core.regression import regress
+from ..._core.rows import Labels, Rows
+from ..._fits.warning import DroppedColumnsWarning
+from ..._inputs.problem import join, require_rows
+from ..._inputs.schema import Schema
+from ..._inputs.shortcut import regress_small
+from ..._inputs.table import Data, Table, pandas_index
+from ..._results.fit import Fit
+from .results import RegressionResults
+
+Array = NDArray[np.float64]
+
+_LABELS = Labels("exog", "endog", gap_remedy='Pass missing="drop" to leave such rows out.')
+
+
+class WLS:
+    """Weighted least squares, in place of ``statsmodels.api.WLS``. No intercept is added.
+
+    Parameters
+    ----------
+    endog : array-like of shape (n,)
+        The target.
+    exog : array-like or frame of shape (n, p)
+        The features, with a column of ones if there is to be an intercept.
+    weights : array-like of shape (n,) or a scalar
+        The inverse of each row's variance, up to a common factor.
+    missing : {"none", "drop", "raise"}
+        Whether rows with a gap raise when the model is fitted, are left out, or raise at once.
+    hasconst : bool, optional
+        Whether `exog` spans a constant, which centres R² and F. By default that is detected.
+
+    Examples
+    --------
+    >>> import fastols
+    >>> WLS([3, 5, 8, 9], fastols.add_constant([1, 2, 3, 4]), weights=[1, 1, 0, 1]).fit().params
+    array([1., 2.])
+    """
+
+    __module__ = "fastols"
+
+    def __init__(
+        self,
+        endog: Data,
+        exog: Data,
+        weights: Data = 1.0,
+        missing: Literal["none", "drop", "raise"] = "none",
+        hasconst: bool | None = None,
+    ) -> None:
+        if missing not in ("none", "drop", "raise"):
+            raise ValueError(f'`missing` must be "none", "drop" or "raise"; got {missing!r}.')
+        self._y, self._X, self._hasconst = endog, exog, hasconst
+        self._weights = None if np.isscalar(weights) and weights == 1 else weights
+        self._row_labels = next(
+            (i for i in map(pandas_index, (exog, endog)) if i is not None), None
+        )
+        self._used: NDArray[np.bool_] | None = None  # which of the given rows, if not all
+        X, y = self._tables()
+        self._names, self._target_names, self._n_cols = X.names, y.names, X.width
+        self._column_labels = getattr(exog, "columns", None) if X.index is not None else None
+        if missing == "raise":
+            raise_first_fault(self._rows())
+        elif missing == "drop":
+            self._drop_gaps()
+
+    def fit(
+        self,
+        method: Literal["pinv", "qr"] = "pinv",
+        cov_type: str = "nonrobust",
+        cov_kwds: dict[str, Any] | None = None,
+        use_t: bool | None = None,
+    ) -> RegressionResults:
+        """Fit the model.
+
+        Parameters
+        ----------
+        method : {"pinv", "qr"}
+            Both give the solution of least norm.
+        cov_type : {"nonrobust", "fixed scale", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"}
+        cov_kwds : dict, optional
+            For "fixed scale", `scale`. For "HAC", `maxlags`, `kernel` ("bartlett" or "uniform")
+            and `use_correction`. For "cluster", `groups`, `use_correction` and `df_correction`.
+        use_t : bool, optional
+            Whether tests use Student's t rather than the normal. By default only classical ones do.
+        """
+        if method not in ("pinv", "qr"):
+            raise ValueError(f'`method` must be "pinv" or "qr"; got {method!r}.')
+        small = regress_small(self._X, self._y, self._weights, False)
+        regression = small[0] if small else regress(self._rows(), False)
+        if regression.needs_residuals:
+            regression.refine_sse(self._rows())
+        regression.check_range()
+        if regression.has_dropped:
+            warnings.warn(
+                f"`exog` has rank {regression.rank} but {self._n_cols} columns, so `params` is "
+                "the solution of least norm.",
+                DroppedColumnsWarning,
+                stacklevel=2,
+            )
+        fit = Fit(regression, Schema(self._n_cols, None, (), None))
+        return RegressionResults.of(self, fit, cov_type, cov_kwds or {}, use_t)
+
+    def predict(self, params: Data, exog: Data = None) -> Array:
+        """Return ``exog @ params``, by default for the model's own rows."""
+        return np.dot(self.exog if exog is None else exog, params)
+
+    @functools.cached_property
+    def exog(self) -> Array:
+        return _as_matrix(self._X, self._tables()[0])
+
+    @functools.cached_property
+    def endog(self) -> Array:
+        return _as_matrix(self._y, Table(self._y, "endog", 1))[:, 0]
+
+    @functools.cached_property
+    def weights(self) -> Array:
+        return self._rows().weights()
+
+    @property
+    def wexog(self) -> Array:
+        return self.exog * np.sqrt(self.weights)[:, None]
+
+    @property
+    def wendog(self) -> Array:
+        return self.endog * np.sqrt(self.weights)
+
+    @property
+    def nobs(self) -> float:
+        return float(np.count_nonzero(self.weights))
+
+    @functools.cached_property
+    def exog_names(self) -> list[str]:
+        if self._names is not None:
+            return list(self._names)
+        constant = _constant_columns(self.exog)[:1]
+        names = [f"x{j}" for j in range(1, self._n_cols + 1 - len(constant))]
+        return [*names[: constant[0]], "const", *names[constant[0] :]] if constant else names
+
+    @property
+    def endog_names(self) -> str:
+        return self._target_names[0] if self._target_names else "y"
+
+    def _tables(self) -> tuple[Table, Table]:
+        X = Table(self._X, "exog", 1)
+        y = Table(self._y, "endog", 1 + X.width)
+        if y.width != 1:
+            raise ValueError(
+                f"`endog` must be one column, but its shape is {y.shape}. For several targets, "
+                "use `fastols.fit`."
+            )
+        return X, y
+
+    def _rows(self) -> Rows:
+        X, y = self._tables()
+        require_rows(X.shape, "exog")
+        return join(X, y, self._weights, False, _LABELS)
+
+    def _drop_gaps(self) -> None:
+        rows = self._rows()
+        used = np.concatenate([~np.isnan(batch).any(axis=1) for _, batch in rows.batches()])
+        if not used.all():
+            table, self._used = rows.copy()[used], used
+            self._X, self._y = (
+                table[:, 1:-1].astype(np.float32 if rows.is_single else float),
+                table[:, -1],
+            )
+            self._weights = None if self._weights is None else table[:, 0]
+            self._row_labels = None if self._row_labels is None else self._row_labels[used]
+
+    def _new_rows(self, exog: Data, transform: bool) -> Array:
+        """Return rows to predict for. A frame that has the model's names is matched by them."""
+        if np.ndim(exog) < 2 and not isinstance(exog, dict):
+            exog = np.reshape(np.asarray(exog), (1, -1) if self._n_cols > 1 else (-1, 1))
+        table = Table(exog, "exog", 1)
+        if (
+            self._names
+            and table.names != self._names
+            and set(table.names or ()) >= set(self._names)
+        ):
+            table = Table(exog, "exog", 1, self._names, spare_ok=True)
+        if table.width != self._n_cols:
+            raise ValueError(
+                f"`exog` has {table.width} column(s), but the model has {self._n_cols}."
+            )
+        return _as_matrix(exog, table)
+
+
+class OLS(WLS):
+    """Ordinary least squares, in place of ``statsmodels.api.OLS``. See `WLS` for the arguments.
+
+    Examples
+    --------
+    >>> import fastols
+    >>> OLS([3, 5, 8, 9], fastols.add_constant([1, 2, 3, 4])).fit().params
+    array([1. , 2.1])
+    """
+
+    __module__ = "fastols"
+
+    def __init__(
+        self,
+        endog: Data,
+        exog: Data,
+        missing: Literal["none", "drop", "raise"] = "none",
+        hasconst: bool | None = None,
+    ) -> None:
+        super().__init__(endog, exog, 1.0, missing, hasconst)
+
+
+def add_constant(
+    data: Data, prepend: bool = True, has_constant: Literal["skip", "add", "raise"] = "skip"
+) -> Any:
+    """Return `data` with a column of ones, in place of ``statsmodels.api.add_constant``.
+
+    Parameters
+    ----------
+    data : array-like or frame of shape (n,) or (n, p)
+        A pandas frame or series gives a frame, in which the new column is named "const".
+    prepend : bool
+        Whether the column comes first rather than last.
+    has_constant : {"skip", "add", "raise"}
+        What to do if a column is already constant and not zero.
+
+    Examples
+    --------
+    >>> add_constant([5, 6])
+    array([[1., 5.],
+           [1., 6.]])
+    """
+    if has_constant not in ("skip", "add", "raise"):
+        raise ValueError(f'`has_constant` must be "skip", "add" or "raise"; got {has_constant!r}.')
+    is_pandas = pandas_index(data) is not None
+    table = sys.modules["pandas"].DataFrame(data) if is_pandas else np.asanyarray(data)
+    if not 1 <= table.ndim <= 2:
+        raise ValueError(f"`data` must have 1 or 2 dimensions, but its shape is {table.shape}.")
+    table = table if table.ndim == 2 else table[:, None]
+    constant = [] if has_constant == "add" else _constant_columns(getattr(table, "iloc", table))
+    if constant and has_constant == "raise":
+        raise ValueError(f"`data` already has a constant in column(s) {constant}.")
+    if constant:
+        return table
+    place = 0 if prepend else table.shape[1]
+    if is_pandas:
+        table = table.copy(deep=False)
+        table.insert(place, "const", 1.0, allow_duplicates=True)
+        return table
+    columns = [np.ones((len(table), 1)), table]
+    return (np.ma if np.ma.isMaskedArray(table) else np).hstack(
+        columns if prepend else columns[::-1]
+    )
+
+
+def _constant_columns(table: Any) -> list[int]:
+    """Return the columns that hold one number other than 0. Few are read past the first rows."""
+    head = np.asarray(table[:16])
+    first = head[:1]
+    if head.dtype == object:  # pandas' NA cannot be compared
+        head = np.vectorize(lambda cell: cell if np.isscalar(cell) else np.nan, "O")(head)
+        first = head[:1]
+    likely = (
+        np.flatnonzero(((head == first) & (first != 0)).all(axis=0)).tolist() if len(head) else []
+    )
+    return [j for j in likely if (table[:, j] == first[0, j]).all()]
+
+
+def _as_matrix(value: Data, table: Table) -> Array:
+    """Return an argument as a 2-D float64 array, which is a view if it can be."""
+    if type(value) is np.ndarray and value.dtype == np.float64:
+        return value.reshape(table.n_rows, table.width)
+    return join(table, None).copy()[:, 1:]

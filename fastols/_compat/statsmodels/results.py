@@ -1,0 +1,381 @@
+"""What `OLS.fit` and `WLS.fit` return."""
+
+import sys
+import warnings
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._core.minimum_norm import minimum_norm, projector
+from ..._core.regression import Regression
+from ..._core.spectrum import Root, feature_spectrum
+from ..._inputs.table import Data, pandas_index
+from ..._results.covariance import Covariance
+from ..._results.fit import Fit
+from ..._results.hypothesis import independent_rows, restrictions
+from ..._results.report import Report
+from ..._results.robust import estimate
+from ..._results.statistics import Goodness, lazy, two_sided
+from .contrasts import JointTest, Prediction, TTest, interval
+from .errors import as_request, cluster_keys, read_options
+from .summary import describe
+
+if TYPE_CHECKING:
+    from .model import WLS
+
+Array = NDArray[np.float64]
+
+_SAVED = ("model", "_fit", "cov_type", "cov_kwds", "use_t")
+_FROM_FIT = ("_sse", "_centred", "_uncentred", "_exponent", "_log_weights")
+
+
+class RegressionResults(Goodness):
+    """A fitted `OLS` or `WLS`, with statsmodels' names. It refers to the model's rows.
+
+    If the model was given pandas objects, values for each column or row carry their labels.
+    """
+
+    __module__ = "fastols"
+
+    model: "WLS"
+    _fit: Fit  # through the origin, on the columns that the rank rule keeps
+    cov_type: str
+    cov_kwds: dict[str, Any]
+    use_t: bool
+
+    @classmethod
+    def of(
+        cls, model: "WLS", fit: Fit, cov_type: str, cov_kwds: dict[str, Any], use_t: bool | None
+    ) -> Self:
+        """Return the results of a classical `fit`, with the errors that are asked for."""
+        use_t = (cov_kwds := dict(cov_kwds)).pop("use_t", use_t)
+        kind, options = read_options(cov_type, cov_kwds)
+        robust, regression = None, fit._regression
+        if request := as_request(kind, options):
+            keys = cluster_keys(model, options["groups"]) if "groups" in options else []
+            robust = estimate(regression, request, lambda task: [task(model._rows(), keys)])
+        results = cls()
+        results.model, results._fit = model, Fit(regression, fit._schema, robust=robust)
+        results.cov_type, results.cov_kwds = kind, options
+        results.use_t = kind == "nonrobust" if use_t is None else bool(use_t)
+        return results
+
+    def get_robustcov_results(
+        self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
+    ) -> Self:
+        """Return the same fit with another kind of standard errors."""
+        return self.of(
+            self.model, self._fit, cov_type, cov_kwds, self.use_t if use_t is None else use_t
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _SAVED}
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _FROM_FIT:
+            return getattr(self._fit, name)
+        if name.startswith("cov_HC") and name[6:] in list("0123"):
+            return np.asarray(self.get_robustcov_results(name[4:]).cov_params())
+        if name.endswith("_se") and name[:-3] in ("HC0", "HC1", "HC2", "HC3"):
+            return self.get_robustcov_results(name[:3]).bse
+        raise AttributeError(f"fastols' RegressionResults does not support {name!r}.")
+
+    # Counts and sums of squares
+
+    @property
+    def nobs(self) -> float:
+        return float(self._fit.nobs)
+
+    @property
+    def rank(self) -> float:
+        return float(self._fit.rank)
+
+    @cached_property
+    def k_constant(self) -> int:
+        """1 if the columns span a constant, even if none is one."""
+        given = self.model._hasconst
+        return int(self._with_intercept.rank == self.rank if given is None else given)
+
+    @property
+    def has_intercept(self) -> bool:
+        return bool(self.k_constant)
+
+    @property
+    def df_inference(self) -> float:
+        corrected = self.cov_kwds.get("df_correction") is not False
+        return float(self._fit.df_inference) if corrected else self.df_resid
+
+    @lazy
+    def mse_model(self) -> float:
+        return self.ess / (self.df_model or np.nan)
+
+    @property
+    def mse_resid(self) -> float:
+        return self._fit.scale
+
+    @property
+    def scale(self) -> float:
+        return self.cov_kwds.get("scale", self.mse_resid)
+
+    @lazy
+    def mse_total(self) -> float:
+        return (self.ess + self.ssr) / (self.df_resid + self.df_model)
+
+    @cached_property
+    def eigenvals(self) -> Array:
+        """The eigenvalues of X'WX, from the largest."""
+        return feature_spectrum(self._fit._regression) ** 2
+
+    @lazy
+    def condition_number(self) -> float:
+        singular = feature_spectrum(self._fit._regression)
+        return singular[0] / singular[-1]
+
+    # Coefficients
+
+    @cached_property
+    def params(self) -> Any:
+        return self._by_column(self._params.copy())
+
+    @cached_property
+    def bse(self) -> Any:
+        return self._by_column(self._errors.copy())
+
+    @cached_property
+    def tvalues(self) -> Any:
+        return self._by_column(self._tvalues.copy())
+
+    @cached_property
+    def pvalues(self) -> Any:
+        return self._by_column(two_sided(self._tvalues, self._df))
+
+    def conf_int(self, alpha: float = 0.05) -> Any:
+        """Return the ``1 - alpha`` confidence interval of each of `params`, as two columns."""
+        return self._by_column(interval(self._params, self._errors, alpha, self._df))
+
+    def cov_params(self, r_matrix: Data = None, column: Data = None) -> Any:
+        """Return the covariance of `params`, of ``r_matrix @ params``, or of some columns."""
+        if r_matrix is not None and column is not None:
+            raise ValueError("Give `r_matrix` or `column`, but not both.")
+        if r_matrix is not None:
+            return self._covariance_of(np.atleast_2d(r_matrix), self._covariance)
+        matrix = self._covariance_of(None, self._covariance)
+        if column is not None:
+            return matrix[np.ix_(column, column)] if np.ndim(column) else matrix[column, column]
+        return self._by_column(matrix, square=True)
+
+    @cached_property
+    def normalized_cov_params(self) -> Any:
+        """The pseudo-inverse of X'WX."""
+        return self._by_column(self._covariance_of(None, self._with_scale(1.0)), square=True)
+
+    # Tests
+
+    def t_test(self, r_matrix: Any, use_t: bool | None = None) -> TTest:
+        """Test each restriction alone. It is given as for ``Fit.wald_test``."""
+        matrix, values = restrictions(r_matrix, self.model.exog_names)
+        effect, sd = matrix @ self._params, np.sqrt(self.cov_params(matrix).diagonal())
+        with np.errstate(all="ignore"):
+            tvalue = (effect - values) / sd
+        shape = (1, 1) if len(sd) == 1 else sd.shape
+        distribution = "t" if (self.use_t if use_t is None else use_t) else "norm"
+        return TTest(
+            effect, sd.reshape(shape), tvalue.reshape(shape), self.df_inference, distribution
+        )
+
+    def f_test(self, r_matrix: Any) -> JointTest:
+        """Test restrictions together, by F."""
+        return self.wald_test(r_matrix, use_f=True)
+
+    def wald_test(self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True) -> JointTest:
+        """Test restrictions together, by F if `use_f` (by default, if `use_t`) or by chi-square."""
+        if not scalar:
+            raise ValueError("scalar=False is not supported. The statistic is always a scalar.")
+        matrix, values = restrictions(r_matrix, self.model.exog_names)
+        contrasts = self._contrasts(matrix)
+        rows = independent_rows(contrasts)
+        if len(rows) < len(matrix):
+            message = f"Only {len(rows)} of the {len(matrix)} restrictions are independent."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        fvalue, note = self._wald(contrasts[rows], (matrix @ self._params - values)[rows])
+        if note:
+            warnings.warn(f"F is NaN, because {note}.", RuntimeWarning, stacklevel=2)
+        if self.use_t if use_f is None else use_f:
+            return JointTest(fvalue, float(len(rows)), self.df_inference, "F")
+        return JointTest(fvalue, float(len(rows)), float(len(rows)), "chi2")
+
+    def compare_f_test(self, restricted: Any) -> tuple[float, float, float]:
+        """Return F, its p-value and its df, against a nested fit with classical errors."""
+        if {self.cov_type, restricted.cov_type} != {"nonrobust"}:
+            raise ValueError("Comparing sums of squares needs classical errors. Use `f_test`.")
+        df = restricted.df_resid - self.df_resid
+        test = JointTest((restricted.ssr - self.ssr) / df / self.mse_resid, df, self.df_resid, "F")
+        return test.fvalue, test.pvalue, df
+
+    # Rows
+
+    @cached_property
+    def fittedvalues(self) -> Any:
+        return _by_row(self._fit.predict(self.model._X), self.model._row_labels)
+
+    @cached_property
+    def resid(self) -> Any:
+        return _by_row(self._fit.residuals(self.model._X, self.model._y), self.model._row_labels)
+
+    @cached_property
+    def wresid(self) -> Any:
+        return self.resid * np.sqrt(self.model.weights)
+
+    @cached_property
+    def resid_pearson(self) -> Array:
+        return np.asarray(self.wresid) / (np.sqrt(self.scale) if "scale" in self.cov_kwds else self.sigma)
+
+    def predict(self, exog: Data = None, transform: bool = True) -> Any:
+        """Return the predictions for `exog`, by default for the model's own rows."""
+        if exog is None:
+            return np.array(self.fittedvalues)
+        predictions = self._fit.predict(self._new_rows(exog, transform))
+        return _by_row(predictions, self._labels_of(exog, len(predictions)))
+
+    def get_prediction(
+        self,
+        exog: Data = None,
+        transform: bool = True,
+        weights: Data = None,
+        row_labels: Any = None,
+    ) -> Prediction:
+        """Return predictions with their errors and intervals. `weights` are the new rows' own."""
+        if exog is None:
+            rows, labels = self.model._X, self.model._row_labels
+            weights = self.model.weights if weights is None else weights
+        else:
+            rows = self._new_rows(exog, transform)
+            labels = self._labels_of(exog, len(rows))
+        with np.errstate(divide="ignore"):
+            noise = self.scale / np.asarray(1.0 if weights is None else weights)
+        errors = self._fit._mean_errors(rows, self._covariance)
+        labels = labels if row_labels is None else row_labels
+        return Prediction(self._fit.predict(rows), errors, noise, self._df, labels)
+
+    def summary(
+        self,
+        yname: str | None = None,
+        xname: Any = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+        slim: bool = False,
+    ) -> Report:
+        """Return the regression table. `slim` leaves out the diagnostics of the residuals."""
+        terms = TTest(
+            self._params,
+            self._errors,
+            self._tvalues,
+            self.df_inference,
+            "t" if self.use_t else "norm",
+        )
+        grid = terms.grid(self.model.exog_names if xname is None else xname, alpha)
+        return describe(self, grid, yname or self.model.endog_names, title, slim)
+
+    # Plumbing
+
+    @property
+    def _df(self) -> float:
+        return self.df_inference if self.use_t else np.inf
+
+    @cached_property
+    def _with_intercept(self) -> Regression:
+        return Regression.without_rows(self._fit._regression.summary, True, with_sse=False)
+
+    @property
+    def _explained(self) -> float:
+        return (
+            np.maximum(self._centred - self._sse, 0.0) if self.k_constant else self._fit._explained
+        )
+
+    @cached_property
+    def _projector(self) -> Array | None:
+        """What turns the coefficients of the kept columns into those of least norm."""
+        return projector(self._fit._regression) if self._fit._regression.has_dropped else None
+
+    @cached_property
+    def _params(self) -> Array:
+        return minimum_norm(self._fit._regression)[0][0, 1:]
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        scale = self.cov_kwds.get("scale")
+        return self._fit._covariance if scale is None else self._with_scale(scale)
+
+    def _with_scale(self, scale: float) -> Covariance:
+        return Covariance(
+            self._fit._regression, np.ldexp([float(scale)], -2 * self._exponent), None
+        )
+
+    @lazy
+    def _errors(self) -> Array:
+        if self._projector is None:
+            return self._covariance.errors()[0, 1:]
+        return np.sqrt(self._covariance_of(None, self._covariance).diagonal())
+
+    @lazy
+    def _tvalues(self) -> Array:
+        return self._params / self._errors
+
+    def _contrasts(self, matrix: Array) -> Array:
+        return np.pad(
+            matrix if self._projector is None else matrix @ self._projector, [(0, 0), (1, 0)]
+        )
+
+    def _covariance_of(self, matrix: Array | None, covariance: Covariance) -> Array:
+        with np.errstate(all="ignore"):
+            if matrix is None and self._projector is None:
+                return covariance.matrix()[0, 1:, 1:]
+            matrix = np.eye(len(self._params)) if matrix is None else matrix
+            return covariance.of(self._contrasts(matrix))[0]
+
+    def _wald(self, contrasts: Array, gaps: Array) -> tuple[float, str]:
+        if len(contrasts) == 0:
+            return np.nan, "there is nothing to test"
+        with np.errstate(all="ignore"):
+            fvalues, note = self._covariance.wald(contrasts, gaps[None])
+        return float(fvalues[0]), note
+
+    @cached_property
+    def _overall(self) -> tuple[float, str]:
+        """The Wald test that the fitted values are all the same or, with no constant, all zero."""
+        regression = self._with_intercept if self.k_constant else self._fit._regression
+        root = Root.of(regression)
+        contrasts = np.ldexp(root.features, root.exponent[:-1])
+        contrasts = np.pad(contrasts[contrasts.any(axis=1)], [(0, 0), (1, 0)])
+        contrasts = contrasts[independent_rows(contrasts)]
+        return self._wald(contrasts, contrasts[:, 1:] @ self._fit.coef)
+
+    def _fvalue(self) -> float:
+        return super()._fvalue() if self.cov_type == "nonrobust" else self._overall[0]
+
+    def _new_rows(self, exog: Data, transform: bool) -> Array:
+        rows = self.model._new_rows(exog, transform)
+        return rows if self._projector is None else rows @ self._projector
+
+    @staticmethod
+    def _labels_of(exog: Data, n_rows: int) -> Any:
+        index = pandas_index(exog)
+        return (
+            index if index is None or len(index) == n_rows else [exog.name]
+        )  # one row as a series
+
+    def _by_column(self, values: Array, square: bool = False) -> Any:
+        model = self.model
+        if model._row_labels is None:
+            return values
+        pandas = sys.modules["pandas"]
+        labels = model.exog_names if model._column_labels is None else model._column_labels
+        if values.ndim == 1:
+            return pandas.Series(values, labels)
+        return pandas.DataFrame(values, labels, labels if square else None)
+
+
+def _by_row(values: Array, labels: Any) -> Any:
+    return values if labels is None else sys.modules["pandas"].Series(values, labels, copy=False)

@@ -229,3 +229,13 @@ def test_lists_and_scalar_weights():
     fit = fastols.fit([[1], [2], [3], [4]], (3, 5, 8, 9), weights=2)
     assert correct_digits(fit.params, exact_fit(np.arange(1, 5), [3, 5, 8, 9])) >= 15
     assert fit.ssr == pytest.approx(1.4)
+
+
+@pytest.mark.parametrize("n_cols", range(7, 18))
+def test_predictions_do_not_depend_on_the_layout(rng, n_cols):
+    X, y = ordinary(rng, 1003, n_cols + 1)
+    X, result = X[:, 1:] + 1e9, fastols.fit(X[:, 1:] + 1e9, y)
+    X[500, -1] = np.nan
+    wanted = result.predict(np.asfortranarray(X))
+    for rows in (X, np.hstack([X, X])[:, :n_cols], X[::-1].copy()[::-1]):
+        assert_allclose(result.predict(rows), wanted, atol=1e-12)

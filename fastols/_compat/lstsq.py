@@ -10,7 +10,7 @@ from .._core.estimate import Goal, from_regression, from_rows, prefers_rows
 from .._core.faults import BadValueError
 from .._core.regression import Regression, regress
 from .._core.rows import Labels
-from .._core.spectrum import feature_spectrum
+from .._core.spectrum import spectrum_and_sse
 from .._inputs.problem import join
 from .._inputs.shortcut import regress_small
 from .._inputs.table import Data, Table
@@ -19,7 +19,7 @@ Array = NDArray[Any]
 
 _LABELS = Labels(X="a", y="b")
 _DEFAULT = Goal(intercept=False)
-_SINGLE = (np.dtype(np.float32), np.dtype(np.complex64))
+_SINGLE = "fF"  # the codes of float32 and complex64
 
 
 def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, np.int32, Array]:
@@ -55,7 +55,8 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
     """
     goal = _DEFAULT if rcond is None or rcond < 0 else Goal(intercept=False, cutoff=float(rcond))
     a, b = np.asanyarray(a), np.asanyarray(b)
-    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+    shape, is_vector = a.shape, b.ndim == 1
+    if len(shape) != 2 or not (is_vector or b.ndim == 2) or shape[0] != len(b):
         raise LinAlgError(
             f"Incompatible dimensions: `a` must be (m, n) and `b` (m,) or (m, k), but their shapes "
             f"are {a.shape} and {b.shape}."
@@ -64,10 +65,10 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
         x, sse, rank, singular = _solve(a, b, goal)
     except BadValueError as error:
         raise LinAlgError(str(error)) from None
-    if not rank == a.shape[1] < len(a):
+    if not rank == shape[1] < shape[0]:
         sse = sse[:0]
-    x = x[0] if b.ndim == 1 else x.T
-    if a.dtype in _SINGLE and b.dtype in _SINGLE:
+    x = x[0] if is_vector else x.T
+    if a.dtype.char in _SINGLE and b.dtype.char in _SINGLE:
         x = x.astype(np.result_type(a, b))
         sse, singular = sse.astype(np.float32), singular.astype(np.float32)
     return x, sse, np.int32(rank), singular
@@ -99,6 +100,8 @@ def _solve(a: Array, b: Array, goal: Goal) -> tuple[Array, Array, int, Array]:
 
 
 def _read(regression: Regression, goal: Goal, n_rows: int) -> tuple[Array, Array, int, Array]:
+    singular, sse = spectrum_and_sse(regression)
+    if goal is _DEFAULT and not regression.status:
+        return regression.params[:, 1:], sse, len(singular), singular
     params, rank = from_regression(regression, goal)
-    singular = feature_spectrum(regression)[:n_rows]
-    return params[:, 1:], regression.sse_in_data_units, rank or 0, singular
+    return params[:, 1:], sse, rank or 0, singular[:n_rows]

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from .._core.minimum_norm import shortest
 from .._core.regression import Regression, regress
-from .._core.rows import Labels, Role, Rows
-from .._core.spectrum import Root
-from .._inputs.problem import check_indexes
+from .._core.rows import Rows
+from .._core.spectrum import Root, spectrum_and_sse
+from .._inputs.problem import check_indexes, join_powers
+from .._inputs.shortcut import plan_for
 from .._inputs.table import Data, Table
-
-_LABELS = Labels(X="x", weights="w", features=())
 
 # Powers between 2**-300 and 2**300 need no scaling.
 _SAFE_EXPONENT = 300
@@ -72,36 +71,46 @@ def polyfit(
     order = int(deg) + 1
     if deg < 0:
         raise ValueError(f"`deg` must be 0 or more; got {deg}.")
-    rows, x_exponent, y_ndim = _read(x, y, w, order)
+    x, y, w = (np.asarray(given) if type(given) is list else given for given in (x, y, w))
     # Powers are never far from dependent, and the fast tier would lose digits that NumPy keeps.
-    regression = regress(rows, intercept=False, precise=order > 2 or full or rcond is not None)
+    precise, wants_sse = order > 2 or full or rcond is not None, full or cov
+    regression, x_exponent = _regress_small(x, y, w, order, precise), 0
+    if regression and not (wants_sse and regression.needs_residuals):
+        n_rows, y_ndim = len(x), y.ndim
+    else:
+        rows, x_exponent, y_ndim = _read(x, y, w, order)
+        regression, n_rows = regress(rows, intercept=False, precise=precise), rows.n_rows
+        if wants_sse:
+            regression.refine_sse(rows)
     coef, rank = (
         _least_norm(regression) if regression.has_dropped else (regression.params[:, 1:], order)
     )
     if full or rcond is not None:
-        singular, truncated, above = _by_svd(regression, rcond or 0.0)
-        if rcond is not None and above < rank:
-            coef, rank = truncated, above
+        singular, sse = spectrum_and_sse(regression, normalised=True)
+        if rcond is not None and singular[rank - 1] <= rcond * singular[0]:
+            coef, rank = _truncated(regression, rcond)
     if rank < order and not full:
         warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=2)
 
     coef = (_in_units_of_x(coef, x_exponent) if x_exponent else coef).T[::-1]
     coef = (coef if y_ndim == 2 else coef[:, 0]).copy()
-    if not full and not cov:
-        return coef
-    regression.refine_sse(rows)
     if full:
-        sse = regression.sse_in_data_units
-        cutoff = rows.n_rows * np.finfo(float).eps if rcond is None else rcond
-        return (
-            coef,
-            sse if rank == order < rows.n_rows else sse[:0],
-            np.int32(rank),
-            singular[: rows.n_rows],
-            cutoff,
-        )
-    covariance = _covariance(regression, rows.n_rows - order, x_exponent, scaled=cov != "unscaled")
+        sse, cutoff = sse if rank == order < n_rows else sse[:0], n_rows * 2.0**-52
+        return coef, sse, np.int32(rank), singular[:n_rows], cutoff if rcond is None else rcond
+    if not cov:
+        return coef
+    covariance = _covariance(regression, n_rows - order, x_exponent, scaled=cov != "unscaled")
     return coef, covariance if y_ndim == 2 else covariance[:, :, 0]
+
+
+def _regress_small(x: Data, y: Data, w: Data, order: int, precise: bool) -> Regression | None:
+    """Return the regression if the arrays are plain and small, and x needs no other unit."""
+    found = plan_for(x, y, w, order) if getattr(x, "ndim", 0) == 1 else None
+    regression = found and found[0].regress(x, y, w, False, precise)
+    if not regression:
+        return None
+    exponent = regression.summary.exponent
+    return regression if abs(exponent[order] - exponent[0]) < _SAFE_EXPONENT else None
 
 
 def _read(x: Data, y: Data, w: Data, order: int) -> tuple[Rows, int, int]:
@@ -121,17 +130,12 @@ def _read(x: Data, y: Data, w: Data, order: int) -> tuple[Rows, int, int]:
         )
     check_indexes({"x": xs.index, "y": ys.index, "w": roots and roots.index})
 
-    powers, parts = xs.parts[0], xs.parts + ys.parts
-    values = powers.array[0:n_rows]
-    powers.width, powers.role = order, Role.POWERS
+    values, exponent = xs.parts[0].array[0:n_rows], 0
     if abs(_exponent(values)) * order > _SAFE_EXPONENT:
-        powers.exponent = _exponent(
+        exponent = _exponent(
             np.where(roots.parts[0].array[0:n_rows], values, 0) if roots else values
         )
-    if roots is not None:
-        roots.parts[0].role = Role.ROOTS
-        parts += roots.parts
-    return Rows(parts, n_rows, order, ys.width, False, _LABELS), powers.exponent, ys.ndim
+    return join_powers(xs, ys, roots, order, exponent), exponent, ys.ndim
 
 
 def _norms(regression: Regression) -> NDArray[np.float64]:
@@ -148,18 +152,12 @@ def _least_norm(regression: Regression) -> tuple[NDArray[np.float64], int]:
     return params[:, 1:], int(regression.kept.sum())
 
 
-def _by_svd(
-    regression: Regression, rcond: float
-) -> tuple[NDArray[np.float64], NDArray[np.float64], int]:
-    """Return the singular values, and the coefficients and rank if `rcond` cuts some of them."""
+def _truncated(regression: Regression, rcond: float) -> tuple[NDArray[np.float64], int]:
+    """Return the coefficients and the rank when `rcond` cuts some singular values."""
     root, norms = Root.of(regression).normalised()
     scaled, rank = root.truncated(rcond)
     with np.errstate(over="ignore"):
-        return (
-            root.singular_values(),
-            np.ldexp(scaled / norms, regression.param_exponent[:, 1:]),
-            rank,
-        )
+        return np.ldexp(scaled / norms, regression.param_exponent[:, 1:]), rank
 
 
 def _exponent(x: NDArray[Any]) -> int:
@@ -190,7 +188,9 @@ def _covariance(
             'Scaling the covariance needs more points than coefficients. Pass cov="unscaled".'
         )
     n_terms = regression.summary.n_terms
-    exponent = regression.param_exponent - x_exponent * np.arange(-1, n_terms - 1)
+    exponent = regression.param_exponent
+    if x_exponent:
+        exponent = exponent - x_exponent * np.arange(-1, n_terms - 1)
     if not scaled:
         exponent = exponent[:1] - regression.exponent[n_terms]  # the same for every target
     scale = regression.sse / df if scaled else np.ones(len(exponent))

@@ -63,3 +63,14 @@ def new_block(
     data_floats, gram_floats = _block_floats(n_terms, size, capacity, words)
     gram = np.zeros(gram_floats) if gram is None else gram
     return Block(_aligned_zeros(data_floats), gram, n_terms, size, capacity, words)
+
+
+def new_grams(block: Block, count: int) -> NDArray[np.float64]:
+    """Return a stack of Gram matrices for a block of the fast tier."""
+    return np.zeros((count, *_gram_shape(block.n_terms, block.size)))
+
+
+@_remembered
+def _gram_shape(n_terms: int, size: int) -> tuple[int, int]:
+    shape = Block(None, None, n_terms, size, 0, 1)
+    return shape.gram_size // shape.gram_stride, shape.gram_stride

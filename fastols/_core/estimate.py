@@ -13,10 +13,10 @@ from .algebra import selected
 from .minimum_norm import minimum_norm, minimum_norm_wide
 from .penalty import penalised, with_slack
 from .readout import means
-from .regression import Regression, regress
+from .regression import ALWAYS_PRECISE, Regression, regress
 from .rows import Rows
 from .spectrum import Root, feature_spectrum
-from .wide import checked_copy
+from .wide import checked_copy, is_wide
 
 Array = NDArray[np.float64]
 
@@ -38,8 +38,10 @@ class Estimate(NamedTuple):
 
 
 def prefers_rows(rows: Rows, goal: Goal) -> bool:
-    """Return whether `from_rows` is the better way, because the columns outnumber the rows."""
-    return rows.n_terms > rows.n_rows + 16 and not (goal.positive and any(goal.penalties))
+    """Return whether `from_rows` is the better way, because the fit can pass through every row."""
+    if any(goal.penalties):  # which keeps a square problem in the fast tier
+        return rows.n_terms > 1.5 * rows.n_rows + 100 and not goal.positive
+    return rows.n_terms + goal.intercept > rows.n_rows > ALWAYS_PRECISE or is_wide(rows)
 
 
 def summarise(rows: Rows, goal: Goal) -> tuple[Summary, Estimate]:
@@ -81,9 +83,6 @@ def from_rows(rows: Rows, goal: Goal) -> tuple[Estimate, Array]:
         root, centre = _centred(rows, goal.intercept)
         return Estimate(_with_intercept(root.nonnegative(), centre), None), _NO_SKETCH
     params, rank, sketch = minimum_norm_wide(rows, goal.intercept)
-    sketch = np.pad(
-        sketch, [(0, rows.n_rows - len(sketch)), (0, rows.n_rows + 1 - sketch.shape[1])]
-    )
     if goal.cutoff is not None and _cuts(svdvals(sketch), goal.cutoff, rank):
         root, centre = _centred(rows, goal.intercept)
         coef, rank = root.truncated(goal.cutoff)

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels.block import Block
-from .._kernels.predict import add_residual_squares, evaluate
+from .._kernels.predict import add_residual_squares, evaluate, predict_by_rows
 from .._kernels.source import Source
+from .._kernels.target import LINE
 from .buffers import NO_GRAM, new_block
 from .faults import raise_first_fault
 from .rows import Rows
@@ -38,9 +39,13 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     """
     shift, terms = model
     n_targets = len(terms)
+    step = _row_step(rows) if n_targets == 1 else 0
 
     def write(block: Block, source: Source, start: int, stop: int) -> bool:
-        return evaluate(out, n_targets, block, source, shift, terms, start, stop)
+        cut = start + (stop - start & -LINE) if step else start
+        X, n_cols = rows.parts[0].array, rows.n_terms - 1
+        finite = cut == start or predict_by_rows(out, X, step, n_cols, shift, terms, start, cut)
+        return evaluate(out, n_targets, block, source, shift, terms, cut, stop) and finite
 
     if (
         (matrix := sparse_matrix(rows)) is not None
@@ -55,6 +60,14 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     if check and not all(finite):
         raise_first_fault(rows)
     return out
+
+
+def _row_step(rows: Rows) -> int:
+    """Return the floats from row to row if ``predict_by_rows`` can read them, and otherwise 0."""
+    X, *others = (part.array for part in rows.parts)
+    if others or not isinstance(X, np.ndarray) or X.dtype != np.float64 or X.strides[1:] != (8,):
+        return 0
+    return X.strides[0] // 8 if X.shape[1] >= LINE and X.strides[0] % 8 == 0 else 0
 
 
 def residual_squares(model: Model, rows: Rows) -> NDArray[np.float64]:

@@ -21,11 +21,12 @@ _BLOCK = 4 * CACHED_ROWS  # columns that threads finish between meetings
 _THREADED = 400  # columns
 
 
-def solve_fast(summary: Summary, intercept: bool) -> tuple[Solution, int]:
+def solve_fast(summary: Summary, intercept: bool, gain: float = 0.0) -> tuple[Solution, int]:
     """Return the solution from a float64 factor, and its status: FAILED unless that is safe.
 
     It is safe when the scatter stays positive definite after its reach, over the allowed gain, is
     taken off the diagonal. The inverse usually proves this without a second factorisation.
+    A caller that will refine the solution may allow a `gain` of its own.
     """
     n_terms, size = summary.n_terms, summary.size
     solution, work = new_solution(n_terms, size), new_work(n_terms, size)
@@ -33,7 +34,9 @@ def solve_fast(summary: Summary, intercept: bool) -> tuple[Solution, int]:
     load_work(work, summary, 0.0, 0.0)
     if not _factorise(work, size + n_terms - 2):
         return solution, FAILED
-    if not unload_work(solution, work, summary) <= (gain := allowed_gain(summary, intercept)):
+    if not unload_work(solution, work, summary) <= (
+        gain := gain or allowed_gain(summary, intercept)
+    ):
         load_work(work, summary, 1 / gain, 1 / gain)
         if not _factorise(work, n_terms - 1):
             return solution, FAILED

@@ -71,11 +71,12 @@ def minimum_norm_wide(
         table = np.subtract(table[1:], origin, out=table[1:])
     if len(table) == 0:
         params[:, 0] = origin[n_terms:]
-        return params, 0, np.zeros((1, 1))
+        return params, 0, np.zeros((rows.n_rows, rows.n_rows))
 
     # Where the fit can pass through every row, the weights play no part.
-    dual = dual_of(X := table[:, 1:n_terms])
-    small = sketch(dual, distinct_weights, intercept)
+    table[:, 0] = 0.0  # a column of zeros keeps the centred dual of a square X regular
+    dual, X = dual_of(table[:, :n_terms]), table[:, 1:n_terms]
+    small = sketch(dual, distinct_weights, intercept, rows.n_rows)
     if (coef := interpolate(dual, X, table[:, n_terms:], rounding)) is not None:
         params[:, 0] = origin[n_terms:] - np.einsum("kj,j->k", coef, origin[1:n_terms])
         params[:, 1:] = coef

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels.line import describe_line
-from .._kernels.predict import centred_model
+from .._kernels.predict import centred_model, write_whiteners
 from .._kernels.solution import Solution
 from .._kernels.solve import CANCELLED, DROPPED, FAILED, OUT_OF_RANGE
 from .._kernels.summary import N_MISSING, N_ROWS, Summary
@@ -85,11 +85,6 @@ class Regression:
         return self.solution.pivot.hi[self.summary.n_terms :]
 
     @property
-    def sse_in_data_units(self) -> NDArray[np.float64]:
-        n_terms = self.summary.n_terms
-        return np.ldexp(self.sse, (2 * self.summary.exponent[n_terms:]).astype(np.intc))
-
-    @property
     def explained(self) -> NDArray[np.float64]:
         return np.maximum(self.solution.explained[self.summary.n_terms :], 0.0)
 
@@ -124,24 +119,22 @@ class Regression:
 
     @property
     def rank(self) -> int:
-        return int(np.count_nonzero(self.kept))
+        if self.has_dropped:
+            return int(np.count_nonzero(self.kept))
+        return self.summary.n_terms - (not self.intercept)
 
     def combinations(self) -> NDArray[np.float64]:
         """Return the solution's rows as a dense (size, n_terms) matrix with a unit diagonal."""
         return unpack(self.solution.rows.entries.hi, self.summary, 1.0)
 
-    def whitener(self) -> NDArray[np.float64]:
-        """Return R, with a row for each kept term, such that R'R is the inverse Gram matrix."""
-        kept = np.flatnonzero(self.kept)
-        return self.combinations()[kept] / np.sqrt(self.solution.pivot.hi[kept, None])
+    def whiteners(self) -> NDArray[np.float64]:
+        """Return R, with a row for each kept term, such that R'R is the inverse Gram matrix.
 
-    def centred_whitener(self) -> NDArray[np.float64]:
-        """Return the same rows for ``[1, X - shift]``, with the shifts of `model`."""
-        n_terms, kept = self.summary.n_terms, np.flatnonzero(self.kept)
-        rows = self.combinations()[kept]
-        level = self.solution.mean_residual[kept] - rows[:, 1:] @ self.summary.mean.lo[1:n_terms]
-        rows[:, 0] = np.where(kept > 0, level, 1.0)
-        return rows / np.sqrt(self.solution.pivot.hi[kept, None])
+        It is stacked on the same rows for ``[1, X - shift]``, with the shifts of `model`.
+        """
+        both = np.zeros((2, self.rank, self.summary.n_terms))
+        write_whiteners(both, both[1], self.solution, self.summary)
+        return both
 
     def covariance(
         self, scale: NDArray[np.float64], exponent: NDArray[np.int64]
@@ -150,8 +143,11 @@ class Regression:
 
         Row t of `exponent` gives the units in which the terms of matrix t are wanted.
         """
-        whitener = self.whitener()
-        inverse = np.where(np.outer(self.kept, self.kept), whitener.T @ whitener, np.nan)
+        whitener = self.whiteners()[0]
+        inverse = whitener.T @ whitener
+        inverse[0] = inverse[:, 0] = inverse[0] if self.intercept else np.nan
+        if self.has_dropped:
+            inverse[~self.kept] = inverse[:, ~self.kept] = np.nan
         with np.errstate(all="ignore"):
             return np.ldexp(
                 scale[:, None, None] * inverse, exponent[:, :, None] + exponent[:, None, :]

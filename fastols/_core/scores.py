@@ -1,5 +1,6 @@
 """Passes that follow a fit: leverage, and the sums of scores behind robust errors."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -16,9 +17,9 @@ from .._kernels.scores import (
     add_scores,
     write_norms,
 )
-from .._kernels.target import LINE, PANEL_ROWS, ROTATED_COLUMNS
+from .._kernels.target import LINE, PANEL_ROWS
 from .accumulate import row_cost
-from .buffers import NO_GRAM, new_block
+from .buffers import NO_GRAM, new_block, new_grams
 from .codes import Codes
 from .memory import require
 from .regression import Regression
@@ -31,16 +32,14 @@ _T = TypeVar("_T")
 
 
 def rotation(matrix: Array) -> Rotation:
-    """Return `matrix` as the kernels take it. Its zeros above a diagonal will cost nothing."""
+    """Return `matrix` as the kernels take it."""
     height, n_terms = matrix.shape
     whole = np.zeros((-(-height // LINE) * LINE, n_terms))
     whole[:height] = matrix
-    used = whole.reshape(-1, ROTATED_COLUMNS, n_terms).any(axis=1)
-    depths = (used * np.arange(1, n_terms + 1)).max(axis=1, initial=0)
-    return Rotation(whole, depths.repeat(ROTATED_COLUMNS), height)
+    return Rotation(whole, height)
 
 
-_NO_ROTATION = Rotation(NO_GRAM, NO_GRAM, 0)
+_NO_ROTATION = Rotation(NO_GRAM, 0)
 
 
 def scoring(regression: Regression, kind: int, repeated: bool, basis: Array | None) -> Scoring:
@@ -49,11 +48,14 @@ def scoring(regression: Regression, kind: int, repeated: bool, basis: Array | No
     The scores are of ``basis @ [1, X - shift]``, or of those terms themselves if it is None.
     """
     n_terms, exponent = regression.summary.n_terms, regression.exponent
-    units = np.ldexp(1.0, -exponent.clip(-1022, 1022))
-    whitener = rotation(regression.centred_whitener() * units[:n_terms]) if kind else _NO_ROTATION
+    units = np.ldexp(1.0, np.minimum(-exponent, 1022))
+    whitener = rotation(regression.whiteners()[1] * units[:n_terms]) if kind else _NO_ROTATION
     if basis is None:
         return Scoring(*regression.model(), units, _NO_ROTATION, whitener, kind, repeated)
-    rotated, units = rotation(basis * units[:n_terms]), np.r_[np.ones(len(basis)), units[n_terms:]]
+    rotated, units = (
+        rotation(basis * units[:n_terms]),
+        np.concatenate([np.ones(len(basis)), units[n_terms:]]),
+    )
     return Scoring(*regression.model(), units, rotated, whitener, kind, repeated)
 
 
@@ -82,7 +84,7 @@ def total_scores(
 ) -> Totals:
     """Sum scores by each of `ways` (codes, and how many there are) and, if `singly`, by row."""
     n_targets, width = rows.size - rows.n_terms, how.basis.height or rows.n_terms
-    firsts = np.cumsum([0, *(count for _, count in ways)])
+    firsts = np.array([0, *itertools.accumulate([count for _, count in ways])])
     codes = ways[0][0] if len(ways) == 1 else np.array([codes for codes, _ in ways], np.int64)
     n_clusters = int(firsts[-1])
     require(2 * n_clusters * n_targets * width, f"The scores of {n_clusters:,} clusters")
@@ -90,7 +92,7 @@ def total_scores(
     def sum_span(out: Block, block: Block, span: tuple[int, int]) -> Totals:
         totals = np.zeros((n_clusters, 1 + n_targets * width))
         clusters = Clusters(totals, firsts, codes, len(ways), rows.n_rows)
-        out.gram = np.zeros(n_targets * out.gram_size)
+        out.gram = new_grams(out, n_targets)
         n_pinned = sum(
             add_scores(out, block, source, how, clusters, singly, start, stop)
             for source, start, stop in rows.sources(*span)
@@ -134,7 +136,7 @@ def moving_sums(rows: Rows, how: Scoring, length: int) -> MovingSums:
     def sum_span(out: Block, block: Block, span: tuple[int, int]) -> MovingSums:
         recent, head = np.zeros((2, length, *shape))
         window, count = Window(recent, head, np.zeros(shape), length, span[0]), span[1] - span[0]
-        out.gram = np.zeros(shape[0] * out.gram_size)
+        out.gram = new_grams(out, shape[0])
         for source, start, stop in rows.sources(*span):
             add_moving_sums(out, block, source, how, window, start, stop)
         newest_first = np.roll(recent, -count, axis=0)[:0:-1]
@@ -150,9 +152,8 @@ def gram_of(scores: Array) -> Array:
 
 
 def _grams(out: Block) -> Array:
-    lower = out.gram.reshape(-1, out.gram_size // out.gram_stride, out.gram_stride)
-    lower = lower[:, : out.n_terms, : out.n_terms]
-    return np.where(np.tri(out.n_terms, dtype=bool), lower, lower.transpose(0, 2, 1))
+    lower, places = out.gram[:, : out.n_terms, : out.n_terms], np.arange(out.n_terms)
+    return np.where(places[:, None] >= places, lower, lower.transpose(0, 2, 1))
 
 
 def _fold(

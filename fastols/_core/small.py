@@ -44,7 +44,8 @@ class SmallPlan:
         ((source, _, _),) = rows.sources(0, rows.n_rows)
         self._n_terms, self._size = shape = rows.n_terms, rows.size
         self._form = (
-            source.parts.ljust(8 * N_PARTS) + np.array([source.n_parts, *shape], np.int64).tobytes()
+            source.parts.ljust(8 * N_PARTS)
+            + np.array([source.n_parts, *shape, rows.rooted], np.int64).tobytes()
         )
         self._cut = Solution.floats_needed(*shape)
         self._length = self._cut + Summary.floats_needed(*shape)
@@ -52,13 +53,13 @@ class SmallPlan:
         self._most_rows = LONG_LINE if rows.is_line else ALONE // row_cost(*shape)
 
     def regress(
-        self, X: Array, y: Array, weights: Array | None, intercept: bool
+        self, X: Array, y: Array, weights: Array | None, intercept: bool, precise: bool = False
     ) -> Regression | None:
         """Return the regression, if it is of full rank."""
         n_rows, n_terms, size = len(X), self._n_terms, self._size
-        if not n_terms <= n_rows < self._most_rows:
+        if not n_terms - 1 + intercept <= n_rows < self._most_rows:
             return None
-        fast = n_rows > ALWAYS_PRECISE
+        fast = n_rows > ALWAYS_PRECISE and not precise
         if fast:
             out = np.zeros(self._length)
             status = fit_fast(out, self._job(X, y, weights, n_rows, 1), intercept)

@@ -61,7 +61,7 @@ def accumulate_sparse(rows: Rows) -> Summary:
     n_terms, size, cost = rows.n_terms, rows.size, sparse_row_cost(rows)
     require_gram(n_terms, size, 0)
     # Rounding grows with a run's length, but each run ends with a pass over the whole matrix.
-    run_rows = max(RUN_ROWS, 4 * _PRODUCT_COST * n_terms * size // cost)
+    run_rows = max(RUN_ROWS, 16 * _PRODUCT_COST * n_terms * size // cost)
 
     def worker() -> Callable[[tuple[int, int]], Summary]:
         block, spare = new_block(n_terms, size, 1, 2), new_summary(n_terms, size)
@@ -156,8 +156,12 @@ def solve_iteratively(
         def as_matrix(multiply: Callable[[Array], Array]) -> Any:
             return LinearOperator((n_cols, n_cols), multiply, dtype=float)
 
-        # Scaling the columns would change which solution has the least norm.
-        scaling = as_matrix(lambda vector: vector / (squares + penalty)) if penalty else None
+        # Scaling the columns would change the least norm, and slow a wide problem down.
+        scaling = (
+            as_matrix(lambda vector: vector / (squares + penalty))
+            if penalty and n_cols < rows.n_rows
+            else None
+        )
         scatter = as_matrix(lambda vector: times_scatter(vector) + penalty * vector)
         right = matrix.T @ (weights * target) - x_mean * (weights * target).sum()
         return cg(scatter, right, rtol=tolerance, maxiter=most_steps, M=scaling)

@@ -1,16 +1,19 @@
 """What needs a square root of the Gram matrix: singular values, cutoffs and positive fits."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels.spectrum import singular_values, write_root
+from .._kernels.spectrum import floats_for_spectrum, write_root, write_spectrum
 from .regression import Regression
 
 Array = NDArray[np.float64]
 
-_MOST_ROTATED = 12  # features; with more, LAPACK is worth its call
+_MOST_ROTATED = 24  # features; with more, LAPACK is worth its call
+
+_floats_for_spectrum = functools.lru_cache(maxsize=256)(floats_for_spectrum)
 
 
 class Root(NamedTuple):
@@ -27,7 +30,7 @@ class Root(NamedTuple):
     def of(cls, regression: Regression) -> "Root":
         summary = regression.summary
         columns = np.zeros((summary.size, summary.n_terms))
-        write_root(columns, regression.solution, summary, regression.intercept)
+        write_root(columns, summary.n_terms, regression.solution, summary, regression.intercept)
         features, targets = columns[1 : summary.n_terms].T, columns[summary.n_terms :].T
         return cls(features, targets, regression.exponent[1:])
 
@@ -63,11 +66,19 @@ class Root(NamedTuple):
         return np.ldexp(self.features, exponent - exponent.max()), int(exponent.max())
 
 
+def spectrum_and_sse(regression: Regression, normalised: bool = False) -> tuple[Array, Array]:
+    """Return the singular values of the weighted features, and SSE, in the data's own units.
+
+    The features are centred if there is an intercept, and scaled to norm 1 if `normalised`.
+    """
+    summary, n_terms = regression.summary, regression.summary.n_terms
+    if n_terms > _MOST_ROTATED + 1:
+        root = Root.of(regression).normalised()[0] if normalised else Root.of(regression)
+        return root.singular_values(), np.ldexp(regression.sse, 2 * regression.exponent[n_terms:])
+    out = np.zeros(_floats_for_spectrum(n_terms, summary.size))
+    write_spectrum(out, regression.solution, summary, regression.intercept, normalised)
+    return out[: n_terms - 1], out[n_terms - 1 : summary.size - 1]
+
+
 def feature_spectrum(regression: Regression) -> Array:
-    """Return the singular values of the weighted features, centred if there is an intercept."""
-    summary = regression.summary
-    if summary.n_terms > _MOST_ROTATED + 1:
-        return Root.of(regression).singular_values()
-    out = np.zeros((summary.size + 1) * summary.n_terms)
-    singular_values(out, regression.solution, summary, regression.intercept)
-    return out[: summary.n_terms - 1]
+    return spectrum_and_sse(regression)[0]

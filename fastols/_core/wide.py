@@ -5,6 +5,8 @@ import collections
 import numpy as np
 from numpy.typing import NDArray
 
+from .accumulate import accumulate
+from .factor import solve_fast
 from .faults import no_usable_rows, raise_first_fault
 from .memory import require, require_gram
 from .regression import Regression, regress
@@ -13,7 +15,7 @@ from .spectrum import Root
 
 _MARGIN = 64
 
-# The squared condition number up to which one refinement makes the dual solution accurate.
+# The squared condition number up to which refinement makes the dual solution accurate.
 _DUAL_LIMIT = 1e9
 
 
@@ -79,21 +81,29 @@ def merge_repeats(table: NDArray[np.float64], n_terms: int) -> NDArray[np.float6
 
 
 def dual_of(X: NDArray[np.float64]) -> Regression:
-    """Return the solved Gram matrix of the rows of `X`."""
-    return regress(Rows([Part(X.T, 1, len(X))], X.shape[1], len(X), 0), intercept=False)
+    """Return the solved Gram matrix of the rows of `X`, as roughly as `interpolate` allows."""
+    rows = Rows([Part(X.T, 1, len(X))], X.shape[1], len(X), 0)
+    summary = accumulate(rows, precise=False)
+    solution, status = solve_fast(summary, False, _DUAL_LIMIT)
+    if status:
+        return regress(rows, intercept=False, precise=True)
+    return Regression(summary, solution, status, False, True)
 
 
-def sketch(dual: Regression, weights: NDArray[np.float64], intercept: bool) -> NDArray[np.float64]:
-    """Return a small matrix with the singular values of the weighted, centred features.
+def sketch(
+    dual: Regression, weights: NDArray[np.float64], intercept: bool, n_rows: int
+) -> NDArray[np.float64]:
+    """Return `n_rows` short rows with the singular values of the weighted, centred features.
 
     With an intercept, `dual` is of the rows after the first, less that first.
     """
     root = Root.of(dual)
-    rows = np.ldexp(root.features, root.exponent).T
+    rows, count = np.zeros((n_rows, n_rows + 1)), len(weights)
+    rows[intercept:count, : len(root.features)] = np.ldexp(root.features, root.exponent).T
     if intercept:
-        rows = np.pad(rows, [(1, 0), (0, 0)])
-    rows -= np.average(rows, axis=0, weights=weights / weights.max()) * intercept
-    return rows * np.sqrt(weights)[:, None]
+        rows[:count] -= np.einsum("i,ij->j", weights / weights.sum(), rows[:count])
+    rows[:count] *= np.sqrt(weights)[:, None]
+    return rows
 
 
 def interpolate(
@@ -105,10 +115,10 @@ def interpolate(
     `rounding`.
     """
     n_rows, n_cols = X.shape
-    if not dual.kept[1:].all():
+    if dual.has_dropped:
         return None
     with np.errstate(all="ignore"):  # extreme units fail the test below
-        whitener = np.ldexp(dual.whitener()[:, 1:], -dual.exponent[1:])
+        whitener = np.ldexp(dual.whiteners()[0, :, 1:], -dual.exponent[1:])
         inverse_trace = np.square(whitener).sum()
         if (
             not 0
@@ -118,7 +128,7 @@ def interpolate(
         ):
             return None
     coef = np.zeros((y.shape[1], n_cols))
-    for _ in range(2):  # einsum, unlike BLAS, gives the same bits on any number of threads
+    for _ in range(3):  # einsum, unlike BLAS, gives the same bits on any number of threads
         whitened = np.einsum("ji,ki->kj", whitener, y.T - np.einsum("ij,kj->ki", X, coef))
         coef += np.einsum("ki,ij->kj", np.einsum("kj,ji->ki", whitened, whitener), X)
     return coef

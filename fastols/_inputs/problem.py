@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.rows import Labels, Rows
+from .._core.rows import Labels, Role, Rows
 from .table import Table
 
 NATIVE = Labels(gap_remedy='Pass missing="drop" to leave such rows out.')
@@ -52,6 +52,18 @@ def join(
     if X.names is not None or (y is not None and y.names is not None):
         labels = labels._replace(features=X.names, targets=y.names if y else None)
     return Rows(parts, n_rows, X.width, 0 if y is None else y.width, drop, labels)
+
+
+def join_powers(x: Table, y: Table, roots: Table | None, n_powers: int, exponent: int = 0) -> Rows:
+    """Return rows whose features are the powers of ``x / 2**exponent``, from the 0th.
+
+    The tables are of one length, and y starts after the powers. `roots` are those of the weights.
+    """
+    parts = [*x.parts, *y.parts, *(roots.parts if roots else [])]
+    parts[0].width, parts[0].role, parts[0].exponent = n_powers, Role.POWERS, exponent
+    if roots:
+        roots.parts[0].role = Role.ROOTS
+    return Rows(parts, x.n_rows, n_powers, y.width, False, Labels(X="x", weights="w", features=()))
 
 
 def check_indexes(indexes: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from .._core.evaluate import Model
 from .._core.regression import Regression
 from .._core.small import SmallPlan
 from .arrays import READABLE
-from .problem import join
+from .problem import join, join_powers
 from .schema import Schema
 from .table import Table
 
@@ -22,16 +22,27 @@ _plans: dict[tuple[Any, ...], tuple[SmallPlan, Schema]] = {}
 _MOST_PLANS = 256
 
 
-def plan_for(X: Any, y: Any, weights: Any) -> tuple[SmallPlan, Schema] | None:
-    """Return the plan for these arguments, if they are plain arrays of one length."""
+def plan_for(X: Any, y: Any, weights: Any, n_powers: int = 0) -> tuple[SmallPlan, Schema] | None:
+    """Return the plan for these arguments, if they are plain arrays of one length.
+
+    With `n_powers`, they are as ``problem.join_powers`` takes them.
+    """
     if type(X) is not np.ndarray or type(y) is not np.ndarray:
         return None
-    key: tuple[Any, ...] = (X.dtype, X.strides, X.shape[1:], y.dtype, y.strides, y.shape[1:])
+    key: tuple[Any, ...] = (
+        X.dtype,
+        X.strides,
+        X.shape[1:],
+        y.dtype,
+        y.strides,
+        y.shape[1:],
+        n_powers,
+    )
     if weights is not None:
         if type(weights) is not np.ndarray or weights.shape != X.shape[:1]:
             return None
         key += (weights.dtype, weights.strides)
-    found = _plans.get(key) or _new_plan(key, X, y, weights)
+    found = _plans.get(key) or _new_plan(key, X, y, weights, n_powers)
     return found if found and len(X) == len(y) else None
 
 
@@ -56,7 +67,7 @@ def predict_small(model: Model, X: Any) -> NDArray[np.float64] | None:
 
 
 def _new_plan(
-    key: tuple[Any, ...], X: Any, y: Any, weights: Any
+    key: tuple[Any, ...], X: Any, y: Any, weights: Any, n_powers: int = 0
 ) -> tuple[SmallPlan, Schema] | None:
     given = [array for array in (X, y, weights) if array is not None]
     if not all(
@@ -64,11 +75,17 @@ def _new_plan(
     ):
         return None
     features = Table(X, "X", 1)
-    targets = None if y is None else Table(y, "y", 1 + features.width)
+    targets = None if y is None else Table(y, "y", 1 + (n_powers or features.width))
+    if targets and n_powers:
+        rows = join_powers(
+            features, targets, None if weights is None else Table(weights, "w", 0), n_powers
+        )
+    else:
+        rows = join(features, targets, weights)
     if len(_plans) >= _MOST_PLANS:
         _plans.clear()
     found = _plans[key] = (
-        SmallPlan(join(features, targets, weights)),
+        SmallPlan(rows),
         Schema.of(features, targets or features),
     )
     return found

@@ -38,7 +38,6 @@ class Rotation:
     """A matrix in C order that multiplies ``[1, X - shift]``. Its rows come in whole lines."""
 
     matrix: Floats
-    depths: Integers  # for each row, the entries before its trailing zeros
     height: int  # 0 for no rotation
 
 
@@ -77,7 +76,12 @@ def _rotate(out: Block, block: Block, rotation: Rotation, count: int) -> None:
     keep_loops_rolled()
     panel, stride, n_terms = block.panel, block.stride, block.n_terms
     for first in range(0, rotation.height, ROTATED_COLUMNS):
-        factors, depth = rotation.matrix + first * n_terms, rotation.depths[first]
+        factors, depth = rotation.matrix + first * n_terms, 0
+        for r in range(ROTATED_COLUMNS):  # a triangular matrix costs half
+            for j in range(n_terms - 1, depth - 1, -1):
+                if factors[r * n_terms + j] != 0.0:
+                    depth = j + 1
+                    break
         for i in range(0, count, LINE):
             sums = _no_sums()
             for j in range(depth):

@@ -157,8 +157,8 @@ def load_register(pointer: Any) -> Any:
 
 
 @traced
-def lane_numbers() -> Any:
-    return Value(ir.VectorType(DOUBLE, LINE)([float(lane) for lane in range(LINE)]))
+def lane_numbers(count: int = LINE) -> Any:
+    return Value(ir.VectorType(DOUBLE, count)([float(lane) for lane in range(count)]))
 
 
 @traced
@@ -275,6 +275,7 @@ def largest(vector: Any) -> Any:
     return fold(vector, maximum)
 
 
+@traced
 def totals(vectors: Sequence[Any]) -> Any:
     """Return a vector that holds the sum of each of a power of two of vectors."""
     if len(vectors) == 1:

@@ -28,7 +28,7 @@ from .target import LINE, PANEL_ROWS
 from .tracing import Floats, Integers, record, traced
 
 _MOST_PARTS = 3
-N_PARTS, N_TERMS, SIZE = range(_MOST_PARTS * PART_SIZE, _MOST_PARTS * PART_SIZE + 3)
+N_PARTS, N_TERMS, SIZE, ROOTED = range(_MOST_PARTS * PART_SIZE, _MOST_PARTS * PART_SIZE + 4)
 
 SINGLY = 3  # so few rows are merged one at a time
 
@@ -37,7 +37,7 @@ SINGLY = 3  # so few rows are merged one at a time
 class Job:
     """A problem whose X, y and any weights are one part each, and zeroed memory to work in."""
 
-    form: Integers  # three parts but for their addresses, then N_PARTS, N_TERMS and SIZE
+    form: Integers  # three parts but for their addresses, then N_PARTS to ROOTED
     X: Floats
     y: Floats
     weights: Floats
@@ -77,7 +77,7 @@ def _lay_out(job: Job, words: int) -> tuple[Summary, Block, Work, Source]:
         Summary(spare, n_terms, size),
         Block(data, gram, n_terms, size, _capacity(job.n_rows), words),
         Work(work, n_terms - 1, size - n_terms),
-        Source(parts, n_parts, n_parts > 2, False, False),
+        Source(parts, n_parts, n_parts > 2, job.form[ROOTED] > 0, False),
     )
 
 

@@ -84,7 +84,7 @@ class Covariance(NamedTuple):
 
         That error is in the summary's unit for the target, less the unit of the root weights.
         """
-        centred, exponent = self.regression.centred_whitener(), self.regression.exponent
+        centred, exponent = self.regression.whiteners()[1], self.regression.exponent
         centred = np.ldexp(centred, exponent[0] - exponent[: centred.shape[1]])
         if not self.robust:
             return np.sqrt(self.scale)[:, None, None] * centred
@@ -107,7 +107,7 @@ class Covariance(NamedTuple):
         return (np.isnan(self.errors()) & self.regression.kept) @ (contrasts != 0).T
 
     def _forms(self, target: int, scaled: Array) -> list[_Form]:
-        root = self.regression.whitener() @ scaled.T
+        root = self.regression.whiteners()[0] @ scaled.T
         if not self.robust:
             return [_Form(root * np.sqrt(self.scale[target]), np.eye(len(root)))]
         whitened, direct = self.robust.whitened[target], np.nan_to_num(self.robust.direct[target])

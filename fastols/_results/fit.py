@@ -237,7 +237,7 @@ class Fit(Statistics):
         """
         regression = self._regression
         units = regression.exponent[: regression.summary.n_terms]
-        whitener = self._widen(np.ldexp(regression.centred_whitener(), -units), 0.0)
+        whitener = self._widen(np.ldexp(regression.whiteners()[1], -units), 0.0)
         task = functools.partial(per_row.leverage, whitener)
         return self._over_rows(task, {"X": X, "weights": weights}, ())
 

@@ -115,7 +115,7 @@ def _influence(axes: Any, leverage: Array, standard: Array, shown: NDArray[np.bo
         row = place if len(shown) == len(distance) else np.flatnonzero(shown)[place]
         axes.plot(*point, "o", color=_LINE, markerfacecolor="none")
         axes.annotate(
-            f"row {row:,}", point, (-5, 4), textcoords="offset points", fontsize=7, ha="right"
+            f"row {row:,}", point, (-6, -2), textcoords="offset points", fontsize=7, ha="right"
         )
     _label(axes, "Leverage", "leverage", "standardised residual")
 

@@ -23,6 +23,7 @@ Array = NDArray[np.float64]
 Passes = Callable[[Callable[[Rows, Sequence[Keys]], Any]], Iterable[Any]]
 
 _KINDS = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
+_SPELLINGS = {kind.lower(): kind for kind in _KINDS}
 _RESIDUALS = {"HC2": OVER_ROOT, "HC3": OVER_REST}
 
 # A variance this many times smaller than its terms is summed again, free of cancellation.
@@ -45,7 +46,7 @@ class Request(NamedTuple):
 def read_request(cov: Any, clustered: bool, lags: Any, frequency: bool) -> Request | None:
     """Check the options against each other. Classical errors give None."""
     implied = "cluster" if clustered else "nonrobust" if lags is None else "HAC"
-    kind = {name.lower(): name for name in _KINDS}.get(str(implied if cov is None else cov).lower())
+    kind = _SPELLINGS.get(str(implied if cov is None else cov).lower())
     if kind is None:
         raise ValueError(f"`cov` must be None or one of {', '.join(_KINDS)}; got {cov!r}.")
     if clustered != (kind == "cluster"):
@@ -76,7 +77,7 @@ class Robust(NamedTuple):
     kind: str
     lags: int | None
     n_clusters: tuple[int, ...]
-    whitened: Array  # of the coefficients on the rows of ``Regression.whitener``
+    whitened: Array  # of the coefficients on the rows of ``Regression.whiteners``
     direct: Array  # of the terms' own coefficients, with NaN where undefined
     n_pinned: int  # rows of leverage 1
 
@@ -90,16 +91,17 @@ class _Meat(NamedTuple):
 def estimate(regression: Regression, request: Request, passes: Passes) -> Robust:
     """Return the covariance, from one more pass over the rows. A few hard cases take two."""
     nobs, rank = count_observations(regression.summary, request.frequency), regression.rank
-    request = request._replace(lags=_lags(request, nobs))
+    if request.kind == "HAC":
+        request = request._replace(lags=_lags(request, nobs))
     repeated = request.frequency and request.kind != "cluster"
 
     def meat(basis: Array | None, residuals: int = _RESIDUALS.get(request.kind, PLAIN)) -> _Meat:
         how = scoring(regression, residuals, repeated, basis)
         found = _MEATS.get(request.kind, _by_row)(how, request, passes)
-        return found._replace(matrix=found.matrix * _factor(request, nobs, rank))
+        return _Meat(found.matrix * _factor(request, nobs, rank), *found[1:])
 
     # Scores are whitened only where the terms are too correlated to be summed as they are.
-    whitener, centred = regression.whitener(), regression.centred_whitener()
+    whitener, centred = regression.whiteners()
     first = meat(None if regression.factored else centred)
     to_whitened = centred if regression.factored else np.eye(rank)
     to_terms = whitener.T @ to_whitened
@@ -108,11 +110,12 @@ def estimate(regression: Regression, request: Request, passes: Passes) -> Robust
     if (size > _MOST_CANCELLED * np.abs(_diagonal(direct))).any():
         direct = meat(whitener.T @ centred).matrix
 
-    classical = np.outer(regression.sse / max(nobs - rank, 1), regression.variance)
-    defined = regression.kept & (_diagonal(direct) >= _NOTHING * classical) & (nobs > rank)
+    variance = regression.variance  # which is zero for a term that is not in the model
+    classical = regression.sse[:, None] / max(nobs - rank, 1) * variance
+    defined = (_diagonal(direct) >= _NOTHING * classical) & (variance > 0) & (nobs > rank)
     if first.n_pinned:
         reach = _diagonal(meat(whitener.T @ centred, PINNED).matrix)
-        defined &= reach <= 1e-12 * regression.variance
+        defined &= reach <= 1e-12 * variance
     return Robust(
         request.kind,
         request.lags,
@@ -123,9 +126,7 @@ def estimate(regression: Regression, request: Request, passes: Passes) -> Robust
     )
 
 
-def _lags(request: Request, nobs: float) -> int | None:
-    if request.kind != "HAC":
-        return None
+def _lags(request: Request, nobs: float) -> int:
     if request.lags is None:  # Newey and West's rule of thumb
         return min(int(4 * (nobs / 100) ** (2 / 9)), int(nobs) - 1)
     if request.lags >= nobs:

@@ -19,11 +19,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "HAC": {"maxlags": _REQUIRED, "kernel": "bartlett", "use_correction": False},
     "cluster": {"groups": _REQUIRED, "use_correction": True, "df_correction": True},
 }
+_SPELLINGS = {kind.lower(): kind for kind in _OPTIONS}
 
 
 def read_options(cov_type: str, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """Return the kind's own spelling and all its options. None is ever ignored."""
-    kind = {name.lower(): name for name in _OPTIONS}.get(str(cov_type).lower().replace("_", " "))
+    kind = _SPELLINGS.get(str(cov_type).lower().replace("_", " "))
     if kind is None:
         raise ValueError(f"cov_type={cov_type!r} is not supported. Use one of {list(_OPTIONS)}.")
     options = _OPTIONS[kind] | given
@@ -43,7 +44,9 @@ def as_request(kind: str, options: dict[str, Any]) -> Request | None:
     if kind == "fixed scale":
         return None
     request = read_request(kind, "groups" in options, options.get("maxlags"), False)
-    return request and request._replace(
+    if not (request and options):
+        return request
+    return request._replace(
         corrected=bool(options.get("use_correction", True)),
         uniform=options.get("kernel") == "uniform",
     )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._core.estimate import Goal, from_rows, prefers_rows
 from ..._core.minimum_norm import minimum_norm, projector
 from ..._core.regression import Regression
 from ..._core.spectrum import Root, feature_spectrum
@@ -55,7 +56,8 @@ class RegressionResults(Goodness):
         robust, regression = None, fit._regression
         if request := as_request(kind, options):
             keys = cluster_keys(model, options["groups"]) if "groups" in options else []
-            robust = estimate(regression, request, lambda task: [task(model._rows(), keys)])
+            rows = model._rows()
+            robust = estimate(regression, request, lambda task: [task(rows, keys)])
         results = cls()
         results.model, results._fit = model, Fit(regression, fit._schema, robust=robust)
         results.cov_type, results.cov_kwds = kind, options
@@ -230,7 +232,9 @@ class RegressionResults(Goodness):
 
     @cached_property
     def resid_pearson(self) -> Array:
-        return np.asarray(self.wresid) / (np.sqrt(self.scale) if "scale" in self.cov_kwds else self.sigma)
+        return np.asarray(self.wresid) / (
+            np.sqrt(self.scale) if "scale" in self.cov_kwds else self.sigma
+        )
 
     def predict(self, exog: Data = None, transform: bool = True) -> Any:
         """Return the predictions for `exog`, by default for the model's own rows."""
@@ -301,7 +305,10 @@ class RegressionResults(Goodness):
 
     @cached_property
     def _params(self) -> Array:
-        return minimum_norm(self._fit._regression)[0][0, 1:]
+        regression = self._fit._regression
+        if regression.has_dropped and prefers_rows(rows := self.model._rows(), goal := Goal(False)):
+            return from_rows(rows, goal)[0].params[0, 1:]
+        return minimum_norm(regression)[0][0, 1:]
 
     @cached_property
     def _covariance(self) -> Covariance:
@@ -315,7 +322,7 @@ class RegressionResults(Goodness):
 
     @lazy
     def _errors(self) -> Array:
-        if self._projector is None:
+        if not self._fit._regression.has_dropped or np.isnan(self._covariance.scale[0]):
             return self._covariance.errors()[0, 1:]
         return np.sqrt(self._covariance_of(None, self._covariance).diagonal())
 

@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "DroppedColumnsWarning": "._fits.warning",
     "Fit": "._results.fit",
+    "Fits": "._results.fits",
     "LinearRegression": "._compat.sklearn",
     "LinregressResult": "._compat.linregress",
     "Moments": "._fits.moments",
@@ -23,7 +24,10 @@ _HOMES = {
     "WaldTest": "._results.hypothesis",
     "add_constant": "._compat.statsmodels.model",
     "fit": "._fits.fit",
+    "fit_batch": "._fits.batch",
     "fit_formula": "._fits.formula",
+    "fit_groups": "._fits.groups",
+    "fit_rolling": "._fits.rolling",
     "get_num_threads": "._core.threads",
     "linregress": "._compat.linregress",
     "lstsq": "._compat.lstsq",
@@ -45,11 +49,15 @@ if TYPE_CHECKING:
     from ._compat.statsmodels.results import RegressionResults as RegressionResults
     from ._core.threads import get_num_threads as get_num_threads
     from ._core.threads import set_num_threads as set_num_threads
+    from ._fits.batch import fit_batch as fit_batch
     from ._fits.fit import fit as fit
     from ._fits.formula import fit_formula as fit_formula
+    from ._fits.groups import fit_groups as fit_groups
     from ._fits.moments import Moments as Moments
+    from ._fits.rolling import fit_rolling as fit_rolling
     from ._fits.warning import DroppedColumnsWarning as DroppedColumnsWarning
     from ._results.fit import Fit as Fit
+    from ._results.fits import Fits as Fits
     from ._results.hypothesis import WaldTest as WaldTest
 else:
 

@@ -24,7 +24,7 @@ _block_floats = _remembered(Block.floats_needed)
 _work_floats = _remembered(lambda n_cols, n_targets: Work(None, n_cols, n_targets).floats_needed)
 
 
-def _aligned_zeros(count: int) -> NDArray[np.float64]:
+def aligned_zeros(count: int) -> NDArray[np.float64]:
     """Return zeros that start on a cache line, unless they are too few for that to pay."""
     if count < 2048:
         return np.zeros(count)
@@ -51,7 +51,7 @@ def new_solution(n_terms: int, size: int) -> Solution:
 
 def new_work(n_terms: int, size: int) -> Work:
     return Work(
-        _aligned_zeros(_work_floats(n_terms - 1, size - n_terms)), n_terms - 1, size - n_terms
+        aligned_zeros(_work_floats(n_terms - 1, size - n_terms)), n_terms - 1, size - n_terms
     )
 
 
@@ -62,7 +62,7 @@ def new_block(
     capacity = PANEL_ROWS if n_rows >= PANEL_ROWS else (n_rows + LINE - 1) & -LINE
     data_floats, gram_floats = _block_floats(n_terms, size, capacity, words)
     gram = np.zeros(gram_floats) if gram is None else gram
-    return Block(_aligned_zeros(data_floats), gram, n_terms, size, capacity, words)
+    return Block(aligned_zeros(data_floats), gram, n_terms, size, capacity, words)
 
 
 def new_grams(block: Block, count: int) -> NDArray[np.float64]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels.keys import hash_keys, look_up, mark
+from .._kernels.keys import hash_keys, look_up, mark, sort_by_code
 from .segments import READ_COST, spread
 
 Codes = NDArray[np.int64]
@@ -41,6 +41,15 @@ def recode(keys: Codes, table: Codes, lowest: int = 0, out: Codes | None = None)
     codes = np.empty(len(keys), np.int64) if out is None else out
     spread(lambda *span: look_up(codes, keys, table, lowest, *span), len(keys), _KEY_COST)
     return codes
+
+
+def sorted_rows(codes: Codes, n_codes: int) -> tuple[Codes, Codes]:
+    """Return the rows in order of their codes, without those of -1, and where each code begins."""
+    edges = np.bincount(codes + 1, minlength=n_codes + 1).cumsum()
+    edges -= edges[0]
+    order = np.empty(edges[-1], np.int64)
+    sort_by_code(order, edges.copy(), codes, len(codes))
+    return order, edges
 
 
 def _by_table(keys: NDArray[Any]) -> tuple[Codes, NDArray[Any]] | None:

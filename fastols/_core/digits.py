@@ -3,12 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels.summary import MAX_GAIN
+from .._kernels.summary import FAST_ERROR, MAX_GAIN, PRECISE_ERROR
 from .regression import Regression
-
-# The error of an entry of the factored scatter, relative to the norms of its two columns.
-_FAST_ERROR = 2e-15
-_PRECISE_ERROR = 1e-29
 
 _MOST = 15.0  # a coefficient and its scale are each rounded to float64
 
@@ -22,7 +18,7 @@ def correct_digits(regression: Regression) -> NDArray[np.float64]:
     summary, solution, n_terms = regression.summary, regression.solution, regression.summary.n_terms
     squares, slack = summary.squares.hi[1:], summary.slack[1:]
     rough = np.maximum(squares, slack) if regression.factored else slack
-    error = _FAST_ERROR * rough + _PRECISE_ERROR * squares
+    error = FAST_ERROR * rough + PRECISE_ERROR * squares
     variance, weights = solution.variance[1:n_terms], regression.combinations()[n_terms:, 1:] ** 2
 
     def with_target(per_column: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -30,11 +26,11 @@ def correct_digits(regression: Regression) -> NDArray[np.float64]:
 
     gain = (error[: n_terms - 1] * variance).sum()
     if regression.factored:
-        gain = min(gain, _FAST_ERROR * MAX_GAIN)
+        gain = min(gain, FAST_ERROR * MAX_GAIN)
     # Without an intercept, the rounding of the means meets the mean of the residuals.
     unexplained = summary.squares.hi[0] * solution.mean_residual[n_terms:] ** 2
     source = with_target(error).sum(axis=1) + unexplained * (
-        _FAST_ERROR / 10 if rough.any() else _PRECISE_ERROR
+        FAST_ERROR / 10 if rough.any() else PRECISE_ERROR
     )
     shift = gain * (variance * squares[: n_terms - 1]).max(initial=0.0) * source
     scale = with_target(squares).max(axis=1)

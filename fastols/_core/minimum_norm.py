@@ -65,7 +65,7 @@ def minimum_norm_wide(
     weights, params = table[:, 0].copy(), np.zeros((rows.size - n_terms, n_terms))
     table = merge_repeats(table if weights.all() else table[weights > 0], n_terms)
     largest = max(table[:, 1:n_terms].max(), -table[:, 1:n_terms].min())
-    rounding = 2 * (2.0**-23 if rows.is_single else 2.0**-52) * largest * np.sqrt(n_terms)
+    rounding = 2 * rows.eps[1:n_terms].max() * largest * np.sqrt(n_terms)
     origin, distinct_weights = table[0] * intercept, table[:, 0].copy()
     if intercept:
         table = np.subtract(table[1:], origin, out=table[1:])

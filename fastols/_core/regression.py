@@ -73,6 +73,10 @@ class Regression:
         return bool(self.status & CANCELLED)
 
     @property
+    def is_out_of_range(self) -> bool:
+        return bool(self.status & OUT_OF_RANGE)
+
+    @property
     def has_dropped(self) -> bool:
         return bool(self.status & DROPPED)
 

@@ -16,6 +16,7 @@ from .._kernels.read import Layout, reader
 from .._kernels.read import Role as Role
 from .._kernels.source import PART_SIZE, Source, address
 from .._kernels.target import PANEL_ROWS
+from .segments import READ_COST, spread
 
 _pack_part = struct.Struct(f"{PART_SIZE}q").pack
 _BATCH_CELLS = 1 << 19  # the most that a thread converts or copies at once
@@ -41,6 +42,12 @@ class Part:
     width: int = 1
     role: Role = Role.VALUES
     exponent: int = 0  # of the unit of x, for Role.POWERS
+
+    @property
+    def values(self) -> NDArray[Any]:
+        """The array, for a part that is known to lie in memory as one."""
+        assert isinstance(self.array, np.ndarray)
+        return self.array
 
     def describe(self, array: NDArray[Any], start: int) -> bytes:
         """Return the part's line in the kernels' table, where `array` is its rows from `start`."""
@@ -120,7 +127,7 @@ class Rows:
         table = b"".join(
             [part.describe(array, start) for part, array in zip(self.parts, arrays, strict=True)]
         )
-        weighted = bool(self.parts) and self.parts[-1].column == 0
+        weighted = bool(self.parts) and self.is_weighted
         return Source(table, len(arrays), weighted, self.rooted, self.drop)
 
     def sources(self, start: int, stop: int) -> Iterator[tuple[Source, int, int]]:
@@ -176,12 +183,46 @@ class Rows:
         return Rows(parts, self.n_rows, 0, 0).copy()[:, 0] if parts else np.ones(self.n_rows)
 
     @property
+    def is_weighted(self) -> bool:
+        return self.parts[-1].column == 0
+
+    @property
     def is_single(self) -> bool:
         """Whether every feature is float32."""
-        features = (part for part in self.parts if 0 < part.column < self.n_terms)
-        return all(
-            part.role is Role.MASK or part.array[0:1].dtype.str[1:] == "f4" for part in features
-        )
+        return bool(self.eps[1 : self.n_terms].min() > 2.0**-52)
+
+    def in_memory(self) -> "Rows":
+        """Return these rows with every column as one array, so that they are a single source."""
+        return self if self._source else self._with([p.array[0 : self.n_rows] for p in self.parts])
+
+    def take(self, rows: NDArray[np.int64]) -> "Rows":
+        """Return a copy of some rows, in their own dtypes."""
+        wholes = [part.array[0 : self.n_rows] for part in self.parts]
+        taken = [np.empty((len(rows), *whole.shape[1:]), whole.dtype) for whole in wholes]
+
+        def copy(start: int, stop: int) -> None:
+            for whole, out in zip(wholes, taken, strict=True):
+                if whole.flags.c_contiguous:  # any other would first be copied whole
+                    whole.take(rows[start:stop], 0, out[start:stop], "clip")
+                else:
+                    out[start:stop] = whole[rows[start:stop]]
+
+        spread(copy, len(rows), 20 * READ_COST * len(wholes))
+        return self._with(taken)
+
+    def _with(self, arrays: Sequence[NDArray[Any]]) -> "Rows":
+        parts = [replace(part, array=array) for part, array in zip(self.parts, arrays, strict=True)]
+        shape = self.n_terms - 1, self.size - self.n_terms
+        return Rows(parts, len(arrays[0]), *shape, self.drop, self.labels)
+
+    @property
+    def eps(self) -> NDArray[np.float64]:
+        """The relative rounding of each column's own values."""
+        eps = np.full(self.size, 2.0**-52)
+        for part in self.parts:
+            if part.array[0:1].dtype.str[1:] == "f4":
+                eps[part.column : part.column + part.width] = 2.0**-23
+        return eps
 
     def pick(
         self, features: Iterable[int], targets: Iterable[int], weights: NDArray[np.float64]

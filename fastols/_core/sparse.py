@@ -82,8 +82,7 @@ def accumulate_sparse(rows: Rows) -> Summary:
         return sum_span
 
     summary = fold_segments(worker, merged, rows.n_rows, cost, run_rows)
-    summary.eps[1:] = 2.0**-52
-    summary.eps[1:n_terms] = 2.0**-23 if rows.is_single else 2.0**-52
+    summary.eps[:] = rows.eps
     return summary
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _kernels
 from .._kernels.cache import cache_folder
+from .._kernels.groups import WIDEST, scatter_adder
 from .._kernels.jit import declared
 from .._kernels.read import CODE, DTYPES, Layout, Role, reader
 
@@ -23,6 +24,8 @@ def compile_everything() -> tuple[int, str | None]:
         reader(dtype, layout, Role.VALUES)
         if layout is not Layout.ROWS:
             reader(dtype, layout, Role.POWERS)
+    for size in range(3, WIDEST + 1):
+        scatter_adder(size)
     if (folder := cache_folder()) is not None:
         for kernel in declared:
             kernel.compile()

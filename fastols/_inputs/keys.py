@@ -27,6 +27,13 @@ class Keys(NamedTuple):
     def n_levels(self) -> int:
         return len(self.levels[0])
 
+    def by_name(self) -> dict[str, NDArray[Any]]:
+        """Return the levels of each column, under its own name or else "group" and a number."""
+        count = len(self.names)
+        spare = ["group"] if count == 1 else [f"group{j + 1}" for j in range(count)]
+        names = [name or other for name, other in zip(self.names, spare, strict=True)]
+        return dict(zip(names if len(set(names)) == count else spare, self.levels, strict=True))
+
 
 def read_keys(value: Any, name: str, n_rows: int, index: Any) -> list[Keys]:
     """Return the keys in each column of `value`, for rows that may have a pandas `index`."""

@@ -12,10 +12,8 @@ from .jit import kernel, subroutine
 from .panel import central_value, fill, pack, screen
 from .simd import absolute, keep_loops_rolled, largest, load, maximum, minimum, splat, store, where
 from .source import Source
-from .summary import N_ROWS, Summary
+from .summary import LARGEST_SQUARE, N_ROWS, SMALLEST_SQUARE, Summary
 from .target import LINE, RUN_ROWS
-
-_SMALLEST, _LARGEST = 1e-200, 1e250
 
 
 @subroutine
@@ -38,7 +36,7 @@ def check_range(block: Block, first: int, last: int) -> None:
     block.peak[0] = block.tally[N_ROWS]
     for j in range(first, last):
         square = block.gram + j * block.gram_stride + square_slot(block, j)
-        if square[0] > _LARGEST or (square[0] < _SMALLEST and block.peak[j] > 0.0):
+        if square[0] > LARGEST_SQUARE or (square[0] < SMALLEST_SQUARE and block.peak[j] > 0.0):
             square[0] = math.nan
 
 

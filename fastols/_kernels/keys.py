@@ -53,3 +53,12 @@ def hash_keys(
         if room == 0:
             return False
     return True
+
+
+@kernel
+def sort_by_code(order: Integers, places: Integers, codes: Integers, n_rows: int) -> None:
+    """List the rows by code, but for negative ones. `places` starts as each code's first place."""
+    for row in range(n_rows):
+        if codes[row] >= 0:
+            order[places[codes[row]]] = row
+            places[codes[row]] += 1

@@ -30,7 +30,7 @@ from .simd import (
     where,
 )
 from .source import Source
-from .summary import LOG_WEIGHTS, N_ROWS, NO_EXPONENT, Summary, merge
+from .summary import LOG_WEIGHTS, N_MISSING, N_ROWS, NO_EXPONENT, Summary, merge
 from .target import CACHED_COLUMNS, FLUSH_PRODUCTS, LANES, LINE, PRECISE_HEIGHT, PRECISE_WIDTH
 from .tiles import add_precise_products, add_precise_tile, empty_precise_tile
 from .tracing import traced
@@ -182,6 +182,16 @@ def _multiply(block: Block, count: int, has_low_words: bool) -> None:
         gram_row(block, row)[block.gram_stride - 1] = spare[0]
 
 
+@subroutine
+def read_rows(block: Block, source: Source, start: int, count: int) -> None:
+    """Fill the panel with rows as they are, in two words."""
+    keep_loops_rolled()
+    for j in range(block.size):
+        for i in range(0, count, LINE):
+            store(block.low_panel + j * block.stride + i, splat(0.0))
+    fill(block, source, start, count, block.zeros)
+
+
 @kernel
 def add_precise(
     summary: Summary, spare: Summary, block: Block, source: Source, start: int, stop: int
@@ -191,9 +201,7 @@ def add_precise(
     for row in range(start, stop, block.capacity):
         count = minimum(block.capacity, stop - row)
         store(block.tally, splat(0.0))
-        for i in range(0, block.size * block.stride, LINE):
-            store(block.low_panel + i, splat(0.0))
-        fill(block, source, row, count, block.zeros)
+        read_rows(block, source, row, count)
         screen(block, source, count)
         weight_sum = _take_roots(block, source, count)
         has_low_words = False
@@ -207,28 +215,32 @@ def add_precise(
 
 
 @subroutine
-def add_singly(summary: Summary, single: Summary, block: Block, source: Source, count: int) -> bool:
-    """Merge the first `count` rows one by one, each being its own mean. Return if all are sound.
-
-    The block and the summary `single` must be new, and no row may be dropped.
-    """
+def describe_row(single: Summary, block: Block, source: Source, i: int) -> None:
+    """Make `single` the summary of one row that was read. It must be new, or be another row's."""
     keep_loops_rolled()
-    fill(block, source, 0, count, block.zeros)
-    for i in range(count):
-        weight, probe = block.panel[i], 0.0
-        root_power = exponent(sqrt(weight))
-        single.tally[N_ROWS], single.tally[LOG_WEIGHTS] = (
-            (1.0, log(weight)) if weight > 0.0 else (0.0, 0.0)
-        )
-        single.exponent[0], single.squares[0] = root_power, ldexp(weight, -2 * root_power)
-        for j in range(1, block.size):
-            value = _column(block, j)[i]
-            probe += 0.0 * value.hi
+    weight, probe, has_gap = block.panel[i], 0.0, False
+    root_power = exponent(sqrt(weight))
+    for j in range(block.size):
+        value = _column(block, j)[i]
+        probe, has_gap = probe + 0.0 * value.hi, has_gap or value.hi != value.hi
+        if j > 0:
             power = minimum(maximum(exponent(value.hi), -1000), 1000)
             single.exponent[j] = root_power + power if value.hi != 0.0 else NO_EXPONENT
             single.mean[j] = scaled(value, power_of_two(-power))
-        if not 0.0 <= weight + probe < math.inf:
-            return False
-        note_precision(single, source)
+    is_dropped = has_gap and source.drop
+    single.tally[N_MISSING] = 1.0 if is_dropped else 0.0
+    weight = 0.0 if is_dropped else weight + probe if weight >= 0.0 else math.nan
+    single.tally[N_ROWS] = 1.0 if weight > 0.0 else 0.0
+    single.tally[LOG_WEIGHTS] = log(weight) if source.weighted and weight > 0.0 else 0.0
+    single.exponent[0], single.squares[0] = root_power, ldexp(weight, -2 * root_power)
+    note_precision(single, source)
+
+
+@subroutine
+def add_singly(summary: Summary, single: Summary, block: Block, source: Source, count: int) -> None:
+    """Merge the first `count` rows one by one. The summary `single` must be new."""
+    keep_loops_rolled()
+    read_rows(block, source, 0, count)
+    for i in range(count):
+        describe_row(single, block, source, i)
         merge(summary, single, block.scratch)
-    return True

@@ -249,6 +249,34 @@ def interleave(a: Any, b: Any) -> tuple[Any, Any]:
     return shuffle(a, b, evens), shuffle(a, b, [lane + 1 for lane in evens])
 
 
+def _running(line: Any, order: Sequence[int]) -> Any:
+    """Add to each lane those before it in `order`, by doubling. No later lane touches it."""
+    for span in (1, 2, 4):
+        sources = [order[(k & -span) - 1] if k & span else LINE for k in order]
+        line = line + shuffle(line, splat(-0.0), sources)
+    return line
+
+
+@traced
+def running_sums(line: Any) -> Any:
+    return _running(line, range(LINE))
+
+
+@traced
+def running_sums_backwards(line: Any) -> Any:
+    return _running(line, range(LINE)[::-1])
+
+
+@traced
+def spread_first(line: Any) -> Any:
+    return shuffle(line, line, [0] * LINE)
+
+
+@traced
+def spread_last(line: Any) -> Any:
+    return shuffle(line, line, [LINE - 1] * LINE)
+
+
 def fold(vector: Any, combine: Callable[[Any, Any], Any], count: int = 1) -> Any:
     """Combine the two halves of a vector until `count` lanes are left."""
     while (lanes := width(vector.llvm.type)) > count:

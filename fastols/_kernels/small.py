@@ -135,8 +135,7 @@ def update_precisely(data: Floats, job: Job) -> bool:
     spare, block, _, source = _lay_out_precise(job)
     summary = Summary(data, block.n_terms, block.size)
     if job.n_rows <= SINGLY:
-        if not add_singly(summary, spare, block, source, job.n_rows):
-            return False
+        add_singly(summary, spare, block, source, job.n_rows)
     else:
         add_precise(summary, spare, block, source, 0, job.n_rows)
     check = 0.0

@@ -27,6 +27,10 @@ class Solution:
     def floats_needed(n_terms: int, size: int) -> int:
         return (size - n_terms) * n_terms + _VECTORS * size + 3 * row_start(size, n_terms)
 
+    @property
+    def length(self) -> Any:
+        return self.floats_needed(self.n_terms, self.size)
+
     def _from(self, slot: int) -> Any:
         return self.data[(self.size - self.n_terms) * self.n_terms + slot * self.size :]
 

@@ -17,8 +17,14 @@ N_MISSING = 1  # rows dropped for a gap
 LOG_WEIGHTS = 2  # sum of log w over the N_ROWS rows
 TALLY_SIZE = 8
 
+# The error of an entry of the scatter, relative to the norms of its two columns.
+FAST_ERROR, PRECISE_ERROR = 2e-15, 1e-29
+
 # Float64 sums keep ten digits while their rounding is magnified by no more than this.
 MAX_GAIN = 1e4
+
+# Sums of squares within which float64 needs no scaling.
+SMALLEST_SQUARE, LARGEST_SQUARE = 1e-200, 1e250
 
 # The exponent of an all-zero column, which yields to any other in a merge.
 NO_EXPONENT = -4000
@@ -70,6 +76,10 @@ class Summary:
     @staticmethod
     def floats_needed(n_terms: int, size: int) -> int:
         return TALLY_SIZE + 7 * size + 2 * row_start(size, n_terms)
+
+    @property
+    def length(self) -> Any:
+        return self.floats_needed(self.n_terms, self.size)
 
     def _vector(self, slot: int) -> Any:
         start = TALLY_SIZE + slot * self.size

@@ -40,6 +40,9 @@ PRECISE_WIDTH = 2 if _REGISTERS == 16 else 4
 # Columns of a rotated panel that are formed at once, a line each: eight accumulators or more.
 ROTATED_COLUMNS = max(LANES, 4)
 
+# Small fits that are solved at once, one a lane. Four registers hide latency and loop overhead.
+FITS = 4 * LANES
+
 # Rows packed at once. More rows spread the cost of summing a tile's lanes; fewer keep
 # the panel in cache. No lane adds more than 128 products, which bounds the rounding.
 PANEL_ROWS = 256

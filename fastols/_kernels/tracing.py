@@ -73,7 +73,7 @@ class Value:
         self.llvm = llvm
 
     __radd__ = _add = _binary("fadd", "add")
-    __sub__, __rsub__ = _binary("fsub", "sub"), _binary("fsub", "sub", reflected=True)
+    _subtract, __rsub__ = _binary("fsub", "sub"), _binary("fsub", "sub", reflected=True)
     __mul__ = __rmul__ = _binary("fmul", "mul")
     __truediv__, __rtruediv__ = _binary("fdiv", ""), _binary("fdiv", "", reflected=True)
     __and__, __or__ = _binary("", "and_"), _binary("", "or_")
@@ -84,6 +84,9 @@ class Value:
         if self.llvm.type.is_pointer:
             return Value(builder().gep(self.llvm, unify(other)))
         return self._add(other)
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other if self.llvm.type.is_pointer else self._subtract(other)
 
     def __neg__(self) -> Any:
         return Value(builder().fneg(self.llvm)) if element(self.llvm.type) == DOUBLE else 0 - self
@@ -386,6 +389,7 @@ for _name in (
     "iadd",
     "isub",
     "imul",
+    "iand",
     "and_",
     "or_",
     "lt",

@@ -138,6 +138,12 @@ class Fit(Statistics):
         return self._regression.n_missing
 
     @lazy
+    def uncentered_tss(self) -> PerFit:
+        """The weighted sum of squares of y."""
+        squares = self._by_target(self._regression.total_squares(centred=False))
+        return np.ldexp(squares, 2 * self._exponent)
+
+    @lazy
     def vif(self) -> Array:
         """Each feature's variance inflation factor: 1 / (1 - R²) on the other kept terms."""
         regression = self._regression
@@ -315,10 +321,6 @@ class Fit(Statistics):
     @property
     def _centred(self) -> PerFit:
         return self._by_target(self._regression.total_squares(centred=True))
-
-    @property
-    def _uncentred(self) -> PerFit:
-        return self._by_target(self._regression.total_squares(centred=False))
 
     @property
     def _exponent(self) -> PerFit:

@@ -1,22 +1,33 @@
 """Results as a frame of the user's choice."""
 
+import collections
 import importlib
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from numpy.typing import NDArray
-
-Columns = dict[str, NDArray[Any]]
+import numpy as np
 
 
-def build_frame(index: Columns, columns: Columns, backend: str) -> Any:
-    """Return a frame in which `index` is pandas' index, or else the first columns."""
+def build_frame(index: Mapping[str, Any], columns: Iterable[tuple[str, Any]], backend: str) -> Any:
+    """Return a frame in which `index` is pandas' index, or else the first columns.
+
+    An index named "" only numbers or labels the rows, so other libraries leave it out.
+    """
     if backend not in ("pandas", "polars", "pyarrow"):
         raise ValueError(f'`backend` must be "pandas", "polars" or "pyarrow"; got {backend!r}.')
-    if clash := index.keys() & columns.keys():
-        raise ValueError(f"A key and a result are both named {clash.pop()!r}. Rename the key.")
-    library = importlib.import_module(backend)
-    if backend == "pandas":
-        frame = library.DataFrame(index | columns)
-        return frame.set_index(list(index)) if index else frame
-    typed = {name: keys.tolist() if keys.dtype == object else keys for name, keys in index.items()}
-    return (library.DataFrame if backend == "polars" else library.table)(typed | columns)
+    library, columns = importlib.import_module(backend), list(columns)
+    if backend != "pandas":
+        kept = [(name or "row", keys) for name, keys in index.items() if name or len(index) > 1]
+        columns = kept + columns
+    name, count = collections.Counter(name for name, _ in columns).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f"Two columns would be named {name!r}. Rename the feature or the key.")
+    if backend != "pandas":
+        arrays = {name: np.asarray(values) for name, values in columns}
+        typed = {name: a.tolist() if a.dtype == object else a for name, a in arrays.items()}
+        return (library.DataFrame if backend == "polars" else library.table)(typed)
+    levels = [
+        keys if isinstance(keys, library.Index) else library.Index(keys, name=name or None)
+        for name, keys in index.items()
+    ]
+    return library.DataFrame(dict(columns), levels[0] if len(levels) == 1 else levels)

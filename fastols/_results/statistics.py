@@ -64,7 +64,6 @@ class Goodness:
         _sse: Any
         _explained: Any
         _centred: Any
-        _uncentred: Any
         _exponent: Any  # of that unit
         _log_weights: Any
 
@@ -99,11 +98,6 @@ class Goodness:
         return np.ldexp(self._centred, 2 * self._exponent)
 
     @lazy
-    def uncentered_tss(self) -> PerFit:
-        """The weighted sum of squares of y."""
-        return np.ldexp(self._uncentred, 2 * self._exponent)
-
-    @lazy
     def mse(self) -> PerFit:
         """SSE / `nobs`."""
         return np.ldexp(self._sse / self.nobs, 2 * self._exponent)
@@ -126,7 +120,7 @@ class Goodness:
     @lazy
     def rsquared_adj(self) -> PerFit:
         """R², adjusted for the degrees of freedom."""
-        total = self._centred if self.has_intercept else self._uncentred
+        total = self._explained + self._sse
         return 1 - self._scale * (self.nobs - self.has_intercept) / total
 
     @lazy

@@ -30,7 +30,7 @@ def _columns(fit: "Fit", alpha: float) -> dict[str, Any]:
 def to_frame(fit: "Fit", alpha: float, backend: str) -> Any:
     names, targets = np.array(fit.names, object), np.array(fit.target_names, object)
     index = {"target": targets.repeat(len(names))} if len(targets) > 1 else {}
-    columns = {name: values.flatten() for name, values in _columns(fit, alpha).items()}
+    columns = [(name, values.flatten()) for name, values in _columns(fit, alpha).items()]
     return build_frame(index | {"term": np.tile(names, len(targets))}, columns, backend)
 
 

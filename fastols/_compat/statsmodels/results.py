@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 Array = NDArray[np.float64]
 
 _SAVED = ("model", "_fit", "cov_type", "cov_kwds", "use_t")
-_FROM_FIT = ("_sse", "_centred", "_uncentred", "_exponent", "_log_weights")
+_FROM_FIT = ("_sse", "_centred", "uncentered_tss", "_exponent", "_log_weights")
 
 
 class RegressionResults(Goodness):

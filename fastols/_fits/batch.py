@@ -1,0 +1,146 @@
+"""`fit_batch`: a regression for each of a stack of problems, or for each of many series."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.faults import BadValueError, raise_first_fault
+from .._core.many.spans import fit_series, fit_stack
+from .._core.many.table import Array, Options
+from .._core.rows import Rows
+from .._inputs.arrays import as_numbers
+from .._inputs.problem import NATIVE, check_indexes, counts_repeats, drops_rows
+from .._inputs.schema import Schema
+from .._inputs.stacks import Stack, stacked_parts
+from .._inputs.table import Data, Table, pandas_index
+from .._results.fits import Fits
+from .._results.layouts import Layout
+from .many import finish, refuse_dask
+
+
+def fit_batch(
+    X: Data,
+    y: Data,
+    *,
+    weights: Data = None,
+    weight_kind: Literal["precision", "frequency"] = "precision",
+    intercept: bool = True,
+    missing: Literal["raise", "drop"] = "raise",
+) -> Fits:
+    """Fit m separate problems, or one `X` against m series.
+
+    Parameters
+    ----------
+    X : array-like of shape (m, n, p), or else array-like or frame of shape (n, p) or (n,)
+        Each problem's features, or those that all series share.
+    y : array-like of shape (m, n) for a 3-D `X`, or else array-like or frame of shape (n, m)
+        Each problem's target, or a column for each series.
+    weights : array-like of shape (n,) or of the shape of `y`, optional
+        As in `fit`.
+    weight_kind, intercept, missing
+        As in `fit`. A gap affects only its own fit, unless it is in what all share.
+
+    Returns
+    -------
+    Fits
+        A fit for each problem or series. One with too few rows is NaN.
+
+    Warns
+    -----
+    DroppedColumnsWarning
+        Once, if in some fits a feature depends on earlier terms.
+
+    Examples
+    --------
+    >>> fit_batch([0, 1, 2], [[1, 9], [3, 6], [5, 3]]).params.tolist()
+    [[1.0, 2.0], [9.0, -3.0]]
+    """
+    refuse_dask(X, y, weights)
+    is_stack = not isinstance(X, dict) and np.ndim(X) == 3
+    stack, schema, series = (_read_stack if is_stack else _read_series)(
+        X, y, weights, drops_rows(missing)
+    )
+    n_rows = stack.problem(0).n_rows
+    options = Options(1 + schema.n_cols, bool(intercept), counts_repeats(weight_kind), 0, n_rows)
+
+    def check(spoiled: NDArray[np.intp]) -> None:
+        for index in spoiled.tolist():
+            try:
+                raise_first_fault(stack.problem(index))
+            except BadValueError as error:
+                place = (
+                    f"problem {index}"
+                    if is_stack
+                    else f"series {series[index]!r}"
+                    if series
+                    else f"series {index}"
+                )
+                raise BadValueError(f"In {place}, {error}") from None
+
+    layout = Layout({"series": np.array(series, object)} if series else {})
+    return finish(fit_problems(stack, options), options, schema, layout, check)
+
+
+def fit_problems(stack: Stack, options: Options) -> Array:
+    """Return the table of a batch. A fit with a bad value is SPOILED."""
+    table = options.new_table(stack.n_problems)
+    (fit_series if stack.shares_features else fit_stack)(
+        table, options, stack.problem(0), stack.steps
+    )
+    return table
+
+
+def _read_stack(X: Data, y: Data, weights: Data, drop: bool) -> tuple[Stack, Schema, None]:
+    shape = np.shape(X)
+    if np.shape(y) != shape[:2]:
+        raise ValueError(
+            f"`X` has shape {shape}, so `y` needs shape {shape[:2]}; got {np.shape(y)}."
+        )
+    return _stack(X, y, weights, shape, drop), Schema(shape[2], None, (), None), None
+
+
+def _read_series(
+    X: Data, y: Data, weights: Data, drop: bool
+) -> tuple[Stack, Schema, tuple[str, ...] | None]:
+    features, targets = Table(X, "X", 1), Table(y, "y", 1)
+    if targets.ndim != 2 or targets.n_rows != features.n_rows:
+        raise ValueError(
+            f"`X` has {features.n_rows} rows, so `y` needs shape ({features.n_rows}, m), with a "
+            f"column for each series; got {targets.shape}. For a stack of problems, make `X` 3-D."
+        )
+    check_indexes({"X": features.index, "y": targets.index, "weights": pandas_index(weights)})
+    shape = (targets.width, features.n_rows, features.width)
+    if np.ndim(weights) == 2:
+        weights = np.transpose(np.asanyarray(weights))
+    stack = _stack(_matrix(X, features), _matrix(y, targets).T, weights, shape, drop)
+    labels = NATIVE._replace(features=features.names)
+    return (
+        stack._replace(labels=labels),
+        Schema(features.width, features.names, (), None),
+        targets.names,
+    )
+
+
+def _stack(X: Data, y: Data, weights: Data, shape: tuple[int, ...], drop: bool) -> Stack:
+    if 0 in shape:
+        raise ValueError(
+            f"The batch is empty: it has {shape[0]} fit(s) of {shape[1]} x {shape[2]}."
+        )
+    parts = stacked_parts(X, "X", 1, shape) + stacked_parts(y, "y", 1 + shape[2], shape[:2])
+    if weights is not None:
+        if np.shape(weights) not in ((), shape[1:2], shape[:2]):
+            raise ValueError(f"`weights` must have shape {shape[1:2]} or that of `y`.")
+        parts += stacked_parts(weights, "weights", 0, shape[:2])
+    return Stack(parts, shape[2], drop, NATIVE)
+
+
+def _matrix(value: Data, table: Table) -> NDArray[Any]:
+    """Return an argument as one 2-D array, which for a frame of several arrays is a copy."""
+    if table.names is None:
+        array = value if np.ma.isMaskedArray(value) else as_numbers(value, "y")
+        return array.reshape(table.n_rows, table.width)
+    rows = Rows(table.parts, table.n_rows, table.width, 0).in_memory()
+    if len({part.values.dtype for part in rows.parts}) > 1:
+        return rows.copy()[:, 1:]
+    return np.vstack([part.values.T for part in rows.parts]).T

@@ -1,0 +1,64 @@
+"""`fit_groups`: one regression for each key."""
+
+from typing import Literal
+
+import numpy as np
+
+from .._core.many import groups as core
+from .._core.many.table import Options
+from .._inputs.problem import counts_repeats, drops_rows
+from .._inputs.table import Data
+from .._results.fits import Fits
+from .._results.layouts import Grouped
+from .many import checker, finish, for_each_target, read_groups, read_rows
+
+
+def fit_groups(
+    X: Data,
+    y: Data,
+    groups: Data,
+    *,
+    weights: Data = None,
+    weight_kind: Literal["precision", "frequency"] = "precision",
+    intercept: bool = True,
+    missing: Literal["raise", "drop"] = "raise",
+) -> Fits:
+    """Fit `y` on `X` within each group of rows.
+
+    Parameters
+    ----------
+    X, y, weights, weight_kind, intercept, missing
+        As in `fit`, except that each of several targets has its own missing values.
+    groups : array-like of shape (n,), or a frame, dict or list of such columns
+        Each row's key: integers, strings, dates or categories, in any order. A missing key is a
+        missing value.
+
+    Returns
+    -------
+    Fits
+        A fit for each key that occurs, sorted as in `Fits.keys`. One with too few rows is NaN.
+
+    Warns
+    -----
+    DroppedColumnsWarning
+        Once, if in some groups a feature depends on earlier terms.
+
+    Examples
+    --------
+    >>> trends = fit_groups([1, 1, 2, 2, 3, 3], [5, 9, 7, 8, 9, 7], ["up", "down"] * 3)
+    >>> trends.keys.tolist(), trends.coef.tolist()
+    (['down', 'up'], [[-1.0], [2.0]])
+    """
+    drop = drops_rows(missing)
+    rows, schema, features = read_rows(X, y, weights, drop)
+    keys = read_groups(groups, features, drop)
+    options = Options(rows.n_terms, bool(intercept), counts_repeats(weight_kind))
+    table = for_each_target(
+        lambda table, rows: core.fit_groups(table, options, rows, keys.codes),
+        options,
+        rows,
+        schema,
+        keys.n_levels,
+    )
+    layout = Grouped(keys.by_name(), keys.codes.astype(np.min_scalar_type(-keys.n_levels)))
+    return finish(table, options, schema, layout, checker(rows))

@@ -1,0 +1,113 @@
+"""The times of rows, and lengths of time such as "30d"."""
+
+import datetime
+import math
+import numbers
+import re
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import mask_of
+from .problem import check_indexes
+from .table import Table, pandas_index
+
+_SECOND = 10**9
+_NANOSECONDS = {
+    **{"ns": 1, "us": 10**3, "ms": 10**6, "s": _SECOND, "m": 60 * _SECOND, "min": 60 * _SECOND},
+    **{"h": 3600 * _SECOND, "d": 86_400 * _SECOND, "w": 7 * 86_400 * _SECOND},
+}
+_NANOSECONDS |= {"D": _NANOSECONDS["d"], "W": _NANOSECONDS["w"]}
+_PIECE = re.compile(rf"\s*(\d+(?:\.\d+)?)\s*({'|'.join(sorted(_NANOSECONDS, key=len)[::-1])})\s*")
+
+
+class Times(NamedTuple):
+    """Times as 64-bit integers or floats."""
+
+    values: NDArray[Any]
+    tick: int | None  # nanoseconds in a unit of `values`, unless they are plain numbers
+
+    def length(self, value: Any, name: str) -> Fraction:
+        """Return a positive length of time in the unit of `values`."""
+        if is_duration(value) != (self.tick is not None):
+            wanted = 'a length of time, such as "30d"' if self.tick else "a number"
+            held = "dates" if self.tick else "numbers"
+            raise ValueError(f"`times` holds {held}, so `{name}` must be {wanted}; got {value!r}.")
+        return _nanoseconds(value, name) / self.tick if self.tick else positive(value, name)
+
+    def ordinals(self, length: Fraction) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Return integers in the order of the times, and of the times less `length`."""
+        if self.values.dtype.kind == "f":
+            return _ordinal(self.values), _ordinal(self.values - float(length))
+        step = min(math.ceil(length), 2**63 - 1)
+        return self.values, np.maximum(self.values, step - 2**63) - step
+
+
+def is_duration(value: Any) -> bool:
+    return isinstance(value, str | datetime.timedelta | np.timedelta64)
+
+
+def positive(value: Any, name: str) -> Fraction:
+    if isinstance(value, bool) or not (
+        isinstance(value, numbers.Real) and 0 < float(value) < math.inf
+    ):
+        raise ValueError(f"`{name}` must be positive and finite; got {value!r}.")
+    return Fraction(value if isinstance(value, numbers.Rational) else float(value))
+
+
+def read_times(times: Any, X: Table) -> Times:
+    """Return a time for each row of `X`. Those with a zone are taken in UTC."""
+    check_indexes({"X": X.index, "times": pandas_index(times)})
+    dtype: Any = getattr(times, "dtype", None)
+    values = np.asarray(times, f"M8[{dtype.unit}]" if hasattr(dtype, "tz") else None)
+    if values.shape != (X.n_rows,):
+        raise ValueError(
+            f"`times` must have one value for each row, shape ({X.n_rows},), but its shape is "
+            f"{values.shape}."
+        )
+    if values.dtype == object:
+        values = np.array([_in_utc(value) for value in values.tolist()], "M8[us]")
+    if values.dtype.kind not in "iufmM":
+        raise ValueError(f"`times` must hold dates or numbers, but it holds {values.dtype}.")
+    mask = mask_of(times)
+    if (gaps := ~np.isfinite(values) | (False if mask is None else mask)).any():
+        raise ValueError(f"`times` has no finite time at row {gaps.argmax()}. Leave such rows out.")
+    if values.dtype.kind not in "mM":
+        return Times(
+            np.ascontiguousarray(values, float if values.dtype.kind == "f" else np.int64), None
+        )
+    if np.datetime_data(values.dtype)[0] in ("Y", "M"):
+        values = values.astype("M8[D]")
+    tick = np.array(1, values.dtype.str.replace("M", "m")) // np.timedelta64(1, "ns")
+    return Times(np.ascontiguousarray(values.astype(np.int64)), int(tick))
+
+
+def _in_utc(value: Any) -> Any:
+    if not (value is None or isinstance(value, datetime.date)):
+        raise ValueError(f"`times` must hold dates or numbers, but it holds {value!r}.")
+    if isinstance(value, datetime.datetime) and value.tzinfo:
+        return value.astimezone(datetime.UTC).replace(tzinfo=None)
+    return value
+
+
+def _nanoseconds(value: Any, name: str) -> Fraction:
+    if isinstance(value, str):
+        if _PIECE.sub("", value) or not value:
+            raise ValueError(
+                f'`{name}` must be a length of time such as "30d" or "1h30m", in the units '
+                f"{', '.join(_NANOSECONDS)}; got {value!r}. Months and years have no one length."
+            )
+        total = sum(Fraction(count) * _NANOSECONDS[unit] for count, unit in _PIECE.findall(value))
+        return positive(total, name)
+    exact = value.to_timedelta64() if hasattr(value, "to_timedelta64") else np.timedelta64(value)
+    unit, count = np.datetime_data(exact.dtype)
+    if unit not in _NANOSECONDS:
+        raise ValueError(f"`{name}` must be in a unit of one length, from ns to W; got {value!r}.")
+    return positive(int(exact.astype(np.int64)) * count * _NANOSECONDS[unit], name)
+
+
+def _ordinal(floats: NDArray[np.float64]) -> NDArray[np.int64]:
+    bits = np.abs(floats).view(np.int64)
+    return np.where(floats < 0, -bits, bits)

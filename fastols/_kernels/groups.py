@@ -1,0 +1,197 @@
+"""Fits by group in one pass, which adds each row to its group's sums wherever it comes."""
+
+import functools
+import math
+from typing import Any
+
+from .block import Block
+from .jit import kernel, subroutine
+from .lanes import Lanes, entry, reshifted, solve_lanes
+from .panel import fill
+from .results import Results
+from .simd import (
+    address_of,
+    keep_loops_rolled,
+    log,
+    minimum,
+    multiply_add,
+    on_stack,
+    prefetch,
+    splat,
+    store,
+)
+from .source import Source
+from .summary import LOG_WEIGHTS, N_MISSING, N_ROWS
+from .target import LINE
+from .tracing import Floats, Integers, record, traced
+from .twofold import Twofolds
+
+WIDEST = 12  # columns of [1, X, y]; with more, it is quicker to sort the rows and use tiles
+
+_FLUSH_ROWS = 128  # that float64 adds up before their sum moves to two words
+_TALLY = LOG_WEIGHTS + 1
+_AHEAD = 24  # rows
+
+
+@record
+class Bins:
+    """What one segment of rows adds to each group. It starts as zeros."""
+
+    recent: Floats  # for each group: the sums of its latest rows, and then its shifts
+    earlier: Floats  # the sums of the rest: all the high words, and then the low ones
+    tally: Floats  # kept only if rows have weights or may be dropped
+
+
+@traced
+def recent_length(size: Any) -> Any:
+    return (entry(size, 0) + size - 1 + LINE - 1) & -LINE
+
+
+@traced
+def _earlier(bins: Bins, group: Any, size: Any) -> Twofolds:
+    start = bins.earlier + 2 * group * entry(size, 0)
+    return Twofolds(start, start + entry(size, 0))
+
+
+def floats_per_group(size: int) -> tuple[int, int, int]:
+    return recent_length(size), 2 * entry(size, 0), _TALLY
+
+
+@functools.cache
+def scatter_adder(size: int) -> kernel[[Bins, Integers, Block, Source, int, int], bool]:
+    """Return the kernel for `size` columns. Knowing that, LLVM keeps a row in registers."""
+    n_sums, length = entry(size, 0), recent_length(size)
+
+    @traced
+    def new_row() -> Any:
+        return on_stack(size)
+
+    @traced
+    def add_products(sums: Any, values: Any, weight: Any) -> None:
+        row = [values[j] for j in range(size)]
+        for i in range(size):
+            weighed = weight * row[i]
+            for j in range(i + 1):
+                sums[entry(i, j)] = multiply_add(weighed, row[j], sums[entry(i, j)])
+
+    def add_to_groups(
+        bins: Bins, codes: Integers, block: Block, source: Source, start: int, stop: int
+    ) -> bool:
+        """Add rows to their groups, unless the code is -1. Return if any sums became `earlier`."""
+        panel, stride, values, flushed = block.panel, block.stride, new_row(), False
+        for row in range(start, stop, block.capacity):
+            count = minimum(block.capacity, stop - row)
+            fill(block, source, row, count, block.zeros)
+            for i in range(count):
+                coming = bins.recent + codes[minimum(row + i + _AHEAD, stop - 1)] * length
+                for offset in range(0, length, LINE):
+                    prefetch(address_of(coming + offset))
+                group = codes[row + i]
+                if group < 0:
+                    continue
+                sums, shift = (
+                    bins.recent + group * length,
+                    bins.recent + group * length + n_sums - 1,
+                )
+                for j in range(size):
+                    values[j] = panel[j * stride + i]
+                weight, is_full = values[0], sums[0] >= _FLUSH_ROWS
+                if source.weighted or source.drop:
+                    tally, has_gap, probe = bins.tally + group * _TALLY, False, 0.0
+                    for j in range(size):
+                        has_gap |= values[j] != values[j]
+                        probe += 0.0 * values[j]
+                    if has_gap and source.drop:
+                        tally[N_MISSING] += 1.0
+                        continue
+                    if not weight > 0.0:  # a bad value must show even in a row of no weight
+                        sums[0] += probe if weight == 0.0 else math.nan
+                        continue
+                    tally[N_ROWS] += 1.0
+                    is_full = int(tally[N_ROWS]) % _FLUSH_ROWS == 0
+                    if source.weighted:
+                        tally[LOG_WEIGHTS] += log(weight)
+
+                if sums[0] == 0.0:
+                    for j in range(1, size):
+                        shift[j] = values[j]
+                elif is_full:
+                    _flush(_earlier(bins, group, size), sums, n_sums)
+                    flushed = True
+                values[0] = 1.0
+                for j in range(1, size):
+                    values[j] -= shift[j]
+                add_products(sums, values, weight)
+        return flushed
+
+    return kernel(add_to_groups, f"size{size}")
+
+
+@subroutine
+def _flush(earlier: Twofolds, sums: Floats, count: int) -> None:
+    keep_loops_rolled()
+    for k in range(count):
+        earlier[k] += sums[k]
+        sums[k] = 0.0
+
+
+@kernel
+def finish_bins(bins: Bins, size: int, n_groups: int) -> None:
+    """Add each group's earlier sums to its recent ones."""
+    keep_loops_rolled()
+    for group in range(n_groups):
+        sums, earlier = bins.recent + group * recent_length(size), _earlier(bins, group, size)
+        for k in range(entry(size, 0)):
+            sums[k] = (earlier[k] + sums[k]).hi
+
+
+@subroutine
+def _add_bin(lanes: Lanes, lane: int, recent: Floats) -> None:
+    """Add one segment's sums to a lane, which takes its shifts from the first that has any."""
+    keep_loops_rolled()
+    size, stride, sums = lanes.size, lanes.stride, lanes.sums + lane
+    theirs, ours, steps = recent + entry(size, 0) - 1, lanes.shift + lane, lanes.scratch
+    is_first = sums[0] == 0.0
+    sums[0] += recent[0]
+    for i in range(1, size):
+        if is_first:
+            ours[i * stride] = theirs[i]
+        else:
+            lanes.slack[i * stride + lane] += recent[entry(i, i)]
+        steps[i], total = theirs[i] - ours[i * stride], recent[entry(i, 0)]
+        sums[entry(i, 0) * stride] += total + steps[i] * recent[0]
+        for j in range(1, i + 1):
+            sums[entry(i, j) * stride] += reshifted(
+                recent[entry(i, j)], total, recent[entry(j, 0)], recent[0], steps[i], steps[j]
+            )
+
+
+@kernel
+def solve_groups(
+    results: Results,
+    lanes: Lanes,
+    bins: Bins,
+    n_segments: int,
+    n_groups: int,
+    tallied: bool,
+    first: int,
+    last: int,
+) -> None:
+    """Fill columns `first` to `last` from the finished bins of all segments, laid end to end."""
+    stride = lanes.stride
+    for head in range(first, last, lanes.capacity):
+        count = minimum(lanes.capacity, last - head)
+        for i in range(0, (entry(lanes.size, 0) + 2 * lanes.size + _TALLY) * stride, LINE):
+            store(lanes.data + i, splat(0.0))
+        for segment in range(n_segments):
+            for lane in range(count):
+                place = segment * n_groups + head + lane
+                recent = bins.recent + place * recent_length(lanes.size)
+                if recent[0] != 0.0:
+                    _add_bin(lanes, lane, recent)
+                if tallied:
+                    for slot in range(_TALLY):
+                        lanes.tally[slot * stride + lane] += bins.tally[place * _TALLY + slot]
+                else:
+                    lanes.tally[N_ROWS * stride + lane] += recent[0]
+        solve_lanes(results, head, lanes, count)

@@ -1,0 +1,125 @@
+"""What the fits of a `Fits` are for, and which of them a row is to be predicted from."""
+
+import dataclasses
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.codes import Codes
+from .._inputs.keys import crossed, read_keys
+from .._inputs.table import Table
+from .state import State
+
+
+@dataclass
+class Layout:
+    """A batch, in which each problem or series has a fit."""
+
+    labels: dict[str, Any]  # columns that name the fits, if anything does
+
+    @property
+    def columns(self) -> Codes | None:
+        """Each fit's column of the table, if they are not simply in order."""
+        return None
+
+    def index(self, n_fits: int) -> dict[str, Any]:
+        return self.labels or {"": np.arange(n_fits)}
+
+    def unstacked(self, X: Any, n_fits: int) -> tuple[Any, tuple[int, ...]]:
+        """Return X as rows, with its leading shape if it was a stack of a problem for each fit."""
+        if type(self) is not Layout or isinstance(X, dict) or np.ndim(X) != 3:
+            return X, ()
+        X = np.asanyarray(X)
+        if len(X) != n_fits:
+            raise ValueError(f"`X` stacks {len(X):,} problems, but there are {n_fits:,} fits.")
+        return X.reshape(-1, X.shape[2]), X.shape[:2]
+
+    def fits_of(
+        self, X: Table, groups: Any, lag: int, stack_shape: tuple[int, ...]
+    ) -> Codes | None:
+        """Return each row's column of the table or -1, or else None if every fit is to predict."""
+        _refuse(groups is not None, "groups", "fit_groups")
+        _refuse(lag != 0, "lag", "fit_rolling")
+        return np.arange(stack_shape[0]).repeat(stack_shape[1]) if stack_shape else None
+
+    def to_state(self) -> State:
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {"kind": type(self).__name__, **fields}
+
+
+@dataclass
+class Grouped(Layout):
+    codes: NDArray[np.signedinteger[Any]]  # of the rows that were fitted
+
+    def fits_of(self, X: Table, groups: Any, lag: int, stack_shape: tuple[int, ...]) -> Codes:
+        _refuse(lag != 0, "lag", "fit_rolling")
+        if groups is None:
+            _check_length(X, len(self.codes), " Pass `groups` for new rows.")
+            return self.codes.astype(np.int64)
+        columns = read_keys(groups, "groups", X.n_rows, X.index)
+        named = {keys.names[0]: keys for keys in columns}
+        if all(name in named for name in self.labels):
+            columns = [named[name] for name in self.labels]
+        if len(columns) != len(self.labels):
+            raise ValueError(
+                f"`groups` has {len(columns)} column(s), but the fits have {len(self.labels)}."
+            )
+        keys, known = (
+            crossed(columns),
+            {key: fit for fit, key in enumerate(_tuples(self.labels.values()))},
+        )
+        return np.array([*(known.get(key, -1) for key in _tuples(keys.levels)), -1], np.int64)[
+            keys.codes
+        ]
+
+
+@dataclass
+class Rolled(Layout):
+    """Rows in one group at one time share a *step*. Steps count by group, and then by time."""
+
+    n_rows: int
+    steps: Codes | None = None  # each row's, or -1; None if it is the row's own number
+    ends: Codes | None = None  # each step's column of the table, and then that of a fit that is NaN
+    firsts: Codes | None = None  # for each step, the first of its group
+
+    @property
+    def columns(self) -> Codes | None:
+        return None if self.steps is None or self.ends is None else self.ends[self.steps]
+
+    def fits_of(self, X: Table, groups: Any, lag: int, stack_shape: tuple[int, ...]) -> Codes:
+        _refuse(groups is not None, "groups", "fit_groups")
+        _check_length(X, self.n_rows, "")
+        if operator.index(lag) < 0:
+            raise ValueError(
+                f"`lag` must be 0 or more, or predictions would look ahead; got {lag}."
+            )
+        if self.steps is None or self.ends is None or self.firsts is None:
+            return np.arange(self.n_rows) - lag
+        lagged = self.steps - lag
+        return np.where(lagged >= self.firsts[self.steps], self.ends[np.maximum(lagged, 0)], -1)
+
+
+def layout_from_state(state: State) -> Layout:
+    fields = dict(state)
+    return {kind.__name__: kind for kind in (Layout, Grouped, Rolled)}[fields.pop("kind")](**fields)
+
+
+def _tuples(levels: Any) -> Any:
+    """Return keys that compare equal whichever library or unit of time they came in."""
+    columns = (
+        [*map(np.datetime64, part)] if part.dtype.kind == "M" else part.tolist() for part in levels
+    )
+    return zip(*columns, strict=True)
+
+
+def _refuse(given: bool, name: str, function: str) -> None:
+    if given:
+        raise TypeError(f"`{name}` applies only to the fits of `{function}`.")
+
+
+def _check_length(X: Table, n_rows: int, remedy: str) -> None:
+    if X.n_rows != n_rows:
+        raise ValueError(f"`X` has {X.n_rows:,} rows, but {n_rows:,} were fitted.{remedy}")

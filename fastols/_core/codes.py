@@ -11,6 +11,7 @@ from .segments import READ_COST, spread
 Codes = NDArray[np.int64]
 
 _KEY_COST = 2 * READ_COST
+_LIKELY_ROOM = 1 << 16  # keys below this are tried before any pass to find their range
 
 
 def encode(keys: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
@@ -52,19 +53,38 @@ def sorted_rows(codes: Codes, n_codes: int) -> tuple[Codes, Codes]:
     return order, edges
 
 
+def narrowed(codes: Codes, n_codes: int) -> NDArray[np.signedinteger[Any]]:
+    """Return a copy in the smallest type that holds them."""
+    out = np.empty(len(codes), np.min_scalar_type(-n_codes))
+    spread(lambda a, b: np.copyto(out[a:b], codes[a:b], "unsafe"), len(codes), _KEY_COST // 4)
+    return out
+
+
 def _by_table(keys: NDArray[Any]) -> tuple[Codes, NDArray[Any]] | None:
-    """Encode integers without hashing them, if they lie close together."""
-    integers, ends = np.ascontiguousarray(keys, np.int64), []
-    spread(lambda a, b: ends.extend([keys[a:b].min(), keys[a:b].max()]), len(keys), _KEY_COST)
-    lowest, highest = int(min(ends)), int(max(ends))
-    if highest - lowest > len(keys) + 1000 or highest >= 2**63:
-        return None
-    present = np.zeros(highest - lowest + 1, np.int64)
-    spread(lambda *span: mark(present, integers, lowest, *span), len(keys), _KEY_COST)
+    """Encode integers without hashing them, if they lie close to 0 or else to each other."""
+    integers, room = np.ascontiguousarray(keys, np.int64), len(keys) + 3000
+    present = _present(integers, lowest := 0, min(room, _LIKELY_ROOM))
+    if present is None:
+        lowest, highest = int(keys.min()), int(keys.max())
+        if highest - lowest >= room or highest >= 2**63:
+            return None
+        present = _present(integers, lowest, highest - lowest + 1)
+    assert present is not None
     levels = (np.flatnonzero(present) + lowest).astype(keys.dtype)
     if lowest == 0 and len(levels) == len(present):
         return integers, levels
     return recode(integers, present.cumsum() - 1, lowest), levels
+
+
+def _present(keys: Codes, lowest: int, room: int) -> Codes | None:
+    """Return a 1 for each key from `lowest` on, unless one is outside `room`."""
+    present, places = np.zeros(room, np.int64), []
+    spread(
+        lambda *span: places.append(mark(present, keys, lowest, room, *span)),
+        len(keys),
+        _KEY_COST // 4,
+    )
+    return present[: max(places) + 1] if max(places) < room else None
 
 
 def _in_whole_words(dtype: np.dtype[Any]) -> np.dtype[Any]:

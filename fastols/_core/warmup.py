@@ -11,6 +11,7 @@ from .._kernels.cache import cache_folder
 from .._kernels.groups import WIDEST, scatter_adder
 from .._kernels.jit import declared
 from .._kernels.read import CODE, DTYPES, Layout, Role, reader
+from .._kernels.sweep import UNROLLED, solver
 
 
 def compile_everything() -> tuple[int, str | None]:
@@ -25,7 +26,9 @@ def compile_everything() -> tuple[int, str | None]:
         if layout is not Layout.ROWS:
             reader(dtype, layout, Role.POWERS)
     for size in range(3, WIDEST + 1):
-        scatter_adder(size)
+        scatter_adder(size, False)
+        scatter_adder(size, True)
+        solver(size if size <= UNROLLED else 0)
     if (folder := cache_folder()) is not None:
         for kernel in declared:
             kernel.compile()

@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.faults import BadValueError, raise_first_fault
-from .._core.many.spans import fit_series, fit_stack
+from .._core.many.series import fit_series
+from .._core.many.spans import fit_stack
+from .._core.many.stack import Stack
 from .._core.many.table import Array, Options
 from .._core.rows import Rows
-from .._inputs.arrays import as_numbers
+from .._inputs.arrays import as_numbers, stacked_parts
 from .._inputs.problem import NATIVE, check_indexes, counts_repeats, drops_rows
 from .._inputs.schema import Schema
-from .._inputs.stacks import Stack, stacked_parts
 from .._inputs.table import Data, Table, pandas_index
 from .._results.fits import Fits
 from .._results.layouts import Layout
@@ -85,9 +86,7 @@ def fit_batch(
 def fit_problems(stack: Stack, options: Options) -> Array:
     """Return the table of a batch. A fit with a bad value is SPOILED."""
     table = options.new_table(stack.n_problems)
-    (fit_series if stack.shares_features else fit_stack)(
-        table, options, stack.problem(0), stack.steps
-    )
+    (fit_series if stack.shares_features else fit_stack)(table, options, stack)
     return table
 
 

@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-import numpy as np
-
+from .._core.codes import narrowed
 from .._core.many import groups as core
 from .._core.many.table import Options
 from .._inputs.problem import counts_repeats, drops_rows
@@ -60,5 +59,5 @@ def fit_groups(
         schema,
         keys.n_levels,
     )
-    layout = Grouped(keys.by_name(), keys.codes.astype(np.min_scalar_type(-keys.n_levels)))
+    layout = Grouped(keys.by_name(), narrowed(keys.codes, keys.n_levels))
     return finish(table, options, schema, layout, checker(rows))

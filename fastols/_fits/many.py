@@ -64,9 +64,10 @@ def finish(
 ) -> Fits:
     """Return the fits, having called `check` on those that a bad value may have spoiled."""
     status = options.status(table)
-    if status.any():
-        if (spoiled := np.flatnonzero(status == SPOILED)).size:
-            check(spoiled)
+    flagged = status[status.view(np.int64) != 0]  # one quick pass, since there are mostly few
+    if SPOILED in flagged:
+        check(np.flatnonzero(status == SPOILED))
+    if DEPENDENT in flagged:
         shown = status if layout.columns is None else status[..., layout.columns]
         if count := np.count_nonzero(shown == DEPENDENT):
             warnings.warn(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.rows import Part, Role
 from .._kernels.read import DTYPES
 
 READABLE = frozenset(dtype.newbyteorder(order) for dtype in DTYPES for order in ("<", ">"))
@@ -56,3 +57,14 @@ def mask_of(value: Any) -> NDArray[np.bool_] | None:
     ):
         return np.asarray(value.mask)
     return None
+
+
+def stacked_parts(value: Any, name: str, column: int, shape: tuple[int, ...]) -> list[Part]:
+    """Return the parts of an array that is broadcast to (problems, rows) or to (..., columns)."""
+    layers = [(as_numbers(value, name), Role.VALUES), (mask_of(value), Role.MASK)]
+    width = shape[2] if len(shape) == 3 else 1
+    return [
+        Part(np.broadcast_to(array, shape), column, width, role)
+        for array, role in layers
+        if array is not None
+    ]

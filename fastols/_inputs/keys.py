@@ -145,12 +145,18 @@ def _from_series(series: Any) -> Keys:
     if dtype.is_integer() or dtype.is_float() or dtype in (nw.Boolean, nw.Date, nw.Datetime):
         return _spread(_from_array(series.drop_nulls().to_numpy(), None), gaps)
     if series.implementation.is_polars():
-        levels = native.drop_nulls().unique().sort()
-        if dtype == nw.String:
-            native = native.cast(sys.modules["polars"].Enum(levels))
-        codes = native.to_physical() if dtype in (nw.String, nw.Enum) else native.rank("dense")
-        keys = _from_array(codes.drop_nulls().to_numpy(), None)
-        return _spread(keys._replace(levels=(levels.to_numpy(),)), gaps)
+        polars = sys.modules["polars"]
+        if dtype == nw.String:  # with categories of its own, which leaves the global ones alone
+            native = native.cast(polars.Categorical(polars.Categories.random()))
+        native = native.drop_nulls()
+        is_coded = dtype in (nw.String, nw.Categorical, nw.Enum)
+        keys = _from_array(
+            (native.to_physical() if is_coded else native.rank("dense")).to_numpy(), None
+        )
+        examples = np.empty(keys.n_levels, np.intp)
+        examples[keys.codes] = np.arange(len(native))
+        keys = keys._replace(levels=(native.gather(examples).to_numpy(),))
+        return _spread(keys if dtype == nw.Enum else _sorted(keys), gaps)
     import pyarrow.compute
 
     encoded = pyarrow.compute.dictionary_encode(native).unify_dictionaries().combine_chunks()

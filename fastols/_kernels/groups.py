@@ -5,8 +5,9 @@ import math
 from typing import Any
 
 from .block import Block
+from .gram import look_ahead
 from .jit import kernel, subroutine
-from .lanes import Lanes, entry, reshifted, solve_lanes
+from .lanes import TALLY, Lanes, entry, reshifted, solve_lanes
 from .panel import fill
 from .results import Results
 from .simd import (
@@ -29,7 +30,6 @@ from .twofold import Twofolds
 WIDEST = 12  # columns of [1, X, y]; with more, it is quicker to sort the rows and use tiles
 
 _FLUSH_ROWS = 128  # that float64 adds up before their sum moves to two words
-_TALLY = LOG_WEIGHTS + 1
 _AHEAD = 24  # rows
 
 
@@ -54,12 +54,17 @@ def _earlier(bins: Bins, group: Any, size: Any) -> Twofolds:
 
 
 def floats_per_group(size: int) -> tuple[int, int, int]:
-    return recent_length(size), 2 * entry(size, 0), _TALLY
+    return recent_length(size), 2 * entry(size, 0), TALLY
 
 
 @functools.cache
-def scatter_adder(size: int) -> kernel[[Bins, Integers, Block, Source, int, int], bool]:
-    """Return the kernel for `size` columns. Knowing that, LLVM keeps a row in registers."""
+def scatter_adder(
+    size: int, tallied: bool
+) -> kernel[[Bins, Integers, Block, Source, int, int], bool]:
+    """Return the kernel for `size` columns. Knowing that, LLVM keeps a row in registers.
+
+    Rows that have weights or may be dropped must be `tallied`.
+    """
     n_sums, length = entry(size, 0), recent_length(size)
 
     @traced
@@ -82,8 +87,12 @@ def scatter_adder(size: int) -> kernel[[Bins, Integers, Block, Source, int, int]
         for row in range(start, stop, block.capacity):
             count = minimum(block.capacity, stop - row)
             fill(block, source, row, count, block.zeros)
+            later_codes = codes + minimum(row + _AHEAD, stop - count)
+            for line in range(look_ahead(block, source, row + count)):
+                prefetch(block.ahead[line])
             for i in range(count):
-                coming = bins.recent + codes[minimum(row + i + _AHEAD, stop - 1)] * length
+                prefetch(address_of(later_codes + i + block.capacity))
+                coming = bins.recent + later_codes[i] * length
                 for offset in range(0, length, LINE):
                     prefetch(address_of(coming + offset))
                 group = codes[row + i]
@@ -95,9 +104,9 @@ def scatter_adder(size: int) -> kernel[[Bins, Integers, Block, Source, int, int]
                 )
                 for j in range(size):
                     values[j] = panel[j * stride + i]
-                weight, is_full = values[0], sums[0] >= _FLUSH_ROWS
-                if source.weighted or source.drop:
-                    tally, has_gap, probe = bins.tally + group * _TALLY, False, 0.0
+                weight, is_full = values[0] if tallied else 1.0, sums[0] >= _FLUSH_ROWS
+                if tallied:
+                    tally, has_gap, probe = bins.tally + group * TALLY, False, 0.0
                     for j in range(size):
                         has_gap |= values[j] != values[j]
                         probe += 0.0 * values[j]
@@ -124,7 +133,7 @@ def scatter_adder(size: int) -> kernel[[Bins, Integers, Block, Source, int, int]
                 add_products(sums, values, weight)
         return flushed
 
-    return kernel(add_to_groups, f"size{size}")
+    return kernel(add_to_groups, f"size{size}_{tallied}")
 
 
 @subroutine
@@ -181,7 +190,7 @@ def solve_groups(
     stride = lanes.stride
     for head in range(first, last, lanes.capacity):
         count = minimum(lanes.capacity, last - head)
-        for i in range(0, (entry(lanes.size, 0) + 2 * lanes.size + _TALLY) * stride, LINE):
+        for i in range(0, (entry(lanes.size, 0) + 2 * lanes.size + TALLY) * stride, LINE):
             store(lanes.data + i, splat(0.0))
         for segment in range(n_segments):
             for lane in range(count):
@@ -190,8 +199,8 @@ def solve_groups(
                 if recent[0] != 0.0:
                     _add_bin(lanes, lane, recent)
                 if tallied:
-                    for slot in range(_TALLY):
-                        lanes.tally[slot * stride + lane] += bins.tally[place * _TALLY + slot]
+                    for slot in range(TALLY):
+                        lanes.tally[slot * stride + lane] += bins.tally[place * TALLY + slot]
                 else:
                     lanes.tally[N_ROWS * stride + lane] += recent[0]
         solve_lanes(results, head, lanes, count)

@@ -1,17 +1,28 @@
 """Number the distinct keys of a column: by a table if they are close integers, else by hashing."""
 
 from .jit import kernel
+from .simd import address_of, prefetch
 from .tracing import Integers
 
 _MIXER = -0x61C8864680B583EB  # 2**64 over the golden ratio
+_AHEAD = 512  # keys
 
 
 @kernel
-def mark(present: Integers, keys: Integers, lowest: int, start: int, stop: int) -> None:
-    """Set ``present[key - lowest]`` for each key. Threads may share the table."""
+def mark(present: Integers, keys: Integers, lowest: int, room: int, start: int, stop: int) -> int:
+    """Set ``present[key - lowest]`` for each key, and return the highest place that this took.
+
+    If a key falls outside the table's `room`, return that instead. Threads may share the table.
+    """
+    highest = 0
     for i in range(start, stop):
-        if present[keys[i] - lowest] == 0:  # a store would take the line from other threads
-            present[keys[i] - lowest] = 1
+        prefetch(address_of(keys + i + _AHEAD))
+        place = keys[i] - lowest
+        if not 0 <= place < room or keys[i] < lowest:
+            return room
+        if present[place] == 0:  # a store would take the line from other threads
+            present[place], highest = 1, max(place, highest)
+    return highest
 
 
 @kernel

@@ -15,6 +15,7 @@ from .tracing import (
     DOUBLE,
     INTEGER,
     Value,
+    as_argument,
     builder,
     element,
     lanes_of,
@@ -214,7 +215,7 @@ def prefetch(address: Any) -> None:
 @traced
 def call(address: Any, *arguments: Any) -> None:
     """Call the kernel at `address` on values and records. It must return nothing."""
-    values = [unify(leaf)[0] for argument in arguments for leaf in leaves(argument)]
+    values = [as_argument(leaf.llvm) for argument in arguments for leaf in leaves(argument)]
     signature = ir.FunctionType(cgutils.voidptr_t, [value.type for value in values])
     builder().call(builder().inttoptr(address.llvm, signature.as_pointer()), values)
 
@@ -252,8 +253,8 @@ def interleave(a: Any, b: Any) -> tuple[Any, Any]:
 def _running(line: Any, order: Sequence[int]) -> Any:
     """Add to each lane those before it in `order`, by doubling. No later lane touches it."""
     for span in (1, 2, 4):
-        sources = [order[(k & -span) - 1] if k & span else LINE for k in order]
-        line = line + shuffle(line, splat(-0.0), sources)
+        sources = [order[(k & -span) - 1] if k & span else LINE + order[k] for k in order]
+        line = line + shuffle(line, splat(0.0), sources)
     return line
 
 

@@ -2,15 +2,17 @@
 
 from .block import Block
 from .fast import add_fast, sum_run
+from .gram import look_ahead, multiply
 from .jit import kernel, subroutine
-from .lanes import Lanes, entry, is_unsettled, solve_lanes, write_sums
+from .lanes import TALLY, Lanes, entry, is_unsettled, solve_lanes, write_sums
+from .panel import fill
 from .precise import add_precise
 from .results import Results, clear, settle
-from .simd import keep_loops_rolled, minimum
+from .simd import keep_loops_rolled, minimum, splat, store
 from .solution import Solution
 from .source import ADDRESS, PART_SIZE, Source
-from .summary import LOG_WEIGHTS, Summary
-from .target import RUN_ROWS
+from .summary import N_ROWS, Summary
+from .target import LINE, RUN_ROWS
 from .tracing import Integers, record
 
 
@@ -42,6 +44,20 @@ def _move_to(source: Source, spans: Spans, fit: int) -> None:
 
 
 @subroutine
+def _sum_short(block: Block, source: Source, start: int, stop: int) -> None:
+    """Do as `sum_run` does for one plain panel, whose middle row is near enough to its mean."""
+    keep_loops_rolled()
+    fill(block, source, (start + stop) >> 1, 1, block.zeros)
+    for j in range(1, block.size):
+        block.shift[j] = block.panel[j * block.stride]
+        for i in range(0, j + 1, LINE):
+            store(block.gram + j * block.gram_stride + i, splat(0.0))
+    fill(block, source, start, stop - start, block.shift)
+    multiply(block, stop - start, 1, block.size, look_ahead(block, source, stop))
+    block.gram[0] = block.tally[N_ROWS] = stop - start
+
+
+@subroutine
 def _sum_span(
     lanes: Lanes, lane: int, block: Block, work: Precise, source: Source, start: int, stop: int
 ) -> None:
@@ -51,9 +67,12 @@ def _sum_span(
         add_fast(work.total, work.spare, block, source, start, stop)
         write_sums(lanes, lane, work.total)
         return
-    sum_run(block, source, start, stop, 0, block.size)
+    if source.weighted or source.drop or stop - start > block.capacity:
+        sum_run(block, source, start, stop, 0, block.size)
+    else:
+        _sum_short(block, source, start, stop)
     stride = lanes.stride
-    for slot in range(LOG_WEIGHTS + 1):
+    for slot in range(TALLY):
         lanes.tally[slot * stride + lane] = block.tally[slot]
     for i in range(block.size):
         lanes.shift[i * stride + lane], lanes.slack[i * stride + lane] = block.shift[i], 0.0

@@ -164,6 +164,10 @@ class _RecordType(_TracedType):
         )
         super().__init__(f"{cls.__name__}({', '.join(map(str, members))})")
 
+    @property
+    def key(self) -> Any:
+        return self.cls, self.name
+
     def __iter__(self) -> Iterator[types.Type]:
         return iter(self.members.values())
 
@@ -245,6 +249,11 @@ def leaves(value: Any) -> list[Value]:
         if isinstance(value, Value)
         else [leaf for part in _parts(value) for leaf in leaves(part)]
     )
+
+
+def as_argument(value: ir.Value) -> ir.Value:
+    """Return a value as a kernel's C entry point takes it."""
+    return builder().zext(value, _BYTE) if value.type == BIT else value
 
 
 def _wrap(kind: types.Type, value: ir.Value) -> Any:
@@ -332,8 +341,7 @@ def linked(symbol: str, signature: Any) -> types.Type:
     def passed(kind: types.Type, argument: Any) -> list[ir.Value]:
         if kind == types.float64:
             return unify(argument, 0.0)[:1]
-        values = (leaf.llvm for leaf in leaves(argument))
-        return [builder().zext(value, _BYTE) if value.type == BIT else value for value in values]
+        return [as_argument(leaf.llvm) for leaf in leaves(argument)]
 
     def call(*arguments: Any) -> Any:
         values = [

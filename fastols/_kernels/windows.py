@@ -12,7 +12,7 @@ from typing import Any
 
 from .block import Block
 from .jit import kernel, subroutine
-from .lanes import Lanes, entry, is_unsettled, solve_lanes, write_sums
+from .lanes import TALLY, Lanes, entry, is_unsettled, solve_lanes, write_sums
 from .panel import fill, pack
 from .precise import add_precise, describe_row, read_rows
 from .results import Results, clear, copy, settle
@@ -31,11 +31,10 @@ from .simd import (
 )
 from .source import Source
 from .spans import Precise
-from .summary import LOG_WEIGHTS, N_ROWS, Summary, decay, merge
+from .summary import N_ROWS, Summary, decay, merge
 from .target import LINE
 from .tracing import Floats, Integers, record, traced
 
-_TALLY = LOG_WEIGHTS + 1
 _LEAST_POWER = -600  # of two, to which old rows fade in one step
 
 
@@ -112,8 +111,8 @@ def _choose_shifts(work: Work, source: Source, windows: Windows, run: Run) -> No
     row = run.first
     if source.weighted or source.drop:
         counts, oldest = windows.tallies + N_ROWS, _start(windows, run.first)
-        step = -1 if counts[(row + 1) * _TALLY] > counts[oldest * _TALLY] else 1
-        while row < run.last and counts[(row + 1) * _TALLY] == counts[row * _TALLY]:
+        step = -1 if counts[(row + 1) * TALLY] > counts[oldest * TALLY] else 1
+        while row < run.last and counts[(row + 1) * TALLY] == counts[row * TALLY]:
             row += step
     if row < run.last:
         fill(block, source, row, 1, block.zeros)
@@ -122,7 +121,7 @@ def _choose_shifts(work: Work, source: Source, windows: Windows, run: Run) -> No
 
 
 @subroutine
-def _sum_windows(lanes: Lanes, work: Work, windows: Windows, run: Run) -> None:
+def _sum_windows(lanes: Lanes, work: Work, source: Source, windows: Windows, run: Run) -> None:
     """Give each lane the sums over its window, from the packed old and new rows."""
     keep_loops_rolled()
     oldest, count, stride = _start(windows, run.first), run.last - run.first, work.new.stride
@@ -131,7 +130,10 @@ def _sum_windows(lanes: Lanes, work: Work, windows: Windows, run: Run) -> None:
     if n_old and not in_step:
         for lane in range(count):
             places[lane] = _start(windows, run.first + lane) - oldest
-    for i in range(lanes.size):
+    is_counted = in_step and not (source.weighted or source.drop)  # the weights' sum is known
+    for at in range(0, count if is_counted else 0, LINE):
+        store(lanes.sums + at, splat(float(windows.length)))
+    for i in range(int(is_counted), lanes.size):
         for j in range(i + 1):
             sums = lanes.sums + entry(i, j) * lanes.stride
             carry = splat(work.common.sums[entry(i, j) * work.common.stride])
@@ -168,9 +170,9 @@ def _describe_windows(
             store(lanes.shift + j * stride + at, splat(block.shift[j]))
     if source.weighted or source.drop:
         for lane in range(count):
-            before = windows.tallies + _start(windows, run.first + lane) * _TALLY
-            after = windows.tallies + (run.first + lane + 1) * _TALLY
-            for slot in range(_TALLY):
+            before = windows.tallies + _start(windows, run.first + lane) * TALLY
+            after = windows.tallies + (run.first + lane + 1) * TALLY
+            for slot in range(TALLY):
                 lanes.tally[slot * stride + lane] = after[slot] - before[slot]
     else:
         for at in range(0, count, LINE):
@@ -266,7 +268,7 @@ def fit_windows(
             _choose_shifts(work, source, windows, run)
             pack(work.old, source, oldest, edge - oldest, work.new.shift)
             pack(work.new, source, row, last - row, work.new.shift)
-            _sum_windows(lanes, work, windows, run)
+            _sum_windows(lanes, work, source, windows, run)
             _describe_windows(lanes, work.new, source, windows, run)
             if solve_lanes(results, row, lanes, last - row):
                 _settle_run(results, work, source, windows, run)

@@ -122,9 +122,12 @@ class Fits(Statistics):
     @lazy
     def bse(self) -> Array:
         """The standard error of each of `params`."""
-        variance = np.where(self._variance > 0, self._variance, np.nan) * per_term(self._scale)
-        exponent = self._exponents[..., -1:] - self._exponents[..., :-1]
-        return np.ldexp(np.sqrt(variance), exponent)[..., not self.has_intercept :]
+        errors = self._variance * per_term(self._scale)
+        np.sqrt(errors, out=errors)
+        np.copyto(errors, np.nan, where=self._variance == 0)
+        if self._exponents.any():
+            np.ldexp(errors, self._exponents[..., -1:] - self._exponents[..., :-1], out=errors)
+        return errors[..., not self.has_intercept :]
 
     def predict(self, X: Data, groups: Data = None, *, lag: int = 0) -> Array:
         """Return the prediction for each row from its own fit, or NaN if it has none.
@@ -206,8 +209,10 @@ class Fits(Statistics):
 
     @lazy
     def _exponents(self) -> NDArray[np.intc]:
-        n_terms = self._options.n_terms
-        return self._rows(2 * n_terms + row.EXPONENTS, n_terms + 1).astype(np.intc)
+        first = 2 * self._options.n_terms + row.EXPONENTS
+        if self._table[first:].view(np.int64).any():
+            return self._rows(first, self._options.n_terms + 1).astype(np.intc)
+        return np.zeros(1, np.intc)
 
     @property
     def _exponent(self) -> NDArray[np.intc]:

@@ -44,6 +44,7 @@ def fit_groups(table: Array, options: Options, rows: Rows, codes: Codes) -> None
 def _fit_scattered(table: Array, options: Options, rows: Rows, codes: Codes) -> None:
     """Sum each segment of rows into bins of its own, and join those for the lanes."""
     n_rows, n_groups, size = rows.n_rows, table.shape[1], rows.size
+    tallied = rows.drop or rows.is_weighted
     # Clearing and joining a segment's bins takes as long as summing a few rows for each group.
     pairs = min(
         n_rows // (2 * _SHORTEST_SEGMENT), n_rows // (4 * n_groups), n_rows // (200 * n_groups) + 1
@@ -59,12 +60,12 @@ def _fit_scattered(table: Array, options: Options, rows: Rows, codes: Codes) -> 
         bins = Bins(
             *(buffer[index * length :] for buffer, length in zip(buffers, lengths, strict=True))
         )
-        block, add = new_block(rows.n_terms, size, n_rows, 1, NO_GRAM), scatter_adder(size)
+        block, add = new_block(rows.n_terms, size, n_rows, 1, NO_GRAM), scatter_adder(size, tallied)
         if sum(add(bins, codes, block, *stretch) for stretch in rows.sources(*span)):
             finish_bins(bins, size, n_groups)
 
     def solve(first: int, last: int) -> None:
-        lanes, tallied = new_lanes(rows, min(last - first, 64)), rows.drop or rows.is_weighted
+        lanes = new_lanes(rows, min(last - first, 64))
         solve_groups(
             options.results(table),
             lanes,

@@ -17,6 +17,7 @@ from ..._kernels.results import (
     predict_each,
 )
 from ..._kernels.spans import Precise
+from ..._kernels.sweep import UNROLLED, solver
 from ..._kernels.target import FITS, PANEL_ROWS
 from ..buffers import NO_GRAM, aligned_zeros, new_block, new_solution, new_summary
 from ..codes import Codes
@@ -65,7 +66,11 @@ def new_lanes(rows: Rows, most: int) -> Lanes:
     """Return room for up to `most` fits of the rows' columns."""
     capacity = min(-(-most // FITS) * FITS, PANEL_ROWS if rows.size <= _MANY_COLUMNS else 32)
     return Lanes(
-        aligned_zeros(Lanes.floats_needed(rows.size, capacity)), rows.eps, rows.size, capacity
+        aligned_zeros(Lanes.floats_needed(rows.size, capacity)),
+        rows.eps,
+        rows.size,
+        capacity,
+        solver(rows.size if rows.size <= UNROLLED else 0).address,
     )
 
 

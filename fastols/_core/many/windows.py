@@ -94,7 +94,10 @@ def _fit(
         for span in mine:
             fit_windows(results, lanes, work, source, windows, *span)
 
-    share(run, spans, get_num_threads())
+    # Threads work far apart, or each would wait for the other to clear the same new pages.
+    n_threads = get_num_threads()
+    reach = -(-len(spans) // n_threads)
+    share(run, [span for first in range(reach) for span in spans[first::reach]], n_threads)
 
 
 def _fit_fading(

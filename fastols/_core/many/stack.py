@@ -1,4 +1,4 @@
-"""A batch of problems as the rows of the first, and the steps in memory from one to the next."""
+"""A batch of problems of one shape, as they lie in memory."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.rows import Labels, Part, Role, Rows
-from .arrays import as_numbers, mask_of
+from ..rows import Labels, Part, Rows
 
 
 class Stack(NamedTuple):
@@ -41,17 +40,20 @@ class Stack(NamedTuple):
         ]
         return Rows(parts, self._arrays[0].shape[1], self.n_cols, 1, self.drop, self.labels)
 
+    def some(self, problems: slice | NDArray[np.intp]) -> "Stack":
+        """Return some of the problems. What they share is still shared."""
+
+        def pick(array: NDArray[Any]) -> NDArray[Any]:
+            if array.strides[0]:
+                return array[problems]
+            count = len(np.broadcast_to(0, len(array))[problems])
+            return np.broadcast_to(array[0], (count, *array.shape[1:]))
+
+        return self._replace(parts=[replace(part, array=pick(part.values)) for part in self.parts])
+
+    def targets(self) -> list[Part]:
+        return [part for part in self.parts if part.column > self.n_cols]
+
     @property
     def _arrays(self) -> list[NDArray[Any]]:
         return [part.values for part in self.parts]
-
-
-def stacked_parts(value: Any, name: str, column: int, shape: tuple[int, ...]) -> list[Part]:
-    """Return the parts of an array that is broadcast to (problems, rows) or to (..., columns)."""
-    layers = [(as_numbers(value, name), Role.VALUES), (mask_of(value), Role.MASK)]
-    width = shape[2] if len(shape) == 3 else 1
-    return [
-        Part(np.broadcast_to(array, shape), column, width, role)
-        for array, role in layers
-        if array is not None
-    ]

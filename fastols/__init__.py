@@ -31,8 +31,10 @@ _HOMES = {
     "get_num_threads": "._core.threads",
     "linregress": "._compat.linregress",
     "lstsq": "._compat.lstsq",
+    "ols": "._compat.statsmodels.formula",
     "polyfit": "._compat.polyfit",
     "set_num_threads": "._core.threads",
+    "wls": "._compat.statsmodels.formula",
 }
 __all__ = list(_HOMES)
 
@@ -43,6 +45,8 @@ if TYPE_CHECKING:
     from ._compat.polyfit import polyfit as polyfit
     from ._compat.sklearn import LinearRegression as LinearRegression
     from ._compat.sklearn import Ridge as Ridge
+    from ._compat.statsmodels.formula import ols as ols
+    from ._compat.statsmodels.formula import wls as wls
     from ._compat.statsmodels.model import OLS as OLS
     from ._compat.statsmodels.model import WLS as WLS
     from ._compat.statsmodels.model import add_constant as add_constant

@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.testing import assert_allclose
 
-from fastols._fits.formula import fit_formula
+from fastols import fit_formula
 
 __all__ = ["FRAMES", "SOURCES", "assert_same_fit", "fit_formula", "pieces", "sales"]
 

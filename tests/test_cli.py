@@ -1,7 +1,14 @@
+import csv
+import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
+import pandas as pd
 import pytest
+from formula_samples import pieces, sales
+from numpy.testing import assert_allclose
 
 import fastols
 from fastols._cli import main
@@ -24,3 +31,150 @@ def test_an_unknown_command_is_a_usage_error(capsys):
 def test_it_runs_as_a_module():
     printed = subprocess.check_output([sys.executable, "-m", "fastols", "--version"], text=True)
     assert printed.strip() == f"fastols {fastols.__version__}"
+
+
+FORMULA = "y ~ x + C(shop)"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Return a function that runs a command beside sales.csv, and gives its code and output."""
+    monkeypatch.chdir(tmp_path)
+    sales().to_csv("sales.csv", index=False)
+    return lambda *arguments: (main(arguments), *capsys.readouterr())
+
+
+def assert_reports(values, fit):
+    table = pd.DataFrame(values["terms"]).T.astype(float)
+    assert_allclose(table, fit.to_frame(), rtol=1e-8)
+    assert (tuple(table.index), values["nobs"], values["n_missing"]) == (
+        fit.names,
+        fit.nobs,
+        fit.n_missing,
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("", {}),
+        (
+            "--weights n --weight-kind frequency --cov hc2",
+            {"weights": "n", "weight_kind": "frequency", "cov": "HC2"},
+        ),
+        ("--cluster n --cluster month", {"cluster": ["n", "month"]}),
+        ("--lags 3", {"lags": 3}),
+    ],
+)
+def test_fit_prints_the_summary_or_json(run, flags, options):
+    wanted = fastols.fit_formula(FORMULA, sales(), **options)
+    code, printed, complaints = run("fit", "sales.csv", FORMULA, *flags.split())
+    assert (code, printed.splitlines()[2:8], complaints) == (
+        0,
+        wanted.summary().splitlines()[2:8],
+        "",
+    )
+    assert_reports(
+        json.loads(run("fit", "sales.csv", FORMULA, "--json", *flags.split())[1]), wanted
+    )
+
+
+@pytest.mark.parametrize("flags", ["", "--cluster n"])
+def test_fit_by_group(run, flags):
+    frame = sales()
+    frame.loc[frame.month == 1, "y"] = None
+    for index, piece in enumerate(pieces(frame)):
+        piece.to_parquet(f"{index}.parquet")
+    printed = json.loads(
+        run(
+            "fit",
+            "*.parquet",
+            "y ~ x + kind",
+            "--by",
+            "month",
+            "--by",
+            "shop",
+            "--json",
+            *flags.split(),
+        )[1]
+    )
+    assert printed["n_missing_keys"] == 1
+    assert [group["key"]["month"] for group in printed["groups"][::4]] == ["1", "2", "3", "10"]
+    assert printed["groups"][0]["error"].startswith("No rows are left")
+    rows = frame[(frame.month == 10) & (frame.shop == "west")]
+    assert_reports(
+        printed["groups"][-1]["fit"],
+        fastols.fit_formula("y ~ x + kind", rows, cluster=flags[10:] or None),
+    )
+    assert (
+        "== shop = east\nLeast squares fit of y"
+        in run("fit", "sales.csv", "y ~ x", "--by", "shop")[1]
+    )
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", FORMULA])
+def test_fit_draws_a_plot(run, formula, monkeypatch):
+    monkeypatch.setattr("fastols._cli.fit._PLOTTED_CELLS", 2000)
+    code, _, complaints = run("fit", "sales.csv", formula, "--weights", "w", "--plot", "fit.svg")
+    assert (code, complaints) == (0, "fastols: the plot shows one row in 2.\n")
+    assert "<svg" in Path("fit.svg").read_text("utf-8")
+
+
+def test_a_nightly_job(run):
+    for index, piece in enumerate(pieces(sales())):
+        piece.to_csv("day.csv", sep=";", decimal=",", index=False)
+        creating = [FORMULA, "--weights", "w"] if index < 2 else []
+        _, printed, _ = run("update", "model", "day.csv", *creating, "--decimal", ",", "--json")
+    wanted = fastols.fit_formula(FORMULA, sales(), weights="w")
+    assert_reports(json.loads(printed), wanted)
+
+    sales().drop(columns="y").to_csv("new.csv", index=False)
+    assert run("predict", "model", "new.csv", "-o", "out.csv") == (0, "", "")
+    assert_allclose(pd.read_csv("out.csv").predicted_y, wanted.predict(sales()))
+
+    saved = Path("model").read_bytes()
+    for mistake in (["new.csv"], ["sales.csv", "y ~ z"], ["sales.csv", "--weights", "z"]):
+        assert run("update", "model", *mistake)[0] == 2
+    assert run("predict", "model", "new.csv", "-o", "model")[0] == 2
+    assert Path("model").read_bytes() == saved
+
+
+def test_kept_cells_stay_text_in_a_spreadsheet(run):
+    cells = ["=1+1", "@SUM(A1)", "-5", '+a,"b"', "007"]
+    pd.DataFrame({"=id": cells, "x": range(5), "y": range(0, 10, 2)}).to_csv("odd.csv", index=False)
+    run("update", "model", "odd.csv", "y ~ x")
+    rows = list(csv.reader(run("predict", "model", "odd.csv", "--keep", "=id")[1].splitlines()))
+    assert [row[0] for row in rows] == ["'=id", "'=1+1", "'@SUM(A1)", "-5", '\'+a,"b"', "007"]
+    assert [row[1] for row in rows] == ["predicted_y", "0", "2", "4", "6", "8"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["fit", "nowhere.csv", "y ~ x"], "No file matches"),
+        (["fit", "sales.csv", "y ~ price"], "'price'"),
+        (["fit", "sales.csv", "y ~ (x"], "formula"),
+        (
+            ["fit", "sales.csv", "y ~ np.log(shop)"],
+            "Pass --na 'west' if|Pass --na 'east' if|Pass --na 'north' if",
+        ),
+        (["fit", "sales.csv", "y ~ x", "--missing", "raise"], 'row 5. Pass --missing "drop"'),
+        (["fit", "sales.csv", "y ~ x", "--cov", "HC9"], "must be"),
+        (["fit", "sales.csv", "y ~ x", "--plot", "no/fit.png"], "folder does not exist"),
+        (["fit", "sales.csv", "y ~ open('x')"], "cannot be computed|no column"),
+        (["update", "model", "sales.csv"], "add a formula"),
+        (["update", "sales.csv", "sales.csv"], "Cannot load"),
+        (["predict", "model", "sales.csv"], "No such file"),
+    ],
+)
+def test_a_mistake_is_one_line_and_exit_code_2(run, arguments, cause):
+    code, printed, complaint = run(*arguments)
+    assert (code, printed, complaint.count("\n")) == (2, "", 1)
+    assert re.search(cause, complaint)
+
+
+def test_a_long_read_shows_a_bar_only_on_a_terminal(run, monkeypatch):
+    monkeypatch.setattr("fastols._cli.reading._PATIENCE", 0)
+    assert run("fit", "sales.csv", "y ~ x")[2] == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert re.search(r"'sales.csv' +\d+%", run("fit", "sales.csv", "y ~ x")[2])

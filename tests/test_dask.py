@@ -160,3 +160,25 @@ def test_score(table):
     assert model.score(lazy[["a", "b"]], lazy.y, lazy.w) == model.score(
         table[["a", "b"]], table.y, table.w
     )
+
+
+@pytest.mark.parametrize("errors", ["HC3", "HAC", "one-way", "two-way", "keys at hand"])
+def test_robust_errors_read_the_partitions_again(rng, errors):
+    X, y = ordinary(rng, 400, 2)
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(
+        y=y, firm=rng.choice([*"pqrstu", None], 400), year=np.arange(400) // 30
+    )
+
+    def fitted(data):
+        options = {
+            "HC3": {"cov": "HC3"},
+            "HAC": {"lags": 70},
+            "one-way": {"cluster": data.firm},
+            "two-way": {"cluster": (data.firm, data.year)},
+            "keys at hand": {"cluster": frame.firm},
+        }[errors]
+        return fastols.fit(data[["a", "b"]], data.y, missing="drop", **options)
+
+    got, wanted = fitted(dd.from_pandas(frame, npartitions=20)), fitted(frame)
+    np.testing.assert_allclose(got.cov_params(), wanted.cov_params(), rtol=1e-10)
+    assert (got.n_clusters, got.n_missing) == (wanted.n_clusters, wanted.n_missing)

@@ -16,9 +16,6 @@ from formula_samples import FRAMES, assert_same_fit, fit_formula, pieces, sales
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastols import DroppedColumnsWarning, fit
-from fastols._inputs.batches import as_batch
-from fastols._inputs.formula.dataset import Dataset
-from fastols._inputs.formula.dense import Dense, new_matrix
 
 LIKE_PATSY = [
     "x + shop + flag",
@@ -115,16 +112,6 @@ def test_poly_is_orthonormal_or_raw():
     got, raw = (fit_formula(f"y ~ poly(x, 3, raw={raw})", frame) for raw in (False, True))
     assert_allclose(abs(got.coef), abs(fit(columns, frame.y).coef))
     assert_allclose(raw.predict(frame), got.predict(frame))
-
-
-@pytest.mark.parametrize("terms", ["x * shop + center(z)", "0 + shop + x"])
-def test_the_whole_design_matrix_is_patsys(terms):
-    frame = sales()
-    dense = Dense.of(Dataset(f"y ~ {terms}", frame, namespace={}, weights="z", options={}))
-    y, X = patsy.dmatrices(f"y ~ {terms}", frame, return_type="dataframe")
-    assert (dense.names, frame.index[dense.kept].tolist()) == (tuple(X.columns), X.index.tolist())
-    assert_allclose(np.c_[dense.X, dense.y, dense.weights], np.c_[X, y, frame.z[X.index]])
-    assert_array_equal(new_matrix(dense.design, as_batch(frame))[dense.kept], dense.X)
 
 
 # Gaps

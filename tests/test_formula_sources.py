@@ -7,9 +7,7 @@ from formula_samples import SOURCES, assert_same_fit, fit_formula, pieces, sales
 from numpy.testing import assert_allclose
 
 from fastols._core import stream
-from fastols._fits.formula import regress_dataset
 from fastols._inputs import batches
-from fastols._inputs.formula.dataset import Dataset
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -107,25 +105,6 @@ def test_progress_is_reported_for_a_watched_path(tmp_path):
     done = []
     fit_formula("y ~ x", batches.WatchedPath(SOURCES["CSV"](sales(), tmp_path), done.append))
     assert done[-1] == 1
-
-
-@pytest.mark.parametrize("source", ["list", "Dask", "CSV"])
-def test_a_second_pass_meets_the_same_rows_in_the_final_design(source, tmp_path):
-    frame = sales().assign(firm=lambda rows: rows.n.where(rows.n > 9))
-    frame.loc[frame.firm.isna(), "kind"] = "only where the key is missing"
-    data = SOURCES[source](frame, tmp_path)
-    dataset = Dataset("y ~ x * kind", data, namespace={}, keys=["firm"], options={})
-    regression, schema = regress_dataset(dataset)
-
-    def add(total, values):
-        assert len(values.batch.columns["firm"]) == len(values.kept)
-        rows = schema.design.rows(values).copy()
-        assert (np.isnan(rows).any(axis=1) != values.kept).all()
-        return [*(total or []), *rows[values.kept]]
-
-    rows = np.array(dataset.fold(add, list.__add__))
-    assert len(rows) == len(frame.dropna(subset=["x", "y", "firm"])) == 600 - regression.n_missing
-    assert_allclose(regression.params[0], np.linalg.lstsq(rows[:, :-1], rows[:, -1])[0])
 
 
 @pytest.mark.parametrize(

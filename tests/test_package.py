@@ -8,7 +8,7 @@ import fastols
 
 
 @pytest.mark.parametrize(
-    "name", ["Fit", "LinearRegression", "Moments", "fit", "linregress", "polyfit"]
+    "name", [name for name in fastols.__all__ if ">>>" in getattr(fastols, name).__doc__]
 )
 def test_docstring_examples(name):
     public, runner = getattr(fastols, name), doctest.DocTestRunner()
@@ -32,9 +32,9 @@ def test_a_fit_loads_no_library_that_it_does_not_need(python):
 def test_imports_point_down_the_layers():
     layers = ["_cli", "_compat", "_fits", "_results", "_inputs", "_core", "_kernels"]
     for depth, layer in enumerate(layers):
-        for file in Path(fastols.__path__[0], layer).glob("*.py"):
+        for file in Path(fastols.__path__[0], layer).rglob("*.py"):
             source = file.read_text(encoding="utf-8")
-            assert not set(re.findall(r"from \.\.(\w+)", source)) & set(layers[:depth]), file
+            assert not set(re.findall(r"from \.\.+(\w+)", source)) & set(layers[:depth]), file
             assert layer == "_kernels" or not re.search(
                 r"(import|from) (numba|llvmlite)", source
             ), file
@@ -49,8 +49,8 @@ def test_the_api_reference_lists_every_public_name():
     reference = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
     members = [
         name
-        for kind in (fastols.Fit, fastols.Moments)
-        for name in vars(kind)
+        for kind in (fastols.Fit, fastols.Fits, fastols.Moments)
+        for name in dir(kind)
         if not name.startswith("_")
     ]
     assert [

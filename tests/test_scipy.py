@@ -69,7 +69,9 @@ def test_a_mask_does_not_excuse_a_visible_nan():
         ([2, 2, 2], [1, 2, 3], {}, "all x values are identical"),
         ([1, 2, 3], [1, np.nan, 3], {"nan_policy": "raise"}, "`y` has NaN .* at row 1"),
         ([1, 2, 3], [1, 2], {}, "`y` has 2 rows"),
-        (np.ones((3, 1)), np.ones(3), {}, "must be 1-D"),
+        (np.ones((3, 1)), np.ones(3), {}, "same length along axis 0"),
+        ([[1, 2], [1, 3]], [[1, 2], [3, 4]], {}, "all x values are identical"),
+        (np.eye(2), [[1, 2], [3, np.nan]], {"nan_policy": "raise"}, "Line 1 has NaN"),
         ([1, 2], [1, 2], {"alternative": "more"}, "`alternative` must be"),
         ([1, 2], [1, 2], {"nan_policy": "drop"}, "`nan_policy` must be"),
     ],
@@ -83,3 +85,40 @@ def test_the_result_pickles():
     result = linregress([1, 2, 3, 4], [3, 5, 8, 9])
     assert pickle.loads(pickle.dumps(result))._asdict() == result._asdict()
     assert six(result._replace(slope=7)) == [7, *six(result)[1:]]
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "y_shape", "axis"),
+    [
+        ((9, 1), (9, 40), 0),
+        ((9,), (40, 9), -1),
+        ((2, 9, 3), (2, 9, 3), 1),
+        ((4, 1, 5), (4, 3, 5), (0, 2)),
+        ((4, 5), (4, 5), None),
+        ((9,), (9,), 0),
+        ((0, 9), (0, 9), 1),
+    ],
+)
+@pytest.mark.parametrize("keepdims", [False, True])
+@pytest.mark.parametrize("nan_policy", ["propagate", "omit"])
+def test_a_batch_agrees_with_the_original(rng, x_shape, y_shape, axis, keepdims, nan_policy):
+    x, y = rng.standard_normal(x_shape), rng.standard_normal(y_shape)
+    y.flat[3:4] = np.nan
+    options = {"axis": axis, "keepdims": keepdims, "nan_policy": nan_policy, "alternative": "less"}
+    assert_allclose(
+        six(linregress(x, y, **options)), six(scipy.stats.linregress(x, y, **options)), strict=True
+    )
+
+
+def test_each_line_of_a_batch_has_its_own_edge_case():
+    nan, x = np.nan, np.arange(4.0)
+    y = np.ma.masked_equal(
+        [[4, 4, 4, 4], [1, 0, 5, 0], [0, 0, 1, 0], [1, nan, 2, 3], [1, 2, np.inf, 4], [3, 5, 8, 9]],
+        0,
+    )
+    with pytest.warns(RuntimeWarning, match="at least two points"):
+        assert_allclose(
+            np.transpose(six(linregress(x, y, axis=1))),
+            [six(linregress(x, line)) for line in y],
+            atol=1e-15,
+        )

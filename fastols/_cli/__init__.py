@@ -1,27 +1,44 @@
-"""The ``fastols`` command."""
+"""The ``fastols`` command. Each subcommand's module has a `run`, and is imported only if used."""
 
-import argparse
 import importlib
+import os
+import re
+import sys
+import warnings
 from collections.abc import Sequence
 
-from .. import __version__
+from .arguments import build_parser
 
-_COMMANDS = {
-    "demo": "fit a real data set, then time a large fit beside scikit-learn",
-    "warmup": "compile every kernel into the disk cache, as for a container image",
-}
-_INTERRUPTED = 130
+_MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
+
+# How the library's messages name an option, such as `na='?'`, `sep=` or missing="drop".
+_OPTION = re.compile(
+    r"(?<![^ (])`?(sep|decimal|encoding|na|missing|cov)=('[^']*'|\"[^\"]*\"|(?=`))`?"
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
-    parser = argparse.ArgumentParser(prog="fastols", description="Fast and accurate least squares.")
-    parser.add_argument("--version", action="version", version=f"fastols {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, purpose in _COMMANDS.items():
-        commands.add_parser(name, help=purpose, description=purpose)
-    command = parser.parse_args(arguments).command
+    options = vars(build_parser().parse_args(arguments))
     try:
-        return int(importlib.import_module(f".{command}", __name__).run())
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            code = importlib.import_module(f".{options.pop('command')}", __name__).run(**options)
+        sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
+    except BrokenPipeError:  # as from `| head`; without this, Python complains as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    except ModuleNotFoundError as error:
+        _say(f'error: this needs {error.name}: pip install "fastols[data]"')
+        return _MISTAKE
+    except (ImportError, MemoryError, OSError, TypeError, ValueError) as error:
+        _say(f"error: {_OPTION.sub(lambda found: f'--{found[1]} {found[2]}'.strip(), str(error))}")
+        return _MISTAKE
+    return int(code or 0)
+
+
+def _say(message: str) -> None:
+    print("fastols:", *message.splitlines(), file=sys.stderr)

@@ -13,7 +13,7 @@ from .._fits.fit import fit
 _SHAPE = (1_000_000, 20)
 
 
-def run() -> int:
+def run() -> None:
     print("Diabetes progression in 442 patients (Efron, Hastie, Johnstone and Tibshirani, 2004).")
     print("The first run compiles the kernels, which takes a few seconds.\n", flush=True)
     diabetes = sklearn.datasets.load_diabetes(scaled=False)
@@ -42,4 +42,3 @@ def run() -> int:
         f"fastols is {their_time / our_time:.1f} times as fast. The coefficients differ by at "
         f"most {gap:.0e}."
     )
-    return 0

@@ -67,10 +67,10 @@ class Learned:
             _check_penalties(goal, schema)
             return cls(regression.summary, schema, goal, from_regression(regression, goal))
         if is_dask(X, y, weights):
-            from .._fits import dask
+            from .._fits.dask import Partitioned
 
             check_matrix((0,) * np.ndim(X))
-            totals = dask.summarise(X, y, weights, False, with_targets=False, labels=LABELS)
+            totals = Partitioned(X, y, weights, None, False, LABELS).totals(with_targets=False)
             return cls(*totals, _check_penalties(goal, totals.schema))
         features = Table(X, "X", 1)
         check_matrix(features.shape)

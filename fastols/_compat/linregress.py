@@ -2,21 +2,29 @@
 
 import math
 import warnings
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 from scipy.special import stdtr
 
 from .._core.faults import BadValueError, NoRowsError, raise_first_fault
+from .._core.many.table import Options
 from .._core.readout import count_observations
 from .._core.regression import Regression, regress
 from .._core.rows import Labels
+from .._fits.batch import fit_problems, new_stack
 from .._inputs.arrays import mask_of
 from .._inputs.problem import join
+from .._inputs.schema import Schema
 from .._inputs.shortcut import regress_small
 from .._inputs.table import Data, Table
+from .._results.fits import Fits
+from .._results.layouts import Layout
 
 _LABELS = Labels(X="x", gap_remedy='Pass nan_policy="omit" to leave such pairs out.')
+_IDENTICAL = "Cannot calculate a linear regression if all x values are identical."
 _TAILS = {"two-sided": 0, "less": 1, "greater": -1}
 
 
@@ -35,7 +43,7 @@ class LinregressResult(_Unpacked):
 
     intercept_stderr: float
 
-    def __new__(cls, *values: float) -> Self:
+    def __new__(cls, *values: Any) -> Self:
         result = tuple.__new__(cls, values[:5])
         result.intercept_stderr = values[5]
         return result
@@ -59,18 +67,25 @@ def linregress(
     y: Data,
     alternative: Literal["two-sided", "less", "greater"] = "two-sided",
     *,
+    axis: int | tuple[int, ...] | None = 0,
     nan_policy: Literal["propagate", "omit", "raise"] = "propagate",
+    keepdims: bool = False,
 ) -> LinregressResult:
     """Fit a line through points, in place of ``scipy.stats.linregress``.
 
     Parameters
     ----------
-    x, y : array-like of shape (n,)
-        The points. A pair with a masked cell is left out.
+    x, y : array-like
+        The points, which broadcast against each other on all but `axis`.
+        A pair with a masked cell is left out.
     alternative : {"two-sided", "less", "greater"}
         The hypothesis about the slope that `pvalue` weighs against its being zero.
+    axis : int, tuple of ints or None
+        Along which each line's points lie. None is every axis.
     nan_policy : {"propagate", "omit", "raise"}
         Whether a NaN makes every result NaN, has its pair left out, or raises.
+    keepdims : bool
+        Whether the results keep `axis`, with length 1.
 
     Returns
     -------
@@ -80,7 +95,7 @@ def linregress(
     Raises
     ------
     ValueError
-        If the shapes disagree, or all x are the same.
+        If the shapes disagree, or all x of a line are the same.
 
     Examples
     --------
@@ -96,15 +111,89 @@ def linregress(
         raise ValueError(
             f'`nan_policy` must be "propagate", "omit" or "raise"; got {nan_policy!r}.'
         )
+    if axis == 0 and not keepdims and np.ndim(x) == np.ndim(y) == 1:
+        return _one_line(x, y, _TAILS[alternative], nan_policy)
+    xs, ys, shape, kept_shape = _as_rows_of_points(x, y, axis)
+    if len(xs) == 1:
+        found: Iterable[Any] = (
+            _one_line(xs[0], ys[0], _TAILS[alternative], nan_policy)._asdict().values()
+        )
+    else:
+        found = _many_lines(xs, ys, _TAILS[alternative], nan_policy)
+    return LinregressResult(
+        *(np.reshape(values, kept_shape if keepdims else shape)[()] for values in found)
+    )
+
+
+def _as_rows_of_points(
+    x: Data, y: Data, axis: Any
+) -> tuple[Any, Any, tuple[int, ...], tuple[int, ...]]:
+    """Return x and y with a row for each line, and the batch's shape without and with `axis`."""
+    ndim = max(np.ndim(x), np.ndim(y), 1)
+    arrays = [
+        np.array(given, copy=None, subok=np.ma.isMaskedArray(given), ndmin=ndim) for given in (x, y)
+    ]
+    along = normalize_axis_tuple(range(ndim) if axis is None else axis, ndim)
+    if any(arrays[0].shape[k] != arrays[1].shape[k] for k in along):
+        raise ValueError(
+            f"`x` and `y` must have the same length along axis {axis}, but their shapes are "
+            f"{np.shape(x)} and {np.shape(y)}."
+        )
+    whole = np.broadcast_shapes(*(array.shape for array in arrays))
+    others = [k for k in range(ndim) if k not in along]
+    shape, n_points = tuple(whole[k] for k in others), math.prod(whole[k] for k in along)
+
+    def as_rows(array: Any) -> Any:
+        return (
+            np.broadcast_to(array, whole)
+            .transpose(*others, *along)
+            .reshape(math.prod(shape), n_points)
+        )
+
+    xs, ys = (
+        as_rows(a) if mask_of(a) is None else np.ma.array(as_rows(a), mask=as_rows(mask_of(a)))
+        for a in arrays
+    )
+    return xs, ys, shape, tuple(1 if k in along else whole[k] for k in range(ndim))
+
+
+def _many_lines(xs: Any, ys: Any, tail: int, nan_policy: str) -> Iterable[Any]:
+    if xs.size == 0:
+        if len(xs):
+            _warn_of_too_few()
+        return np.full((6, len(xs)), np.nan)
+    omit, masked = nan_policy == "omit", mask_of(xs) is not None or mask_of(ys) is not None
+    visible = None
+    if nan_policy == "raise" or (masked and not omit):
+        visible = np.ma.filled(np.isnan(xs), False).any(axis=1) | np.ma.filled(
+            np.isnan(ys), False
+        ).any(axis=1)
+        if nan_policy == "raise" and visible.any():
+            raise ValueError(f"Line {visible.argmax()} has NaN. {_LABELS.gap_remedy}")
+    options, stack = (
+        Options(2, True),
+        new_stack(xs[..., None], ys, None, (*xs.shape, 1), omit or masked),
+    )
+    fits = Fits(fit_problems(stack, options), options, Schema(1, None, (), None), Layout({}))
+    if fits.dropped.any():
+        raise ValueError(_IDENTICAL)
+    if (fits.status == "too few rows").any():
+        _warn_of_too_few()
+    sign, df = np.where(fits.coef[:, 0] < 0, -1.0, 1.0), fits.df_resid
+    r, t = sign * np.sqrt(fits.rsquared), sign * np.sqrt(fits.fvalue)
+    is_pair = (df == 0) & (fits.rank > 0)
+    pvalue = np.where(is_pair, np.isnan(r), _pvalue(t, df, tail))
+    errors = np.where(is_pair, 0.0, np.where(np.isnan(r), np.nan, fits.bse.T[::-1]))
+    found = np.vstack([fits.params.T[::-1], r, pvalue, errors])
+    return found if visible is None else np.where(visible, np.nan, found)
+
+
+def _one_line(x: Data, y: Data, tail: int, nan_policy: str) -> LinregressResult:
     small = regress_small(x, y, None, True)
-    if small and not small[0].needs_residuals and x.ndim == y.ndim == 1:
-        return _result(small[0], _TAILS[alternative])
+    if small and not small[0].needs_residuals:
+        return _result(small[0], tail)
 
     xs, ys = Table(x, "x", 1), Table(y, "y", 2)
-    if xs.ndim != 1 or ys.ndim != 1:
-        raise ValueError(
-            f"`x` and `y` must be 1-D, but their shapes are {xs.shape} and {ys.shape}."
-        )
     omit, masked = nan_policy == "omit", mask_of(x) is not None or mask_of(y) is not None
     rows = join(xs, ys, None, omit or masked, _LABELS)
     try:
@@ -126,18 +215,23 @@ def linregress(
             raise
         return LinregressResult(*np.full(6, np.nan))
     if regression is None or count_observations(regression.summary) < 2:
-        from scipy.stats._axis_nan_policy import SmallSampleWarning
-
-        warnings.warn(
-            "A line needs at least two points, so every result is NaN.",
-            SmallSampleWarning,
-            stacklevel=2,
-        )
+        _warn_of_too_few()
         return LinregressResult(*np.full(6, np.nan))
     if regression.has_dropped:
-        raise ValueError("Cannot calculate a linear regression if all x values are identical.")
+        raise ValueError(_IDENTICAL)
     regression.refine_sse(rows)
-    return _result(regression, _TAILS[alternative])
+    return _result(regression, tail)
+
+
+def _warn_of_too_few() -> None:
+    from scipy.stats._axis_nan_policy import SmallSampleWarning
+
+    message = "A line needs at least two points, so its results are NaN."
+    warnings.warn(message, SmallSampleWarning, stacklevel=4)
+
+
+def _pvalue(t: Any, df: Any, tail: int) -> Any:
+    return stdtr(df, tail * t) if tail else 2 * stdtr(df, -abs(t))
 
 
 def _result(line: Regression, tail: int) -> LinregressResult:
@@ -147,5 +241,5 @@ def _result(line: Regression, tail: int) -> LinregressResult:
         slope_error = np.float64(0)
         intercept_error = np.float64(0)
     else:
-        pvalue = stdtr(df, tail * t) if tail else 2 * stdtr(df, -abs(t))
+        pvalue = _pvalue(t, df, tail)
     return LinregressResult(slope, intercept, r, pvalue, slope_error, intercept_error)

@@ -43,8 +43,9 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
 
     def write(block: Block, source: Source, start: int, stop: int) -> bool:
         cut = start + (stop - start & -LINE) if step else start
-        X, n_cols = rows.parts[0].array, rows.n_terms - 1
-        finite = cut == start or predict_by_rows(out, X, step, n_cols, shift, terms, start, cut)
+        finite = cut == start or predict_by_rows(
+            out, rows.parts[0].array, step, rows.n_terms - 1, shift, terms, start, cut
+        )
         return evaluate(out, n_targets, block, source, shift, terms, cut, stop) and finite
 
     if (
@@ -64,8 +65,8 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
 
 def _row_step(rows: Rows) -> int:
     """Return the floats from row to row if ``predict_by_rows`` can read them, and otherwise 0."""
-    X, *others = (part.array for part in rows.parts)
-    if others or not isinstance(X, np.ndarray) or X.dtype != np.float64 or X.strides[1:] != (8,):
+    X = rows.parts[0].array if len(rows.parts) == 1 else None
+    if not isinstance(X, np.ndarray) or X.dtype != np.float64 or X.strides[1:] != (8,):
         return 0
     return X.strides[0] // 8 if X.shape[1] >= LINE and X.strides[0] % 8 == 0 else 0
 

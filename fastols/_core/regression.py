@@ -81,6 +81,10 @@ class Regression:
         return bool(self.status & DROPPED)
 
     @property
+    def n_rows(self) -> int:
+        return int(self.summary.tally[N_ROWS])
+
+    @property
     def n_missing(self) -> int:
         return int(self.summary.tally[N_MISSING])
 

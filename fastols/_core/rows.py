@@ -184,7 +184,7 @@ class Rows:
 
     @property
     def is_weighted(self) -> bool:
-        return self.parts[-1].column == 0
+        return bool(self.parts) and self.parts[-1].column == 0
 
     @property
     def is_single(self) -> bool:

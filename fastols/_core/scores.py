@@ -1,6 +1,7 @@
 """Passes that follow a fit: leverage, and the sums of scores behind robust errors."""
 
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -71,17 +72,21 @@ def square_norms(rows: Rows, shift: Array, matrix: Array) -> Array:
     return norms
 
 
-class Totals(NamedTuple):
+class ScoreTotals(NamedTuple):
     """Sums of scores over some rows."""
 
     gram: Array  # for each target, of the rows' own scores if those were asked for
     clusters: Array  # a row for each cluster of each way: its root weights' sum, then its scores
     n_pinned: float
 
+    def plus(self, other: "ScoreTotals") -> "ScoreTotals":
+        """Return the sum with totals for the same clusters."""
+        return ScoreTotals(*map(operator.add, self, other))
+
 
 def total_scores(
     rows: Rows, how: Scoring, ways: Sequence[tuple[Codes, int]], singly: bool
-) -> Totals:
+) -> ScoreTotals:
     """Sum scores by each of `ways` (codes, and how many there are) and, if `singly`, by row."""
     n_targets, width = rows.size - rows.n_terms, how.basis.height or rows.n_terms
     firsts = np.array([0, *itertools.accumulate([count for _, count in ways])])
@@ -89,7 +94,7 @@ def total_scores(
     n_clusters = int(firsts[-1])
     require(2 * n_clusters * n_targets * width, f"The scores of {n_clusters:,} clusters")
 
-    def sum_span(out: Block, block: Block, span: tuple[int, int]) -> Totals:
+    def sum_span(out: Block, block: Block, span: tuple[int, int]) -> ScoreTotals:
         totals = np.zeros((n_clusters, 1 + n_targets * width))
         clusters = Clusters(totals, firsts, codes, len(ways), rows.n_rows)
         out.gram = new_grams(out, n_targets)
@@ -97,13 +102,9 @@ def total_scores(
             add_scores(out, block, source, how, clusters, singly, start, stop)
             for source, start, stop in rows.sources(*span)
         )
-        return Totals(_grams(out), totals, n_pinned)
+        return ScoreTotals(_grams(out), totals, n_pinned)
 
-    def add(total: Totals, part: Totals) -> Totals:
-        gram, clusters = (np.add(a, b, out=a) for a, b in zip(total[:2], part[:2], strict=True))
-        return Totals(gram, clusters, total.n_pinned + part.n_pinned)
-
-    return _fold(rows, width, sum_span, add, fewest_rows=4 * n_clusters)
+    return _fold(rows, width, sum_span, ScoreTotals.plus, fewest_rows=4 * n_clusters)
 
 
 class MovingSums(NamedTuple):

@@ -45,7 +45,7 @@ class SparseColumns:
 
 def sparse_matrix(rows: Rows) -> Any:
     """Return X if it is sparse, and otherwise None."""
-    X = rows.parts[0].array
+    X = rows.parts[0].array if rows.parts else None
     return X.matrix if isinstance(X, SparseColumns) else None
 
 

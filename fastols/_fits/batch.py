@@ -96,7 +96,7 @@ def _read_stack(X: Data, y: Data, weights: Data, drop: bool) -> tuple[Stack, Sch
         raise ValueError(
             f"`X` has shape {shape}, so `y` needs shape {shape[:2]}; got {np.shape(y)}."
         )
-    return _stack(X, y, weights, shape, drop), Schema(shape[2], None, (), None), None
+    return new_stack(X, y, weights, shape, drop), Schema(shape[2], None, (), None), None
 
 
 def _read_series(
@@ -112,7 +112,7 @@ def _read_series(
     shape = (targets.width, features.n_rows, features.width)
     if np.ndim(weights) == 2:
         weights = np.transpose(np.asanyarray(weights))
-    stack = _stack(_matrix(X, features), _matrix(y, targets).T, weights, shape, drop)
+    stack = new_stack(_matrix(X, features), _matrix(y, targets).T, weights, shape, drop)
     labels = NATIVE._replace(features=features.names)
     return (
         stack._replace(labels=labels),
@@ -121,7 +121,8 @@ def _read_series(
     )
 
 
-def _stack(X: Data, y: Data, weights: Data, shape: tuple[int, ...], drop: bool) -> Stack:
+def new_stack(X: Data, y: Data, weights: Data, shape: tuple[int, ...], drop: bool) -> Stack:
+    """Return arrays that broadcast to `shape`, (m, n, p), or to its first two axes, as a stack."""
     if 0 in shape:
         raise ValueError(
             f"The batch is empty: it has {shape[0]} fit(s) of {shape[1]} x {shape[2]}."

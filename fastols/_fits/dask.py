@@ -1,35 +1,77 @@
-"""Sum Dask collections: one summary for each partition, merged in a tree of fixed shape."""
+"""Sum Dask collections: one result for each partition, merged in a tree of fixed shape."""
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._core.faults import BadValueError
-from .._core.rows import Labels
+from .._core.rows import Labels, Rows
+from .._core.stream import extended
+from .._inputs.clusters import read_problem
+from .._inputs.keys import Keys
 from .._inputs.partitions import merged_in_tree, over_partitions
 from .._inputs.problem import NATIVE
+from .._inputs.schema import Schema
 from .._kernels.summary import N_ROWS
-from .totals import Totals, add_batch, combine
+from .totals import Totals, combine
+
+_Task = Callable[[Rows, Schema, Sequence[Keys]], Any]
 
 
-def summarise(
-    X: Any, y: Any, weights: Any, drop: bool, *, with_targets: bool, labels: Labels = NATIVE
-) -> Totals:
-    """Return the totals of all the rows, computed on the current scheduler."""
-    task = functools.partial(_sum_partition, drop=drop, with_targets=with_targets, labels=labels)
-    parts = over_partitions(task, {labels.X: X, labels.y: y, labels.weights: weights})
-    totals = merged_in_tree(combine, parts)
-    if totals is None or totals.summary.tally[N_ROWS] == 0:
-        raise ValueError(
-            f"`{labels.X}` has no rows to fit: it is empty, or each has a missing value or zero "
-            "weight."
+class Partitioned:
+    """A problem with a Dask collection among its arguments. It runs on the current scheduler."""
+
+    def __init__(
+        self, X: Any, y: Any, weights: Any, cluster: Any, drop: bool, labels: Labels = NATIVE
+    ) -> None:
+        is_pair = (
+            isinstance(cluster, list | tuple) and len(cluster) == 2 and hasattr(cluster[0], "shape")
         )
-    return totals
+        ways = (
+            {f"cluster[{j}]": keys for j, keys in enumerate(cluster)}
+            if is_pair
+            else {"cluster": cluster}
+        )
+        self._arguments = {labels.X: X, labels.y: y, labels.weights: weights, **ways}
+        self._drop, self._labels = drop, labels
+
+    def totals(self, *, with_targets: bool) -> Totals:
+        totals = self._fold(functools.partial(_sum, with_targets), combine)
+        if totals is None or totals.summary.tally[N_ROWS] == 0:
+            raise ValueError(
+                f"`{self._labels.X}` has no rows to fit: it is empty, or each has a missing value "
+                "or zero weight."
+            )
+        return totals
+
+    def passes(
+        self, task: Callable[[Rows, Sequence[Keys]], Any], merge: Callable[[Any, Any], Any]
+    ) -> Any:
+        """Be the ``robust.Passes`` of these rows."""
+        return self._fold(functools.partial(_without_schema, task), merge)
+
+    def _fold(self, task: _Task, merge: Callable[[Any, Any], Any]) -> Any:
+        run = functools.partial(_on_partition, task, self._drop, self._labels)
+        return merged_in_tree(merge, over_partitions(run, self._arguments))
 
 
-def _sum_partition(
-    X: Any, y: Any, weights: Any, *, drop: bool, with_targets: bool, labels: Labels
-) -> Totals | None:
+def _on_partition(
+    task: _Task, drop: bool, labels: Labels, X: Any, y: Any, weights: Any, *ways: Any
+) -> Any:
     try:
-        return add_batch(None, X, y, weights, drop, with_targets, labels)
+        rows, schema, keys = read_problem(
+            X, y, weights, ways if ways[1:] else ways[0], drop, labels
+        )
+        return task(rows, schema, keys) if rows.n_rows else None
     except BadValueError as error:
         raise ValueError(f"{error} (Rows are counted from the start of their partition.)") from None
+
+
+def _sum(with_targets: bool, rows: Rows, schema: Schema, keys: Sequence[Keys]) -> Totals:
+    return Totals(extended(None, rows, with_targets=with_targets), schema)
+
+
+def _without_schema(
+    task: Callable[..., Any], rows: Rows, schema: Schema, keys: Sequence[Keys]
+) -> Any:
+    return task(rows, keys)

@@ -1,12 +1,13 @@
 """The file that `Moments.save` writes: a NumPy .npz archive. See docs/file-format.md."""
 
+import contextlib
 import json
 import os
 import secrets
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import numpy as np
 
@@ -16,24 +17,32 @@ _T = TypeVar("_T")
 _FORMAT = "fastols.Moments"
 
 
-def write(state: State, path: str | os.PathLike[str]) -> None:
-    """Replace the file at `path` in one step, so that a crash leaves the old one whole."""
-    header = {"format": _FORMAT, **state}
-    arrays = header.pop("arrays")
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Give a file that replaces the one at `path` in one step, so a crash leaves the old whole."""
     target = Path(path).resolve()  # write through a link, rather than over it
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {os.fspath(path)!r}: its folder does not exist.")
+    if target.exists() and not target.is_file():
+        raise OSError(f"Cannot save to {os.fspath(path)!r}: it is a folder or a device.")
     draft = target.with_name(f".fastols-{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write(state: State, path: str | os.PathLike[str]) -> None:
+    header = {"format": _FORMAT, **state}
+    arrays = header.pop("arrays")
+    with replacing(path) as file:
+        np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
 def read(path: str | os.PathLike[str], build: Callable[[State], _T]) -> _T:

@@ -1,19 +1,16 @@
 """`fit`: one regression on rows that are all at hand."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 from .._core.regression import Regression, regress
-from .._core.rows import Rows
 from .._core.wide import is_wide, narrowed
-from .._inputs.keys import Keys, read_clusters
+from .._inputs.clusters import read_problem
 from .._inputs.lazy import is_dask
-from .._inputs.problem import counts_repeats, drops_rows, join, require_rows
-from .._inputs.schema import Schema
+from .._inputs.problem import counts_repeats, drops_rows, require_rows
 from .._inputs.shortcut import regress_small
-from .._inputs.table import Data, Table
+from .._inputs.table import Data
 from .._results.fit import Fit
-from .._results.robust import Request, estimate, read_request
+from .._results.robust import Passes, at_hand, estimate, read_request
 from .warning import warn_of_dropped
 
 
@@ -89,44 +86,24 @@ def fit(
     if small and not request and not small[0].needs_residuals:
         return Fit(*small, frequency)
 
-    if is_dask(X, y, weights):
-        from .dask import summarise
+    columns = None
+    passes: Passes
+    if is_dask(X, y, weights, *(cluster[:2] if isinstance(cluster, list | tuple) else [cluster])):
+        from .dask import Partitioned
 
-        summary, schema = summarise(X, y, weights, drop, with_targets=True)
-        result = Fit(Regression.without_rows(summary, intercept, with_sse=True), schema, frequency)
+        problem = Partitioned(X, y, weights, cluster, drop)
+        (summary, schema), passes = problem.totals(with_targets=True), problem.passes
+        regression = Regression.without_rows(summary, intercept, with_sse=True)
     else:
         rows, schema, keys = read_problem(X, y, weights, cluster, drop)
         require_rows((rows.n_rows, schema.n_cols))
-        result = fit_rows(rows, schema, keys, intercept, frequency, request, small and small[0])
-    result._regression.check_range()
+        if is_wide(rows):
+            rows, columns = narrowed(rows, intercept)
+        regression = small[0] if small else regress(rows, intercept, precise=columns is not None)
+        regression.refine_sse(rows)
+        passes = at_hand(rows, keys)
+    regression.check_range()
+    robust = request and estimate(regression, request, passes)
+    result = Fit(regression, schema, frequency, columns, robust)
     warn_of_dropped(result)
     return result
-
-
-def read_problem(
-    X: Data, y: Data, weights: Data, cluster: Data, drop: bool
-) -> tuple[Rows, Schema, list[Keys]]:
-    """Return the rows, with a gap wherever a cluster key is missing, and the keys."""
-    features = Table(X, "X", 1)
-    targets = Table(y, "y", 1 + features.width)
-    keys = [] if cluster is None else read_clusters(cluster, features, targets, drop)
-    return join(features, targets, weights, drop), Schema.of(features, targets), keys
-
-
-def fit_rows(
-    rows: Rows,
-    schema: Schema,
-    keys: Sequence[Keys],
-    intercept: bool,
-    frequency: bool,
-    request: Request | None,
-    regression: Regression | None = None,
-) -> Fit:
-    """Return the fit of rows that are all at hand. Pass their `regression` if it is known."""
-    columns = None
-    if is_wide(rows):
-        rows, columns = narrowed(rows, intercept)
-    regression = regression or regress(rows, intercept, precise=columns is not None)
-    regression.refine_sse(rows)
-    robust = request and estimate(regression, request, lambda task: [task(rows, keys)])
-    return Fit(regression, schema, frequency, columns, robust)

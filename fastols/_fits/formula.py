@@ -2,18 +2,23 @@
 
 import sys
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
+
+import numpy as np
 
 from .._core.faults import NoRowsError
 from .._core.regression import Regression
+from .._inputs.clusters import check_ways
 from .._inputs.formula.dataset import Dataset, no_rows
+from .._inputs.formula.values import Values
 from .._inputs.problem import counts_repeats, drops_rows
-from .._inputs.schema import Schema
 from .._inputs.table import Data
 from .._kernels.summary import N_MISSING, N_ROWS
 from .._results.fit import Fit
-from .formula_totals import add_dataset, finished
+from .._results.robust import Request, estimate, read_request
+from .formula_totals import add_dataset, design_of, finished
+from .totals import Totals
 from .warning import warn_of_dropped
 
 
@@ -24,6 +29,9 @@ def fit_formula(
     weights: Data = None,
     weight_kind: Literal["precision", "frequency"] = "precision",
     missing: Literal["raise", "drop"] = "drop",
+    cov: str | None = None,
+    cluster: Data = None,
+    lags: int | None = None,
     sep: str | None = None,
     decimal: str = ".",
     encoding: str = "utf-8",
@@ -44,6 +52,10 @@ def fit_formula(
         What weights mean, as in `fit`.
     missing : {"drop", "raise"}
         What to do about rows that lack a value in a column used. `Fit.n_missing` counts them.
+    cov, lags : optional
+        Robust errors, as in `fit`. They read the data a second time.
+    cluster : str or list of two, optional
+        The name of a column of cluster keys. For a frame in memory, it may be the keys themselves.
     sep, decimal, encoding : str, optional
         A text file's separator, decimal mark and encoding. By default the header shows `sep`.
     na : sequence of str
@@ -69,36 +81,62 @@ def fit_formula(
     --------
     >>> data = {"y": [3, 5, 17, 19], "x": [1, 2, 3, 4], "shop": ["a", "a", "b", "b"]}
     >>> result = fit_formula("y ~ x + shop", data)
-    >>> result.names[1:], result.coef
-    (('shop[T.b]', 'x'), array([10.,  2.]))
+    >>> result.names, result.params
+    (('Intercept', 'shop[T.b]', 'x'), array([ 1., 10.,  2.]))
     >>> result.predict({"x": [5], "shop": ["a"]})
     array([11.])
     """
-    frequency = counts_repeats(weight_kind)
+    frequency, ways = counts_repeats(weight_kind), _ways(cluster)
+    request = read_request(cov, bool(ways), lags, frequency)
     dataset = Dataset(
         formula,
         data,
         namespace=caller_namespace(),
         weights=weights,
+        keys=ways,
         drop=drops_rows(missing),
         options={"sep": sep, "decimal": decimal, "encoding": encoding, "na": na},
     )
-    regression, schema = regress_dataset(dataset)
-    result = Fit(regression, schema, frequency)
-    if regression.has_dropped:
-        warn_of_dropped(result)
+    result = fit_dataset(dataset, frequency, request, dataset.keys)
+    warn_of_dropped(result)
     return result
 
 
-def caller_namespace(depth: int = 0) -> Mapping[str, Any]:
-    """Return the variables of the caller's caller, or of `depth` frames further up."""
-    frame = sys._getframe(2 + depth)
+def _ways(cluster: Data) -> list[Any]:
+    """Return the name or the keys of each way of clustering."""
+    if hasattr(cluster, "columns"):
+        ways = [cluster[name] for name in cluster.columns]
+    elif isinstance(cluster, list | tuple) and (len(cluster) < 4 or np.ndim(cluster[0])):
+        ways = list(cluster)
+    else:
+        ways = [] if cluster is None else [cluster]
+    check_ways(len(ways), "cluster")
+    return ways
+
+
+def caller_namespace() -> Mapping[str, Any]:
+    """Return the variables of the caller's caller."""
+    frame = sys._getframe(2)
     return ChainMap(frame.f_locals, frame.f_globals)
 
 
-def regress_dataset(dataset: Dataset) -> tuple[Regression, Schema]:
-    """Return the regression in the final design, which the schema carries, from one pass."""
-    if (totals := add_dataset(None, dataset)) is None:
+def fit_dataset(
+    dataset: Dataset, frequency: bool, request: Request | None, cluster: Sequence[str]
+) -> Fit:
+    if request:
+        dataset.require_repeatable("A fit with robust errors")
+    return finish_fit(add_dataset(None, dataset), frequency, request, cluster, dataset.fold)
+
+
+def finish_fit(
+    totals: Totals | None,
+    frequency: bool,
+    request: Request | None,
+    cluster: Sequence[str],
+    fold: Callable[..., Any],
+) -> Fit:
+    """Solve the totals in the final design. For robust errors, `fold` reads their rows again."""
+    if totals is None:
         raise no_rows()
     if (tally := totals.summary.tally)[N_ROWS] == 0:
         raise NoRowsError(
@@ -106,6 +144,17 @@ def regress_dataset(dataset: Dataset) -> tuple[Regression, Schema]:
             "others have zero weight."
         )
     summary, schema = finished(totals)
-    regression = Regression.without_rows(summary, dataset.formula.intercept, with_sse=True)
+    design = design_of(schema)
+    regression = Regression.without_rows(summary, design.formula.intercept, with_sse=True)
     regression.check_range()
-    return regression, schema
+
+    def passes(task: Callable[..., Any], merge: Callable[[Any, Any], Any]) -> Any:
+        def add(total: Any, values: Values) -> Any:
+            part = task(design.rows(values), values.keys(cluster))
+            return part if total is None else merge(total, part)
+
+        return fold(add, merge)
+
+    return Fit(
+        regression, schema, frequency, None, request and estimate(regression, request, passes)
+    )

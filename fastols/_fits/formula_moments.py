@@ -26,7 +26,7 @@ class KeptFormula:
         self, totals: Totals | None, data: Any, weights: Any, drop: bool, options: Mapping[str, Any]
     ) -> Totals | None:
         dataset = Dataset(
-            design_of(totals) if totals else self.text,
+            design_of(totals.schema) if totals else self.text,
             data,
             namespace=None,
             weights=self.weights if weights is None else weights,
@@ -48,7 +48,7 @@ class KeptFormula:
 
     @staticmethod
     def check_loaded(totals: Totals) -> None:
-        design = design_of(totals)
+        design = design_of(totals.schema)
         design.formula.require_row_wise()
         if design.is_final or totals.schema != Schema.of_design(design):
             raise ValueError("its columns are not those of its formula")

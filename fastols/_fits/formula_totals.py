@@ -14,12 +14,12 @@ from .totals import Totals
 
 def add_dataset(totals: Totals | None, dataset: Dataset) -> Totals | None:
     """Return `totals` with every row of a dataset added, in one pass."""
-    return dataset.fold(_add_values, merge_levels, totals)
+    return dataset.fold(add_values, merge_levels, totals)
 
 
 def merge_levels(first: Totals, second: Totals) -> Totals:
     """Return the totals of the rows of both, with the levels of both."""
-    ours, theirs = design_of(first), design_of(second)
+    ours, theirs = design_of(first.schema), design_of(second.schema)
     if ours.formula.dot != theirs.formula.dot:
         raise ValueError(
             f"Cannot merge: `.` stands for {list(ours.formula.dot)} here but for "
@@ -32,12 +32,12 @@ def merge_levels(first: Totals, second: Totals) -> Totals:
 
 def finished(totals: Totals) -> Totals:
     """Return the totals in the final design."""
-    return _moved(totals, design_of(totals).final)
+    return _moved(totals, design_of(totals.schema).final)
 
 
-def design_of(totals: Totals) -> Design:
-    assert totals.schema.design is not None
-    return totals.schema.design
+def design_of(schema: Schema) -> Design:
+    assert schema.design is not None
+    return schema.design
 
 
 def _empty(design: Design) -> Totals:
@@ -45,11 +45,11 @@ def _empty(design: Design) -> Totals:
     return Totals(new_summary(1 + schema.n_cols, 1 + schema.n_cols + schema.n_targets), schema)
 
 
-def _add_values(totals: Totals | None, values: Values) -> Totals:
+def add_values(totals: Totals | None, values: Values) -> Totals:
     totals = totals or _empty(Design(values.formula, {}))
-    design = design_of(totals).grown(values)
+    design = design_of(totals.schema).grown(values)
     if design is None:  # no row is complete
-        dropped = _empty(design_of(totals)).summary
+        dropped = _empty(design_of(totals.schema)).summary
         dropped.tally[N_MISSING] = values.batch.n_rows
         return Totals(merged(totals.summary, dropped), totals.schema)
     summary, schema = _moved(totals, design)
@@ -60,6 +60,6 @@ def _add_values(totals: Totals | None, values: Values) -> Totals:
 
 
 def _moved(totals: Totals, design: Design) -> Totals:
-    if (old := design_of(totals)) is design:
+    if (old := design_of(totals.schema)) is design:
         return totals
     return Totals(transformed(totals.summary, old.conversion(design)), Schema.of_design(design))

@@ -212,8 +212,7 @@ class Moments:
         regression = Regression.without_rows(summary, bool(intercept), with_sse=True)
         regression.check_range()
         result = Fit(regression, schema, self._frequency)
-        if regression.has_dropped:
-            warn_of_dropped(result)
+        warn_of_dropped(result)
         return result
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -232,6 +231,11 @@ class Moments:
         loaded = cls()
         files.read(path, loaded.__setstate__)
         return loaded
+
+    @property
+    def formula(self) -> str | None:
+        """The formula, if there is one."""
+        return self._formula.text if self._formula else None
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ import pandas
 from .frames import columns_of
 from .lazy import is_dask
 from .problem import check_indexes
-from .table import Table, as_one_row, pandas_index
+from .table import as_one_row, pandas_index
 
 _T = TypeVar("_T")
 _BATCH_ROWS = 1 << 19  # which bounds the memory for codes and transformed columns
@@ -32,6 +32,11 @@ class Batch(NamedTuple):
         if name not in self.columns:
             raise no_column(name, self.columns)
         return self.columns[name]
+
+    def to_arrow(self) -> Any:
+        """Return the rows of a file as a table."""
+        columns = {name: series.to_native() for name, series in self.columns.items()}
+        return sys.modules["pyarrow"].table(columns)
 
     def locate(self, message: str) -> str:
         """Add to a message about one of these rows what its number is counted from."""
@@ -54,7 +59,8 @@ class WatchedPath(NamedTuple):
     """A path or glob to pass as `data`, with a callback for the fraction of each pass done."""
 
     path: str | os.PathLike[str]
-    progress: Callable[[float], None] | None = None
+    progress: Callable[[float], object] | None = None
+    least_cells: int = 0  # in a batch
 
 
 def no_column(name: str, columns: Collection[str]) -> ValueError:
@@ -136,15 +142,15 @@ class InMemory(_Sequential):
         self.columns = list(self.batch.columns)
 
     def attach(self, name: str, values: Any) -> None:
-        """Add a column of numbers that was given apart from the frame, under a name of its own."""
-        n_rows = self.batch.n_rows
+        """Add a column that was given apart from the frame, under a name in brackets."""
+        n_rows, argument = self.batch.n_rows, name.strip("()").split()[0]
         values = np.broadcast_to(values, n_rows) if np.isscalar(values) else values
-        if (table := Table(values, "weights", 0)).shape != (n_rows,):
+        if np.shape(values) != (n_rows,):
             raise ValueError(
-                f"`weights` must name a column or have one value for each row, shape ({n_rows},), "
-                f"but its shape is {table.shape}."
+                f"`{argument}` must name a column or have one value for each row, shape "
+                f"({n_rows},), but its shape is {np.shape(values)}."
             )
-        check_indexes({"data": pandas_index(self._frame), "weights": table.index})
+        check_indexes({"data": pandas_index(self._frame), argument: pandas_index(values)})
         self.batch = self.batch._replace(
             columns={**self.batch.columns, **as_batch({name: values}).columns}
         )
@@ -188,13 +194,18 @@ class _OnDisk(_Sequential):
     ) -> None:
         from .files import FileOptions, Files
 
-        self._files, self._progress = Files(at.path, required, FileOptions(**options)), at.progress
+        self._files, self._at = Files(at.path, required, FileOptions(**options)), at
         self.columns = self._files.columns
 
     def _read(self, wanted: Wanted) -> Iterable[Any]:
-        return self._files.batches(
-            wanted.columns, numbers=wanted.numbers, labels=wanted.labels, progress=self._progress
+        batches = self._files.batches(
+            wanted.columns, numbers=wanted.numbers, labels=wanted.labels, progress=self._at.progress
         )
+        for batch in batches:
+            n_more = self._at.least_cells // max(len(batch) * len(wanted.columns), 1)
+            yield sys.modules["pyarrow"].Table.from_batches(
+                [batch, *itertools.islice(batches, n_more)]
+            )
 
 
 class _Partitioned(Batches):
@@ -212,16 +223,12 @@ class _Partitioned(Batches):
 
         used = self._frame[[label for label in self._frame.columns if str(label) in wanted.columns]]
         calls = over_partitions(functools.partial(_add_partition, add), {"data": used})
-        merge_any = functools.partial(_merge_any, merge)
-        return merge_any(total, merged_in_tree(merge_any, calls))
+        added = merged_in_tree(merge, calls)
+        return added if total is None else total if added is None else merge(total, added)
 
 
 def _add_partition(add: Callable[[None, Batch], _T], frame: Any) -> _T | None:
     return add(None, as_batch(frame, None)) if len(frame) else None
-
-
-def _merge_any(merge: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
-    return second if first is None else first if second is None else merge(first, second)
 
 
 def open_batches(data: Any, required: Sequence[str], options: Mapping[str, Any]) -> Batches:

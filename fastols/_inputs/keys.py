@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from .._core.codes import Codes, encode, recode
 from .._core.faults import BadValueError
-from .._core.rows import Part, Role
 from .arrays import mask_of
 from .problem import NATIVE, check_indexes
-from .table import Table, labelled_columns, pandas_index
+from .table import labelled_columns, pandas_index
 
 
 class Keys(NamedTuple):
@@ -50,18 +49,6 @@ def read_keys(value: Any, name: str, n_rows: int, index: Any) -> list[Keys]:
     if not found:
         raise ValueError(f"`{name}` has no columns.")
     return found
-
-
-def read_clusters(cluster: Any, X: Table, y: Table, drop: bool) -> list[Keys]:
-    """Return one or two columns of keys, and give `y` a gap wherever one is missing."""
-    ways = read_keys(cluster, "cluster", X.n_rows, X.index)
-    if len(ways) > 2:
-        raise ValueError(f"`cluster` must have one or two columns of keys; got {len(ways)}.")
-    for keys in ways:
-        if not keys.complete:
-            check_gaps(keys, "cluster", drop)
-            y.parts.append(Part(keys.codes < 0, 1 + X.width, 1, Role.MASK))
-    return ways
 
 
 def check_gaps(keys: Keys, name: str, drop: bool) -> None:

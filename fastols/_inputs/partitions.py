@@ -11,7 +11,6 @@ import numpy as np
 
 from .._core.threads import one_thread
 from .lazy import is_dask
-from .table import Table
 
 _FAN_IN = 16
 
@@ -63,7 +62,10 @@ def over_partitions(function: Callable[..., Any], arguments: dict[str, Any]) -> 
 
 
 def merged_in_tree(merge: Callable[[Any, Any], Any], calls: list[Any]) -> Any:
-    """Compute delayed calls on the current scheduler, and merge them in a tree of fixed shape."""
+    """Compute delayed calls on the current scheduler, and merge them in a tree of fixed shape.
+
+    A result of None is left out.
+    """
     merge_all = dask.delayed(functools.partial(_merge_all, merge))
     while len(calls) > 1:
         calls = [merge_all(*calls[i : i + _FAN_IN]) for i in range(0, len(calls), _FAN_IN)]
@@ -71,7 +73,8 @@ def merged_in_tree(merge: Callable[[Any, Any], Any], calls: list[Any]) -> Any:
 
 
 def _merge_all(merge: Callable[[Any, Any], Any], *parts: Any) -> Any:
-    return functools.reduce(merge, parts)
+    present = [part for part in parts if part is not None]
+    return functools.reduce(merge, present) if present else None
 
 
 def _over_frames(
@@ -113,7 +116,7 @@ def _cut(value: Any, lengths: tuple[Any, ...], name: str, lead: str) -> list[Any
     """Return blocks of the given lengths, from a Dask array or from data at hand."""
     if is_dask(value) and np.isnan(value.shape[0]):
         value = value.copy().compute_chunk_sizes()
-    n_rows = len(value) if is_dask(value) else Table(value, name, 1).n_rows
+    n_rows = len(next(iter(value.values())) if isinstance(value, Mapping) else value)
     if n_rows != sum(lengths):
         raise ValueError(f"`{name}` has {n_rows} rows but `{lead}` has {sum(lengths)}.")
     if is_dask(value):

@@ -28,7 +28,7 @@ def join(
 ) -> Rows:
     """Return the rows of tables that start at column 1 and at the column after X."""
     n_rows, parts = X.n_rows, X.parts
-    if X.width == 0:
+    if X.width == 0 and not X.may_be_empty:
         raise ValueError(
             f"`{labels.X}` is empty: it has 0 feature(s) (shape={X.shape}) while a minimum of 1 "
             "is required."

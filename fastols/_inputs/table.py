@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,9 +22,10 @@ class Table:
     Any others are then an error, unless `spare_ok`.
     """
 
-    __slots__ = ("index", "n_rows", "names", "ndim", "parts", "width")
+    __slots__ = ("index", "may_be_empty", "n_rows", "names", "ndim", "parts", "width")
 
     index: Any  # pandas' row labels
+    may_be_empty: bool  # as the features of a formula with only an intercept are
     n_rows: int
     names: tuple[str, ...] | None
     ndim: int
@@ -39,8 +41,13 @@ class Table:
         spare_ok: bool = False,
     ) -> None:
         self.names = self.index = None
+        self.may_be_empty = False
         if type(value) is np.ndarray and value.dtype in READABLE:
             self._take_array(value, None, name, first)
+        elif isinstance(value, Table):
+            self.n_rows, self.ndim, self.width = value.n_rows, value.ndim, value.width
+            self.names, self.index = value.names, value.index
+            self.parts = [replace(part, column=part.column + first - 1) for part in value.parts]
         elif value is None:
             raise ValueError(
                 f"`{name}` is None, but {name} should be a 1d array or a 2d array of numbers."
@@ -55,6 +62,21 @@ class Table:
             self._take_columns(*found, name, first, wanted, spare_ok)
             if (index := pandas_index(value)) is not None:
                 self.index, self.n_rows = index, len(index)
+
+    @classmethod
+    def of(
+        cls, parts: Sequence[Part], n_rows: int, names: Sequence[str], index: Any = None
+    ) -> "Table":
+        """Return a table of ready parts. One from column 1 may be given to another as its value."""
+        table = cls.__new__(cls)
+        table.parts, table.n_rows, table.names, table.index = (
+            list(parts),
+            n_rows,
+            tuple(names),
+            index,
+        )
+        table.ndim, table.width, table.may_be_empty = 2, len(names), True
+        return table
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -124,9 +146,13 @@ def check_names(
 
 
 def pandas_index(value: Any) -> Any:
-    """Return the row labels of a pandas frame or series, and otherwise None."""
+    """Return the row labels of a pandas object or of its table, and otherwise None."""
     pandas = sys.modules.get("pandas")
-    return value.index if pandas and isinstance(value, pandas.DataFrame | pandas.Series) else None
+    return (
+        value.index
+        if pandas and isinstance(value, pandas.DataFrame | pandas.Series | Table)
+        else None
+    )
 
 
 def labelled_columns(value: Any, name: str) -> tuple[Mapping[Any, Any], bool] | None:

@@ -28,8 +28,8 @@ _MOST_TARGETS = 8
 _NAMED_ROWS = 3
 
 
-def plot(fit: "Fit", X: Any, y: Any, weights: Any, alpha: float) -> Any:
-    """Return a figure with a row of panels for each target."""
+def plot(fit: "Fit", X: Any, y: Any, weights: Any, alpha: float, step: int = 1) -> Any:
+    """Return a figure with a row of panels for each target, for rows taken `step` apart."""
     names, is_line = fit.target_names, fit._schema.n_cols == 1
     if len(names) > _MOST_TARGETS:
         raise ValueError(
@@ -67,8 +67,17 @@ def plot(fit: "Fit", X: Any, y: Any, weights: Any, alpha: float) -> Any:
         kind = "residual" if precision is None or fit._frequency else "weighted residual"
         _label(panels[0], f"Residuals of {name}", f"fitted {name}", kind)
         _quantiles(panels[1], standard)
-        _influence(panels[2], leverage, standard, shown)
+        _influence(panels[2], leverage, standard, shown, step)
     return figure
+
+
+def without_windows() -> None:
+    pyplot.switch_backend("agg")
+
+
+def save(figure: Any, path: str) -> None:
+    figure.savefig(path, dpi=130)
+    pyplot.close(figure)
 
 
 def _line(axes: Any, fit: "Fit", target: int, x: Array, y: Array, alpha: float) -> None:
@@ -104,7 +113,9 @@ def _quantiles(axes: Any, standard: Array) -> None:
     _label(axes, "Normal Q-Q", "normal quantile", "standardised residual")
 
 
-def _influence(axes: Any, leverage: Array, standard: Array, shown: NDArray[np.bool_]) -> None:
+def _influence(
+    axes: Any, leverage: Array, standard: Array, shown: NDArray[np.bool_], step: int
+) -> None:
     """Draw residuals against leverage, and number the rows of largest Cook's distance."""
     _cloud(axes, leverage, standard)
     axes.axhline(0, color=_LINE)
@@ -115,7 +126,12 @@ def _influence(axes: Any, leverage: Array, standard: Array, shown: NDArray[np.bo
         row = place if len(shown) == len(distance) else np.flatnonzero(shown)[place]
         axes.plot(*point, "o", color=_LINE, markerfacecolor="none")
         axes.annotate(
-            f"row {row:,}", point, (-6, -2), textcoords="offset points", fontsize=7, ha="right"
+            f"row {row * step:,}",
+            point,
+            (-6, -2),
+            textcoords="offset points",
+            fontsize=7,
+            ha="right",
         )
     _label(axes, "Leverage", "leverage", "standardised residual")
 

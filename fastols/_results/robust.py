@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from .._core.readout import count_observations
 from .._core.regression import Regression
 from .._core.rows import Rows
-from .._core.scores import MovingSums, gram_of, moving_sums, scoring, total_scores
+from .._core.scores import MovingSums, ScoreTotals, gram_of, moving_sums, scoring, total_scores
 from .._inputs.keys import Keys, crossed, encode_column
 from .._kernels.scores import OVER_REST, OVER_ROOT, PINNED, PLAIN, Scoring
 
 Array = NDArray[np.float64]
 
-# Calls a task on each batch of the fitted rows, with their cluster keys, and gives the results in
-# order. It is called again for each pass.
-Passes = Callable[[Callable[[Rows, Sequence[Keys]], Any]], Iterable[Any]]
+# Calls a task on each batch of the fitted rows, with their cluster keys, and merges the results,
+# each with those that follow it. It is called again for each pass.
+Passes = Callable[[Callable[[Rows, Sequence[Keys]], Any], Callable[[Any, Any], Any]], Any]
 
 _KINDS = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
 _SPELLINGS = {kind.lower(): kind for kind in _KINDS}
@@ -66,6 +66,11 @@ def read_request(cov: Any, clustered: bool, lags: Any, frequency: bool) -> Reque
         if kind == "nonrobust"
         else Request(kind, None if lags is None else int(lags), frequency)
     )
+
+
+def at_hand(rows: Rows, keys: Sequence[Keys]) -> Passes:
+    """Return the passes over rows that are all one batch."""
+    return lambda task, merge: task(rows, keys)
 
 
 class Robust(NamedTuple):
@@ -145,18 +150,17 @@ def _diagonal(matrices: Array) -> Array:
 
 
 def _by_row(how: Scoring, request: Request, passes: Passes) -> _Meat:
-    gram, n_pinned = 0.0, 0.0
-    for totals in passes(lambda rows, keys: total_scores(rows, how, [], True)):
-        gram, n_pinned = gram + totals.gram, n_pinned + totals.n_pinned
-    return _Meat(np.asarray(gram), (), int(n_pinned))
+    totals = passes(lambda rows, keys: total_scores(rows, how, [], True), ScoreTotals.plus)
+    return _Meat(totals.gram, (), int(totals.n_pinned))
 
 
 def _by_time(how: Scoring, request: Request, passes: Passes) -> _Meat:
     """Rows that are l apart share L + 1 - l windows of L + 1 rows, which is Bartlett's weight."""
 
     def windows(length: int) -> Array:
-        stretches = passes(lambda rows, keys: moving_sums(rows, how, length))
-        return functools.reduce(MovingSums.followed_by, stretches).total()
+        return passes(
+            lambda rows, keys: moving_sums(rows, how, length), MovingSums.followed_by
+        ).total()
 
     lags = request.lags or 0
     if request.uniform and lags:
@@ -171,11 +175,26 @@ class _Clustered(NamedTuple):
     totals: Array
 
 
-def _sum_clusters(how: Scoring, rows: Rows, keys: Sequence[Keys]) -> list[_Clustered]:
+def _sum_clusters(how: Scoring, rows: Rows, keys: Sequence[Keys]) -> list[list[_Clustered]]:
+    """Return a list of one part for each way."""
     ways = [*keys, crossed(keys)] if len(keys) == 2 else keys
     totals = total_scores(rows, how, [(way.codes, way.n_levels) for way in ways], False).clusters
     edges = list(itertools.accumulate(way.n_levels for way in ways))
-    return list(map(_Clustered, (way.levels for way in ways), np.split(totals, edges[:-1])))
+    parts = map(_Clustered, (way.levels for way in ways), np.split(totals, edges[:-1]))
+    return [[part] for part in parts]
+
+
+def _joined(
+    first: list[list[_Clustered]], second: list[list[_Clustered]]
+) -> list[list[_Clustered]]:
+    """Unite each way's parts whenever they have doubled, which keeps the whole cost linear."""
+    ways = (ours + theirs for ours, theirs in zip(first, second, strict=True))
+    return [
+        [_united(parts)]
+        if sum(len(part.totals) for part in parts) >= 2 * len(parts[0].totals)
+        else parts
+        for parts in ways
+    ]
 
 
 def _united(parts: Sequence[_Clustered]) -> _Clustered:
@@ -191,13 +210,7 @@ def _united(parts: Sequence[_Clustered]) -> _Clustered:
 
 def _by_cluster(how: Scoring, request: Request, passes: Passes) -> _Meat:
     """Two ways add up, less the clusters that they have in common."""
-    held: list[list[_Clustered]] = []
-    for batch in passes(functools.partial(_sum_clusters, how)):
-        held = held or [[] for _ in batch]
-        for parts, part in zip(held, batch, strict=True):
-            parts.append(part)
-            if sum(len(later.totals) for later in parts[1:]) > len(parts[0].totals):
-                parts[:] = [_united(parts)]
+    held = passes(functools.partial(_sum_clusters, how), _joined)
     terms, counts = [], []
     for totals, sign in zip((_united(parts).totals for parts in held), (1, 1, -1), strict=False):
         counts.append(count := np.count_nonzero(totals[:, 0]))

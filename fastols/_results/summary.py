@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _STYLES = (".6g", ".6g", ".4g", ".3g", ".6g", ".6g")
 
 
-def _columns(fit: "Fit", alpha: float) -> dict[str, Any]:
+def term_columns(fit: "Fit", alpha: float) -> dict[str, Any]:
     intervals = fit.conf_int(alpha)
     return {
         "coef": fit.params,
@@ -30,18 +30,18 @@ def _columns(fit: "Fit", alpha: float) -> dict[str, Any]:
 def to_frame(fit: "Fit", alpha: float, backend: str) -> Any:
     names, targets = np.array(fit.names, object), np.array(fit.target_names, object)
     index = {"target": targets.repeat(len(names))} if len(targets) > 1 else {}
-    columns = [(name, values.flatten()) for name, values in _columns(fit, alpha).items()]
+    columns = [(name, values.flatten()) for name, values in term_columns(fit, alpha).items()]
     return build_frame(index | {"term": np.tile(names, len(targets))}, columns, backend)
 
 
 def describe(fit: "Fit", alpha: float) -> Report:
     """Return one section for each target."""
-    table = np.stack(list(_columns(fit, alpha).values()), axis=-1)
+    table = np.stack(list(term_columns(fit, alpha).values()), axis=-1)
     picks: Sequence[Any] = range(len(table)) if table.ndim == 3 else [()]
 
     def section(target: str, pick: Any) -> Section:
         grids = [Grid(_overall(fit, pick)), term_grid(fit.names, table[pick], alpha, "t")]
-        return Section(f"Least squares fit of {one_line(target)}", grids, list(_notes(fit, pick)))
+        return Section(f"Least squares fit of {one_line(target)}", grids, list(notes(fit, pick)))
 
     return Report.of(list(map(section, fit.target_names, picks)))
 
@@ -71,7 +71,7 @@ def _overall(fit: "Fit", pick: Any) -> list[list[str]]:
     ]
 
 
-def _notes(fit: "Fit", pick: Any) -> Iterator[str]:
+def notes(fit: "Fit", pick: Any) -> Iterator[str]:
     reason = fit._overall.note if fit._overall and np.isnan(fit.fvalue[pick]) else ""
     lacking = np.isnan(fit.bse[pick]) & fit._kept[not fit.has_intercept :]
     yield from notes_on_errors(fit, reason, list(itertools.compress(fit.names, lacking)))

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..._inputs.clusters import check_ways
 from ..._inputs.keys import Keys, read_keys
 from ..._results.robust import Request, read_request
 
@@ -60,8 +61,7 @@ def cluster_keys(model: "WLS", groups: Any) -> list[Keys]:
         ways = [keys._replace(codes=keys.codes[used]) for keys in ways]
     else:
         ways = read_keys(groups, "groups", n_rows, model._row_labels)
-    if len(ways) > 2:
-        raise ValueError(f"`groups` must have one or two columns of keys; got {len(ways)}.")
+    check_ways(len(ways), "groups")
     if any(not keys.complete and keys.codes.min() < 0 for keys in ways):
         raise ValueError("`groups` has a missing value. Leave such rows out of the model.")
     return ways

@@ -3,7 +3,7 @@
 import functools
 import sys
 import warnings
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,9 @@ from ..._inputs.shortcut import regress_small
 from ..._inputs.table import Data, Table, pandas_index
 from ..._results.fit import Fit
 from .results import RegressionResults
+
+if TYPE_CHECKING:
+    from ..._inputs.formula.design import Design
 
 Array = NDArray[np.float64]
 
@@ -49,6 +52,8 @@ class WLS:
 
     __module__ = "fastols"
 
+    _design: "Design | None" = None  # of a model from a formula
+
     def __init__(
         self,
         endog: Data,
@@ -72,6 +77,31 @@ class WLS:
             raise_first_fault(self._rows())
         elif missing == "drop":
             self._drop_gaps()
+
+    @classmethod
+    def from_formula(cls, formula: str, data: Data, subset: Data = None, **options: Any) -> Self:
+        """Return a model as `ols` or `wls` does."""
+        from ..._fits.formula import caller_namespace
+        from .formula import from_formula
+
+        return from_formula(cls, caller_namespace(), formula, data, subset, **options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Save a formula's columns as plain arrays."""
+        if self._design is None:
+            return self.__dict__
+        return self.__dict__ | {
+            "_X": self.exog,
+            "_y": self.endog,
+            "_design": self._design.to_state(),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "_design" in state:
+            from ..._inputs.formula.design import Design
+
+            self._design = Design.from_state(state["_design"])
 
     def fit(
         self,
@@ -179,6 +209,13 @@ class WLS:
 
     def _new_rows(self, exog: Data, transform: bool) -> Array:
         """Return rows to predict for. A frame that has the model's names is matched by them."""
+        if self._design is not None and transform:
+            from ..._inputs.formula.tables import features_of, with_constant
+
+            frame = exog.to_dict() if pandas_index(exog) is not None and exog.ndim == 1 else exog
+            return _as_matrix(
+                None, with_constant(self._design, features_of(self._design, frame, None))
+            )
         if np.ndim(exog) < 2 and not isinstance(exog, dict):
             exog = np.reshape(np.asarray(exog), (1, -1) if self._n_cols > 1 else (-1, 1))
         table = Table(exog, "exog", 1)

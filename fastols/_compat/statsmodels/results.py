@@ -17,7 +17,7 @@ from ..._results.covariance import Covariance
 from ..._results.fit import Fit
 from ..._results.hypothesis import independent_rows, restrictions
 from ..._results.report import Report
-from ..._results.robust import estimate
+from ..._results.robust import at_hand, estimate
 from ..._results.statistics import Goodness, lazy, two_sided
 from .contrasts import JointTest, Prediction, TTest, interval
 from .errors import as_request, cluster_keys, read_options
@@ -56,8 +56,7 @@ class RegressionResults(Goodness):
         robust, regression = None, fit._regression
         if request := as_request(kind, options):
             keys = cluster_keys(model, options["groups"]) if "groups" in options else []
-            rows = model._rows()
-            robust = estimate(regression, request, lambda task: [task(rows, keys)])
+            robust = estimate(regression, request, at_hand(model._rows(), keys))
         results = cls()
         results.model, results._fit = model, Fit(regression, fit._schema, robust=robust)
         results.cov_type, results.cov_kwds = kind, options
@@ -241,7 +240,10 @@ class RegressionResults(Goodness):
         if exog is None:
             return np.array(self.fittedvalues)
         predictions = self._fit.predict(self._new_rows(exog, transform))
-        return _by_row(predictions, self._labels_of(exog, len(predictions)))
+        labels = self._labels_of(exog, len(predictions))
+        if labels is None and transform and self.model._design:
+            labels = range(len(predictions))
+        return _by_row(predictions, labels)
 
     def get_prediction(
         self,

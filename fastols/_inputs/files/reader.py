@@ -48,7 +48,7 @@ class Files:
         *,
         numbers: Collection[str] = (),
         labels: Collection[str] = (),
-        progress: Callable[[float], None] | None = None,
+        progress: Callable[[float], object] | None = None,
     ) -> Iterator[pa.RecordBatch]:
         """Yield all rows of one or more columns, in order. Closing the iterator frees the file.
 

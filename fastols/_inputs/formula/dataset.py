@@ -9,12 +9,11 @@ import numpy as np
 
 from ..batches import Batch, InMemory, Wanted, no_column, open_batches
 from .design import Design
-from .expressions import Column, Transformed, evaluating
+from .expressions import Column, Transformed, Use, evaluating
 from .parse import Formula
 from .values import Values
 
 _T = TypeVar("_T")
-_GIVEN_WEIGHTS = "(weights)"
 
 
 class Dataset:
@@ -30,8 +29,9 @@ class Dataset:
         The caller's variables. None is for a model that is kept, which must be row-wise.
     weights : str or array-like, optional
         A column's name or, for a frame in memory, the weights themselves.
-    keys : sequence of str
-        Further columns for each batch to have. A row that lacks one is dropped.
+    keys : sequence
+        Further columns for each batch to have, each given as `weights` is. A row that lacks one is
+        dropped. The attribute `keys` has their names.
     drop : bool
         Whether rows with a gap are dropped, rather than an error.
     options : mapping
@@ -45,13 +45,21 @@ class Dataset:
         *,
         namespace: Mapping[str, Any] | None,
         weights: Any = None,
-        keys: Sequence[str] = (),
+        keys: Sequence[Any] = (),
         drop: bool = True,
         options: Mapping[str, Any],
     ) -> None:
-        self._keys, self._drop = keys, drop
-        self._weights = weights if weights is None or isinstance(weights, str) else _GIVEN_WEIGHTS
-        extras = [*keys, weights] if isinstance(weights, str) else [*keys]
+        apart: dict[str, Any] = {}
+
+        def named(column: Any, otherwise: str) -> str:
+            if isinstance(column, str):
+                return column
+            apart[otherwise] = column
+            return otherwise
+
+        self.keys = [named(key, f"(cluster {j + 1})") for j, key in enumerate(keys)]
+        self._weights, self._drop = None if weights is None else named(weights, "(weights)"), drop
+        extras = [name for name in (*keys, weights) if isinstance(name, str)]
         known = formula if isinstance(formula, Design) else None
         self.formula = (
             formula.formula
@@ -74,11 +82,16 @@ class Dataset:
             self.formula.require_row_wise()
         if not isinstance(self.batches, InMemory):
             self.formula.require_batchable()
-            if self._weights == _GIVEN_WEIGHTS:
-                raise ValueError("For data that is read in batches, `weights` must name a column.")
-        elif self._weights == _GIVEN_WEIGHTS:
-            self.batches.attach(_GIVEN_WEIGHTS, weights)
-        self._wanted = self._to_read(known)
+            if apart:
+                argument = "weights" if "(weights)" in apart else "cluster"
+                raise ValueError(
+                    f"For data that is read in batches, `{argument}` must name a column."
+                )
+        else:
+            for name, column in apart.items():
+                self.batches.attach(name, column)
+        wanted = columns_to_read(self.formula.uses, known, self._weights, self.keys)
+        self._wanted = wanted._replace(whole=bool(self.formula.unbatchable))
         while ready := self._ready_to_learn():
             self._learn(ready)
 
@@ -106,20 +119,7 @@ class Dataset:
             )
 
     def _reader(self) -> Callable[[Batch], Values]:
-        return functools.partial(_read, self.formula, self._weights, self._keys, self._drop)
-
-    def _to_read(self, known: Design | None) -> Wanted:
-        uses = {name: set(ways) for name, ways in self.formula.uses.items()}
-        for name, use in known.uses.items() if known else ():
-            if isinstance(column := self.formula.factors[name].expression, Column):
-                uses[column.name] = uses[column.name] - {"either"} | {use}
-        if self._weights is not None:
-            uses.setdefault(self._weights, set()).add("numbers")
-        for key in self._keys:
-            uses.setdefault(key, {"labels"})
-        numbers = [name for name, ways in uses.items() if "numbers" in ways]
-        labels = [name for name, ways in uses.items() if ways == {"labels"}]
-        return Wanted(list(uses), numbers, labels, whole=bool(self.formula.unbatchable))
+        return functools.partial(_read, self.formula, self._weights, self.keys, self._drop)
 
     def _ready_to_learn(self) -> list[Transformed]:
         """Return the transforms yet to learn whose inputs depend on no other such."""
@@ -162,6 +162,22 @@ class Dataset:
             with evaluating(node.text):
                 lessons[node.text] = node.transform.learn(seen)
         self.formula = replace(self.formula, learned=learned | lessons)
+
+
+def columns_to_read(
+    uses: Mapping[str, set[Use]], known: Design | None, weights: str | None, keys: Sequence[str]
+) -> Wanted:
+    """Return the columns with these uses, each read as a `known` design first found it."""
+    ways = {name: set(own) for name, own in uses.items()}
+    for name, use in known.uses.items() if known else ():
+        if known and isinstance(column := known.formula.factors[name].expression, Column):
+            ways[column.name] = ways[column.name] - {"either"} | {use}
+    if weights is not None:
+        ways.setdefault(weights, set()).add("numbers")
+    for key in keys:
+        ways.setdefault(key, {"labels"})
+    numbers = [name for name, own in ways.items() if "numbers" in own]
+    return Wanted(list(ways), numbers, [name for name, own in ways.items() if own == {"labels"}])
 
 
 def _read(

@@ -86,11 +86,12 @@ class Formula:
     @functools.cached_property
     def uses(self) -> dict[str, set[Use]]:
         """The columns that the formula reads, and what as."""
-        uses: dict[str, set[Use]] = {}
-        for node in _nodes([*self.targets, *self.factors.values()]):
-            if isinstance(node, Column):
-                uses.setdefault(node.name, set()).add(node.use)
-        return uses
+        return _uses([*self.targets, *self.factors.values()])
+
+    @property
+    def feature_uses(self) -> dict[str, set[Use]]:
+        """Those that a prediction reads."""
+        return _uses(list(self.factors.values()))
 
     @property
     def learners(self) -> list[Transformed]:
@@ -124,6 +125,14 @@ class Formula:
                 "Write out its constants, as in `I((x - 10) / 2)` or `poly(x, 2, raw=True)`, or "
                 "use `fit_formula`."
             )
+
+
+def _uses(factors: Sequence[Factor]) -> dict[str, set[Use]]:
+    uses: dict[str, set[Use]] = {}
+    for node in _nodes(factors):
+        if isinstance(node, Column):
+            uses.setdefault(node.name, set()).add(node.use)
+    return uses
 
 
 def _nodes(factors: Sequence[Factor]) -> Iterator[Node]:

@@ -8,20 +8,11 @@ import numpy as np
 import pandas
 from numpy.typing import NDArray
 
-from ..._core.rows import Part, Rows
+from ..._core.rows import Part, Role, Rows
 from ..batches import as_batch, is_frame
-from ..table import Table
+from ..table import Table, pandas_index
 from .design import Design
-from .values import read_targets
-
-
-class _Encoded(Table):
-    __slots__ = ()
-
-    def __init__(self, frame: Any, parts: list[Part], n_rows: int, names: Sequence[str]) -> None:
-        self.parts, self.n_rows, self.names = parts, n_rows, tuple(names)
-        self.ndim, self.width = 2, len(names)
-        self.index = frame.index if isinstance(frame, pandas.DataFrame) else None
+from .values import Values, read_targets
 
 
 @dataclass
@@ -44,10 +35,10 @@ def features_of(design: Design, frame: Any, positions: Sequence[int] | None) -> 
     batch = as_batch(frame)
     names = design.names if positions is None else [design.names[j] for j in positions]
     if not batch.n_rows:
-        return _Encoded(frame, [Part(np.empty((0, len(names))), 1, len(names))], 0, names)
+        return Table.of([Part(np.empty((0, len(names))), 1, len(names))], 0, names)
     rows = design.new_rows(batch)
     parts = rows.parts if positions is None else [Part(_Picked(rows, positions), 1, len(names))]
-    return _Encoded(frame, list(parts), batch.n_rows, names)
+    return Table.of(parts, batch.n_rows, names, pandas_index(frame))
 
 
 def targets_of(design: Design, frame: Any, first: int) -> Table | None:
@@ -57,4 +48,29 @@ def targets_of(design: Design, frame: Any, first: int) -> Table | None:
     batch = as_batch(frame)
     targets = read_targets(design.formula, batch)
     parts = [Part(target, column) for column, target in enumerate(targets.values(), first)]
-    return _Encoded(frame, parts, batch.n_rows, list(targets))
+    return Table.of(parts, batch.n_rows, list(targets), pandas_index(frame))
+
+
+def with_constant(design: Design, features: Table) -> Table:
+    """Return the features after a column of ones named "Intercept", if the formula has one."""
+    if not design.formula.intercept:
+        return features
+    parts = [Part(np.broadcast_to(1.0, features.n_rows), 1), *Table(features, "X", 2).parts]
+    return Table.of(parts, features.n_rows, ["Intercept", *design.names], features.index)
+
+
+def complete_rows(
+    values: Values, index: Any
+) -> tuple[Design, Table, Table, NDArray[Any] | None, NDArray[np.bool_]]:
+    """Return the final design, X `with_constant`, y and weights, and which rows had no gap."""
+    if not values.kept.any() or (running := Design(values.formula, {}).grown(values)) is None:
+        raise ValueError("No rows are left to fit: `data` has none without a missing value.")
+    index, kept = pandas.RangeIndex(values.batch.n_rows) if index is None else index, values.kept
+    if not kept.all():
+        values, index = values.take(np.flatnonzero(kept), ()), index[kept]
+    rows, design = running.final.rows(values), running.final
+    parts = [
+        part for part in rows.parts if 0 < part.column < rows.n_terms and part.role is not Role.MASK
+    ]
+    X = with_constant(design, Table.of(parts, rows.n_rows, design.names, index))
+    return design, X, Table(values.targets, "y", 1), values.weights, kept

@@ -1,5 +1,6 @@
 """The values of a formula's factors on one batch."""
 
+import copy
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..batches import Batch
+from ..keys import Keys, encode_column
 from ..problem import NATIVE
 from .columns import Coded, gaps_in, nulls_in, read_numbers
 from .parse import Formula
@@ -54,6 +56,27 @@ class Values:
     def kept(self) -> NDArray[np.bool_]:
         """Which rows have every value."""
         return ~functools.reduce(np.logical_or, self._gaps().values())
+
+    def keys(self, names: Sequence[str]) -> list[Keys]:
+        return [encode_column(self.batch.column(name).to_native(), name) for name in names]
+
+    def take(self, rows: NDArray[np.int64], keys: Sequence[str]) -> "Values":
+        """Return a copy of some rows, whose batch has only the columns of `keys`."""
+        some = copy.copy(self)
+        some.batch = Batch({key: self.batch.column(key)[rows] for key in keys}, len(rows))
+        some.factors = {
+            name: factor._replace(codes=factor.codes[rows])
+            if isinstance(factor, Coded)
+            else factor[rows]
+            for name, factor in self.factors.items()
+        }
+        some.targets = {name: target[rows] for name, target in self.targets.items()}
+        some.key_gaps = {key: self.key_gaps[key][rows] for key in keys}
+        some.weights, some.kept = (
+            None if self.weights is None else self.weights[rows],
+            self.kept[rows],
+        )
+        return some
 
     def require_complete(self) -> None:
         if not self.kept.all():

@@ -1,0 +1,91 @@
+"""The commands and their options."""
+
+import argparse
+from typing import Any, NoReturn
+
+from .. import __version__
+
+_DATA = "a Parquet, CSV or TSV file (gzip too), or a quoted glob of them"
+_FORMULA = 'such as "revenue ~ price + C(region)"'
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="fastols", description="Fast and accurate least squares.")
+    parser.add_argument("--version", action="version", version=f"fastols {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str) -> Any:
+        return commands.add_parser(name, help=purpose, description=purpose)
+
+    fit = command("fit", "fit a formula to a file, and print the regression table")
+    fit.add_argument("data", metavar="DATA", help=_DATA)
+    fit.add_argument("formula", metavar="FORMULA", help=_FORMULA)
+    _add_model_options(fit)
+    fit.add_argument("--cov", metavar="KIND", help="robust errors: HC0, HC1, HC2, HC3 or HAC")
+    fit.add_argument("--lags", type=int, metavar="N", help="for HAC errors, in file order")
+    _add_columns(fit, "--cluster", "cluster the errors by this column; twice for two ways")
+    _add_columns(fit, "--by", "fit each group of this column on its own; may be repeated")
+    fit.add_argument("--plot", metavar="FILE", help="also draw the fit, as PNG, SVG or PDF")
+
+    update = command("update", "add a file's rows to a saved model, or create one")
+    update.add_argument("model", metavar="MODEL", help="the model's file")
+    update.add_argument("data", metavar="DATA", help=_DATA)
+    update.add_argument(
+        "formula", metavar="FORMULA", nargs="?", help=f"for a new model, {_FORMULA}"
+    )
+    update.add_argument("--formula", dest="named_formula", metavar="FORMULA", help="the same")
+    _add_model_options(update)
+
+    predict = command("predict", "write a saved model's predictions for a file, as CSV")
+    predict.add_argument("model", metavar="MODEL", help="a file that `update` wrote")
+    predict.add_argument("data", metavar="DATA", help=_DATA)
+    predict.add_argument("-o", "--output", metavar="FILE", help="write here, rather than to stdout")
+    _add_columns(predict, "--keep", "copy this column to the output; may be repeated")
+
+    for reader in (fit, update, predict):
+        files = reader.add_argument_group("text files")
+        files.add_argument(
+            "--sep", type=_separator, help="between cells (default: from the header)"
+        )
+        files.add_argument("--decimal", default=".", metavar="MARK", help=". (default) or ,")
+        files.add_argument("--encoding", default="utf-8", help="such as cp1252 (default: utf-8)")
+        files.add_argument(
+            "--na", action="append", default=[], metavar="TEXT", help="also read this as missing"
+        )
+
+    command("demo", "fit a real data set, then time a large fit beside scikit-learn")
+    command("warmup", "compile every kernel into the disk cache, as for a container image")
+    return parser
+
+
+def _add_model_options(parser: Any) -> None:
+    parser.add_argument("--weights", metavar="COLUMN", help="weigh the rows by this column")
+    parser.add_argument(
+        "--weight-kind", choices=["precision", "frequency"], help="(default: precision)"
+    )
+    parser.add_argument(
+        "--missing", choices=["drop", "raise"], help="rows with a gap (default: drop)"
+    )
+    parser.add_argument("--alpha", type=_share, default=0.05, help="for intervals (default: 0.05)")
+    parser.add_argument(
+        "--json", dest="as_json", action="store_true", help="print JSON, not a table"
+    )
+
+
+def _add_columns(parser: Any, flag: str, purpose: str) -> None:
+    parser.add_argument(flag, action="append", default=[], metavar="COLUMN", help=purpose)
+
+
+def _separator(text: str) -> str:
+    return "\t" if text == r"\t" else text
+
+
+def _share(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be between 0 and 1; got {text}")
+    return float(text)

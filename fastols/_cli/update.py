@@ -1,0 +1,73 @@
+"""``fastols update``."""
+
+import os
+import warnings
+from typing import Any
+
+from .._fits.moments import Moments
+from .._inputs.formula.syntax import same_formula
+from .output import print_fit
+from .reading import watched
+
+
+def run(
+    model: str,
+    data: str,
+    formula: str | None,
+    named_formula: str | None,
+    weights: str | None,
+    weight_kind: Any,
+    missing: Any,
+    alpha: float,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    if formula and named_formula:
+        raise ValueError("Give the formula once.")
+    formula = formula or named_formula
+    if os.path.exists(model):
+        moments = load_model(model)
+        _check_same(
+            moments,
+            model,
+            formula,
+            {"weights": weights, "weight_kind": weight_kind, "missing": missing},
+        )
+    elif formula is None:
+        raise ValueError(f'{model!r} does not exist. To create it, add a formula such as "y ~ x".')
+    else:
+        moments = Moments(
+            formula=formula,
+            weights=weights,
+            weight_kind=weight_kind or "precision",
+            missing=missing,
+        )
+    with watched(data) as path:
+        moments.update(path, **options)
+    # Fit first, so that an error means that the model's file is as it was.
+    fit = moments.fit() if moments.nobs else None
+    moments.save(model)
+    if fit is None:
+        warnings.warn("The model is saved, but it has no usable rows yet.", stacklevel=1)
+    else:
+        print_fit(fit, alpha, as_json)
+
+
+def load_model(path: str) -> Moments:
+    moments = Moments.load(path)
+    if moments.formula is None:
+        raise ValueError(
+            f"{path!r} was built from arrays, so it has no formula to read a file with."
+        )
+    return moments
+
+
+def _check_same(moments: Moments, path: str, formula: str | None, given: dict[str, Any]) -> None:
+    """Raise if an option is repeated with a value other than the one that the model has."""
+    if formula is not None and not same_formula(formula, str(moments.formula)):
+        raise ValueError(f"{path!r} has the formula {moments.formula!r}, not {formula!r}.")
+    state = moments.__getstate__()
+    for name, value in given.items():
+        if value not in (None, saved := (state | state["formula"])[name]):
+            flag = name.replace("_", "-")
+            raise ValueError(f"{path!r} was made with --{flag} {saved or 'unset'}, not {value}.")

@@ -1,0 +1,90 @@
+"""Robust errors from formulas, and `ols` and `wls`."""
+
+import pickle
+
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from formula_samples import FRAMES, SOURCES, assert_same_fit, pieces, sales
+from numpy.testing import assert_allclose
+
+from fastols import OLS, fit_formula, ols, wls
+
+FORMULA = "y ~ x * flag + shop + center(z)"
+ERRORS = [{"cov": "HC3"}, {"lags": 200}, {"cluster": "n"}, {"cluster": ["firm", "month"]}]
+
+
+@pytest.fixture
+def frame():
+    return sales().assign(firm=[None if row % 50 == 0 else f"f{row % 37}" for row in range(600)])
+
+
+@pytest.mark.parametrize("errors", ERRORS, ids=str)
+@pytest.mark.parametrize("source", SOURCES)
+def test_every_source_gives_the_same_robust_errors(frame, tmp_path, source, errors):
+    wanted = fit_formula("y ~ x + shop", frame, weights="w", **errors)
+    got = fit_formula("y ~ x + shop", SOURCES[source](frame, tmp_path), weights="w", **errors)
+    assert_same_fit(got, wanted)
+    assert got.n_clusters == wanted.n_clusters
+
+
+@pytest.mark.parametrize("library", FRAMES)
+def test_clustered_errors_are_those_of_statsmodels(frame, library):
+    complete = frame.dropna(subset=["x", "y", "shop", "firm"])
+    groups = {"groups": pd.factorize(complete.firm)[0]}
+    wanted = smf.ols("y ~ x * shop", complete).fit(cov_type="cluster", cov_kwds=groups, use_t=True)
+    for cluster in ("firm", frame.firm.tolist()):
+        got = fit_formula("y ~ x * shop", FRAMES[library](frame), cluster=cluster)
+        assert_allclose([*got.pvalues, got.fvalue], [*wanted.pvalues, wanted.fvalue], rtol=1e-7)
+    assert got.wald_test("x:shop").df_num == 3
+
+
+def test_what_a_second_pass_cannot_have(frame):
+    with pytest.raises(ValueError, match="robust errors must read the data twice"):
+        fit_formula("y ~ x", iter(pieces(frame)), cov="HC1")
+    with pytest.raises(ValueError, match="`cluster` must name a column"):
+        fit_formula("y ~ x", pieces(frame), cluster=frame.n)
+    with pytest.raises(ValueError, match="one or two columns"):
+        fit_formula("y ~ x", frame, cluster=["n", "kind", "month"])
+
+
+def test_a_model_of_the_mean_alone(frame):
+    result = fit_formula("y ~ 1", frame, cov="HC1")
+    assert_allclose(
+        [*result.predict(frame[:2]), *result.bse], [frame.y.mean()] * 2 + [frame.y.sem()]
+    )
+
+
+@pytest.mark.parametrize("formula", [FORMULA, "I(z ** 2) ~ 0 + shop + x:kind", "y ~ 1"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_ols_and_wls_agree_with_the_originals(frame, formula, weighted):
+    frame.index = frame.index * 2 + 1
+    options = {"weights": frame.w.fillna(1)} if weighted else {}
+    ours, theirs = (wls, smf.wls) if weighted else (ols, smf.ols)
+    ours, theirs = (kind(formula, frame, **options).fit(cov_type="HC1") for kind in (ours, theirs))
+    new = frame.drop(columns="y").iloc[10:15]
+    for results in (ours, pickle.loads(pickle.dumps(ours))):
+        for read in (
+            lambda r: r.params,
+            lambda r: r.bse,
+            lambda r: r.resid,
+            lambda r: r.predict(new),
+        ):
+            pd.testing.assert_series_equal(read(results), read(theirs), check_index_type=False)
+        pd.testing.assert_frame_equal(
+            results.get_prediction(new).summary_frame(), theirs.get_prediction(new).summary_frame()
+        )
+        assert_allclose([results.rsquared, results.aic], [theirs.rsquared, theirs.aic], atol=1e-12)
+        assert_allclose(results.model.exog, theirs.model.exog, atol=1e-12)
+        assert results.model.endog_names == theirs.model.endog_names
+    assert b"fastols._" not in pickle.dumps(ours)
+
+
+def test_a_subset_the_callers_variables_and_clusters_for_all_rows(frame):
+    power, rows = 2, frame.n > 20  # noqa: F841
+    ours = OLS.from_formula("y ~ I(x ** power)", frame, subset=rows)
+    ours = ours.fit(cov_type="cluster", cov_kwds={"groups": frame.month[rows]})
+    assert_allclose(ours.bse, fit_formula("y ~ I(x ** 2)", frame[rows], cluster="month").bse)
+    assert ours.predict({"x": 3}).tolist() == pytest.approx([ours.params @ [1, 9]])
+    with pytest.raises(ValueError, match="missing value at row 5"):
+        ols("y ~ x", frame, missing="raise")

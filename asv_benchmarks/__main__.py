@@ -23,6 +23,11 @@ board.add_argument("--only", metavar="REGEX", help="only the workloads whose nam
 may_write(command("sweep", "board.speed:sweep", "time every width from 1 to 40 beside the peers"))
 may_write(command("accuracy", "board.accuracy:run", "count correct digits beside the peers"))
 
+files = may_write(
+    command("files", "board.formulas:files", "time a file's fit beside its bare scan")
+)
+files.add_argument("--gigabytes", type=float, default=10, help="of the file that measures memory")
+
 gate = command(
     "gate", "tracking.gate:run", "fail if a commit is slower or less accurate than another"
 )

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from exact import assert_keeps_promise, correct_digits, digits, exact_fit
+from numpy.testing import assert_allclose
 from samples import LAYOUTS, by_lapack, conditioned, ordinary
 
 import fastols
@@ -97,3 +98,24 @@ def test_predictions_and_residuals(rng, n_rows, target_shape):
     fit = fastols.fit(X, y)
     np.testing.assert_allclose(fit.predict(X), X @ fit.coef.T + fit.intercept, atol=1e-13)
     np.testing.assert_allclose(fit.residuals(X, y), y - fit.predict(X), atol=1e-13)
+
+
+@pytest.mark.parametrize("n_cols", [1, 9])
+def test_lanes_and_running_sums(rng, n_cols):
+    X, y = ordinary(rng, 700, n_cols)
+    series = np.outer(y[:70], np.arange(1, 38))
+    assert_allclose(fastols.fit_batch(X[:70], series).params, by_lapack(X[:70], series), atol=1e-9)
+    for window in (37, 300):
+        wanted = [
+            by_lapack(X[end - window : end], y[end - window : end]) for end in range(window, 701)
+        ]
+        assert_allclose(fastols.fit_rolling(X, y, window).params[window - 1 :], wanted, atol=1e-10)
+
+
+@pytest.mark.parametrize("n_cols", [2, 13])
+def test_rotations_and_predictions_by_rows(rng, n_cols):
+    X, y = ordinary(rng, 301, n_cols)
+    result, A = fastols.fit(X, y), np.column_stack([np.ones(301), X])
+    assert_allclose(result.predict(X), A @ result.params)
+    assert_allclose(result.leverage(X), np.square(np.linalg.qr(A)[0]).sum(axis=1))
+    assert_allclose(fastols.lstsq(A, y)[3], np.linalg.svdvals(A))

@@ -83,3 +83,65 @@ def wide(n_rows, n_cols):
     X = _on_grid(rng.standard_normal((n_rows, n_cols)), 16)
     params = np.r_[1.0, (X[0] - X[1] + X[2] - X[3]) / 4]
     return Problem(X, np.einsum("ij,j->i", X, params[1:]) + 1, np.ones(n_rows), params)
+
+
+def in_pairs(array):
+    """Put each row next to its twin, so that any stretch of whole pairs has the exact solution."""
+    return array.reshape(2, -1, *array.shape[1:]).swapaxes(0, 1).reshape(array.shape).copy()
+
+
+@functools.lru_cache(maxsize=1)
+def paired(n_rows, n_cols):
+    X, y, weights, params = regression(n_rows, n_cols)
+    return Problem(in_pairs(X), in_pairs(y), in_pairs(weights), params)
+
+
+def shuffled_keys(n_rows, n_keys):
+    """Return keys that twin rows share."""
+    return _twice(np.random.default_rng(1).integers(0, n_keys, n_rows // 2))
+
+
+@functools.lru_cache(maxsize=1)
+def series(n_rows, n_series):
+    """Return one feature, and a column of y for each of many series with the same line."""
+    rng, (X, _, weights, params) = np.random.default_rng(2), regression(n_rows, 1)
+    noise = _on_grid(rng.standard_normal((n_rows // 2, n_series)), 36)
+    return Problem(X, params[0] + X * params[1] + np.concatenate([noise, -noise]), weights, params)
+
+
+@functools.lru_cache(maxsize=1)
+def sparse(n_rows, n_cols, per_row):
+    import scipy.sparse
+
+    rng, count = np.random.default_rng(0), n_rows // 2 * per_row
+    cells = np.arange(count) // per_row, rng.integers(0, n_cols, count)
+    half = scipy.sparse.csr_array((_on_grid(rng.standard_normal(count), 36), cells))
+    params, noise = rng.integers(1, 9, n_cols + 1) / 8, _on_grid(rng.random(n_rows // 2), 36)
+    X = scipy.sparse.vstack([half, half], format="csr")
+    return Problem(X, X @ params[1:] + params[0] + np.concatenate([noise, -noise]), None, params)
+
+
+def penalised(n_rows, n_cols):
+    """Return a problem whose solution has a penalty of 1. It is exact but for one small solve."""
+    X, _, _, params = problem = regression(n_rows, n_cols)
+    centred = X - X.mean(axis=0)
+    shrinkage = np.linalg.solve(centred.T @ centred + np.eye(n_cols), params[1:])
+    return problem._replace(params=params - np.r_[-X.mean(axis=0) @ shrinkage, shrinkage])
+
+
+def positive(n_rows, n_cols):
+    X, y, weights, params = regression(n_rows, n_cols)
+    return Problem(X * np.sign(params[1:]), y, weights, np.r_[params[0], np.abs(params[1:])])
+
+
+@functools.lru_cache(maxsize=1)
+def with_category(n_rows, n_cols):
+    """Return a dict of columns for the formula ``y ~ .``, in place of X. One holds 12 labels."""
+    X, y, weights, params = regression(n_rows, n_cols)
+    codes, effects = np.tile(np.arange(n_rows // 2) * 7 % 12, 2), np.arange(12) / 4
+    labels = np.array([f"shop {letter}" for letter in "abcdefghijkl"])[codes]
+    columns = {f"x{j}": column.copy() for j, column in enumerate(X.T)}
+    y = y + effects[codes]
+    return Problem(
+        columns | {"shop": labels, "y": y}, y, weights, np.r_[params[0], effects[1:], params[1:]]
+    )

@@ -19,7 +19,8 @@ from fastols._kernels.tiles import add_products, add_tile, empty_tile
 from fastols._kernels.tracing import Floats
 
 _LIBRARIES = (
-    "fastols numba numpy scipy scikit-learn scikit-learn-intelex polars-ds statsmodels dask"
+    "fastols numba numpy scipy scikit-learn scikit-learn-intelex polars-ds statsmodels dask "
+    "polars polars-ols duckdb pyfixest"
 )
 _ROWS = 128  # of the tile's operands, which stay in the first-level cache
 

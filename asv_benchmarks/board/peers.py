@@ -92,12 +92,14 @@ def statsmodels_ols(X, y):
     return lambda: statsmodels.api.OLS(y, with_ones(X)).fit().params, _as_is
 
 
+def polars_frame(X, y, **more):
+    """Return a frame, whose making is not timed, and its features' names. Gaps become nulls."""
+    features = {f"x{j}": column for j, column in enumerate(np.asfortranarray(X).T)}
+    return polars.DataFrame(features | {"y": y} | more, nan_to_null=True), list(features)
+
+
 def polars_ds_lin_reg(X, y):
-    """It starts from a frame, whose making is not timed. Gaps become nulls, which it skips."""
-    names = [f"x{j}" for j in range(X.shape[1])]
-    frame = polars.DataFrame(
-        dict(zip(names, np.asfortranarray(X).T, strict=True)) | {"y": y}, nan_to_null=True
-    )
+    frame, names = polars_frame(X, y)
     query = polars_ds.lin_reg(*names, target="y", add_bias=True)
     return lambda: frame.select(query), lambda result: np.roll(result.item().to_numpy(), 1)
 

@@ -2,7 +2,7 @@
 
 import re
 
-from . import docs, machine, peers, workloads
+from . import docs, drop_ins, formulas, machine, many, peers, workloads
 from .timing import race
 
 _TITLES = [
@@ -61,7 +61,10 @@ def run(only, write):
         f"{machine.software()}.\n"
     )
     print(heading)
-    rows = list(_rows((w for w in workloads.board() if re.search(only or "", w.name)), limits))
+    board = (
+        workload for part in (workloads, drop_ins, many, formulas) for workload in part.board()
+    )
+    rows = list(_rows((w for w in board if re.search(only or "", w.name)), limits))
     if write:
         docs.replace_section(
             "performance.md",

@@ -50,7 +50,7 @@ def _fit(convert=lambda X: X, **options):
     return prepare
 
 
-def _workload(call, shape, ours, rivals, kind="plain", **options):
+def regression(call, shape, ours, rivals, kind="plain", **options):
     name = f"{call}, {shape[0]:,} x {shape[1]:,}" + ("" if kind == "plain" else f", {kind}")
     return Workload(
         name, functools.partial(problems.regression, *shape, kind), ours, rivals, **options
@@ -59,7 +59,7 @@ def _workload(call, shape, ours, rivals, kind="plain", **options):
 
 def dense(n_rows, n_cols, kind="plain", rivals=peers.ALL):
     rivals = rivals | peers.LINREGRESS if n_cols == 1 else rivals
-    return _workload("fit", (n_rows, n_cols), _fit(), rivals, kind, at_limit=n_rows >= 10_000)
+    return regression("fit", (n_rows, n_cols), _fit(), rivals, kind, at_limit=n_rows >= 10_000)
 
 
 def _frame(build):
@@ -159,21 +159,21 @@ def _new_process(statement, empty_cache=False):
 def board():
     estimator, large = peers.estimator(fastols.LinearRegression), (1_000_000, 20)
     yield dense(100, 5)
-    yield _workload("LinearRegression.fit", (100, 5), estimator, peers.SKLEARN)
-    yield _workload("linregress", (100, 1), peers.line(fastols.linregress), peers.LINREGRESS)
+    yield regression("LinearRegression.fit", (100, 5), estimator, peers.SKLEARN)
+    yield regression("linregress", (100, 1), peers.line(fastols.linregress), peers.LINREGRESS)
     yield from itertools.starmap(dense, [(10_000, 10), (10_000_000, 1), (2_000_000, 5), large])
     yield from (dense(*large, kind) for kind in ("Fortran", "float32", "noise-free"))
     yield from itertools.starmap(
         dense, [(400_000, 50), (200_000, 100), (50_000, 500), (20_000, 2000)]
     )
     weighing = peers.SKLEARN | peers.ONEDAL | {"NumPy, ones column": peers.numpy_weighted}
-    yield _workload("fit", large, _fit(), weighing, "weighted", weighted=True)
-    yield _workload("fit", large, _fit(missing="drop"), peers.POLARS_DS, "gaps")
-    yield _workload(
+    yield regression("fit", large, _fit(), weighing, "weighted", weighted=True)
+    yield regression("fit", large, _fit(missing="drop"), peers.POLARS_DS, "gaps")
+    yield regression(
         "LinearRegression.fit", large, estimator, peers.SKLEARN | peers.ONEDAL, "noise-free"
     )
     for shape, kind in itertools.product([large, (200_000, 100)], ["ill-conditioned", "collinear"]):
-        yield _workload("LinearRegression.fit", shape, estimator, peers.SKLEARN, kind)
+        yield regression("LinearRegression.fit", shape, estimator, peers.SKLEARN, kind)
     yield dense(*large, "ill-conditioned")
     yield Workload(
         "LinearRegression.fit, 200 x 10,000",
@@ -182,7 +182,7 @@ def board():
         peers.SKLEARN,
     )
     predictors = {"scikit-learn": _predict(sklearn.linear_model.LinearRegression)}
-    yield _workload(
+    yield regression(
         "LinearRegression.predict",
         large,
         _predict(fastols.LinearRegression),
@@ -202,7 +202,7 @@ def board():
         "Polars": polars.DataFrame,
         "Arrow": pyarrow.table,
     }.items():
-        yield _workload(f"fit from {name}", large, _frame(build), peers.POLARS_DS, at_limit=True)
+        yield regression(f"fit from {name}", large, _frame(build), peers.POLARS_DS, at_limit=True)
     for call, size in itertools.product(["Moments.update", "partial_fit"], [10_000, 100, 1]):
         yield _streaming(call, size)
     yield _streaming("predict and partial_fit", 1, predicting=True)
@@ -210,13 +210,13 @@ def board():
         "Dask lstsq": _on_dask(lambda A, y: dask.array.linalg.lstsq(A, y)[0].compute(), ones=True)
     }
     ours = _on_dask(lambda X, y: fastols.fit(X, y).params, ones=False)
-    yield _workload("fit on a Dask cluster", (4_000_000, 20), ours, lstsq, context=_cluster)
+    yield regression("fit on a Dask cluster", (4_000_000, 20), ours, lstsq, context=_cluster)
     theirs = (
         "from sklearn.linear_model import LinearRegression; m = LinearRegression().fit(X, y); "
         "params = m.intercept_, *m.coef_"
     )
     for cache in ("warm", "empty"):
         ours = _new_process("import fastols; params = fastols.fit(X, y).params", cache == "empty")
-        yield _workload(
+        yield regression(
             f"new process, {cache} cache", (1000, 5), ours, {"scikit-learn": _new_process(theirs)}
         )

@@ -100,3 +100,18 @@ def test_fits_are_immutable(rng):
     with pytest.raises(AttributeError, match="immutable"):
         fits.params = None
     assert b"fastols._" not in pickle.dumps(fits)
+
+
+def test_shared_features_keep_their_own_dtypes(rng):
+    x, y = rng.standard_normal((2, 60))
+    X = pd.DataFrame(
+        {
+            "t": rng.integers(0, 10**6, 60) + 17 * 10**17,
+            "a": x.astype("f4"),
+            "b": (3 * x).astype("f4"),
+        }
+    )
+    with pytest.warns(DroppedColumnsWarning):
+        fits = fit_batch(X, pd.DataFrame({10: y, 20: -y}))
+    assert_like_fit(fits, 0, X, y)
+    assert fits.to_frame().index.tolist() == [10, 20]

@@ -135,17 +135,18 @@ def test_a_nightly_job(run):
     saved = Path("model").read_bytes()
     for mistake in (["new.csv"], ["sales.csv", "y ~ z"], ["sales.csv", "--weights", "z"]):
         assert run("update", "model", *mistake)[0] == 2
-    assert run("predict", "model", "new.csv", "-o", "model")[0] == 2
+    for output in ("model", "new.csv", "out.parquet"):
+        assert run("predict", "model", "ne*.csv", "-o", output)[0] == 2
     assert Path("model").read_bytes() == saved
 
 
 def test_kept_cells_stay_text_in_a_spreadsheet(run):
-    cells = ["=1+1", "@SUM(A1)", "-5", '+a,"b"', "007"]
-    pd.DataFrame({"=id": cells, "x": range(5), "y": range(0, 10, 2)}).to_csv("odd.csv", index=False)
+    cells = ["=1+1", "@SUM(A1)", "-5", '+a,"b"', "007", "NA"]
+    pd.DataFrame({"=id": cells, "x": range(6), "y": range(0, 12, 2)}).to_csv("odd.csv", index=False)
     run("update", "model", "odd.csv", "y ~ x")
     rows = list(csv.reader(run("predict", "model", "odd.csv", "--keep", "=id")[1].splitlines()))
-    assert [row[0] for row in rows] == ["'=id", "'=1+1", "'@SUM(A1)", "-5", '\'+a,"b"', "007"]
-    assert [row[1] for row in rows] == ["predicted_y", "0", "2", "4", "6", "8"]
+    assert [row[0] for row in rows] == ["'=id", "'=1+1", "'@SUM(A1)", "-5", '\'+a,"b"', "007", "NA"]
+    assert [row[1] for row in rows] == ["predicted_y", "0", "2", "4", "6", "8", "10"]
 
 
 @pytest.mark.parametrize(
@@ -178,3 +179,31 @@ def test_a_long_read_shows_a_bar_only_on_a_terminal(run, monkeypatch):
     assert run("fit", "sales.csv", "y ~ x")[2] == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert re.search(r"'sales.csv' +\d+%", run("fit", "sales.csv", "y ~ x")[2])
+
+
+def test_a_model_remembers_its_missing_codes_and_its_kinds(run):
+    table = pd.DataFrame({"y": [1, 3, 5, 9], "x": [0, 1, 2, -999]})
+    table.to_csv("day.csv", index=False)
+    table.to_parquet("day.parquet")
+    run("update", "model", "day.csv", "y ~ x", "--na=-999")
+    printed = json.loads(run("update", "model", "day.parquet", "--json")[1])
+    assert (printed["terms"]["x"]["coef"], printed["n_missing"]) == (2, 2)
+    Path("alone.csv").write_text("x\n1\n\n-999\n3\n")
+    assert run("predict", "model", "alone.csv")[1].split()[1:] == ["3", "nan", "nan", "7"]
+
+    table.assign(x="?").to_csv("words.csv", index=False)
+    run("update", "other", "words.csv", "y ~ x")
+    assert "holds labels in some rows and numbers in others" in run("update", "other", "day.csv")[2]
+
+
+def test_updates_at_the_same_time_lose_no_rows(run):
+    run("update", "model", "sales.csv", "z ~ n")
+    command = [sys.executable, "-m", "fastols", "update", "model", "sales.csv"]
+    jobs = [
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        for _ in range(3)
+    ]
+    jobs[0].stdout.close()  # a reader that goes away must not make the job look failed
+    for job in jobs[1:]:
+        job.communicate()
+    assert ([job.wait() for job in jobs], fastols.Moments.load("model").nobs) == ([0] * 3, 2400)

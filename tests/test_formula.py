@@ -28,6 +28,7 @@ LIKE_PATSY = [
     "z + x:kind + x + kind:flag:C(month)",
     "(x + z + kind) ** 2 - x:z",
     "x:z:flag - 1",
+    "(x + z + n) ** 3",
     'C(shop, Treatment("west")) + C(month, Treatment(reference=10))',
     "C(shop, Treatment(-1)) * z",
     "C(shop, levels=['west', 'north', 'east', 'away'])",
@@ -338,3 +339,31 @@ def test_a_pickle_keeps_the_numbers_of_any_formula_but_runs_no_code():
     assert_array_equal(restored.params, got.params)
     with pytest.raises(ValueError, match=r"x.rank\(\).* never runs other code"):
         restored.predict(sales())
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ price", "mostly numbers, but it also holds 'oops'"),
+        ("y ~ x + x^2", r"I\(x \*\* 2\)"),
+        ("y ~ . - price - ID", "no column 'ID'"),
+    ],
+)
+def test_slips_that_would_silently_fit_another_model(formula, message):
+    with pytest.raises(ValueError, match=message):
+        fit_formula(
+            formula,
+            {
+                "y": [1, 2, 4, 3],
+                "x": [0, 1, 2, 4],
+                "id": range(4),
+                "price": ["1.5", "2", "7", "oops"],
+            },
+        )
+
+
+def test_accents_may_be_composed_or_not():
+    result = fit_formula(
+        "y ~ city", {"y": [1, 3, 9], "city": ["Z\u00fcrich", "Zu\u0308rich", "Bern"]}
+    )
+    assert result.params.tolist() == [9, -7]

@@ -88,3 +88,12 @@ def test_a_subset_the_callers_variables_and_clusters_for_all_rows(frame):
     assert ours.predict({"x": 3}).tolist() == pytest.approx([ours.params @ [1, 9]])
     with pytest.raises(ValueError, match="missing value at row 5"):
         ols("y ~ x", frame, missing="raise")
+
+
+def test_cluster_keys_are_levels_however_a_file_writes_them(frame, tmp_path):
+    frame[:300].to_csv(tmp_path / "a.csv")
+    frame[300:].astype({"n": float}).to_csv(tmp_path / "b.csv")
+    assert_same_fit(
+        fit_formula("y ~ x", tmp_path / "*.csv", cluster="n"),
+        fit_formula("y ~ x", frame, cluster="n"),
+    )

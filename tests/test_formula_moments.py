@@ -68,10 +68,10 @@ def test_a_model_with_only_dropped_rows_can_be_kept_and_merged():
         assert_allclose(model.fit().params, full.fit().params)
 
 
-def test_a_column_of_labels_stays_one_in_a_file_of_numbers(tmp_path):
+def test_a_column_of_codes_stays_labels_in_a_file_of_numbers(tmp_path):
     (tmp_path / "day.csv").write_text("y,room\n5,101\n")
-    model = Moments(formula="y ~ room").update({"y": [1], "room": ["lobby"]})
-    assert model.update(tmp_path / "day.csv", sep=",").names == ("room[T.lobby]",)
+    model = Moments(formula="y ~ room").update({"y": [1], "room": ["7"]})
+    assert model.update(tmp_path / "day.csv", sep=",").names == ("room[T.101]",)
 
 
 @pytest.mark.parametrize(

@@ -158,14 +158,21 @@ def test_wide_frames(rng, frame):
         lambda X, y: fastols.fit(X.to_numpy(), X["a"], weights=y),
         lambda X, y: fastols.fit(X, X["a"]).residuals(X, y.rename("a")),
         lambda X, y: fastols.Moments().update(X, y),
-        lambda X, y: fastols.LinearRegression().fit(X, y),
-        lambda X, y: fastols.linregress(X["a"], y),
-        lambda X, y: fastols.polyfit(X["a"], y, 1),
+        lambda X, y: fastols.OLS(y, X).fit(),
     ],
 )
 def test_pandas_indexes_that_disagree_raise(call):
     with pytest.raises(ValueError, match=r"indexes of .* differ"):
         call(pd.DataFrame({"a": [1.0, 2, 4]}), pd.Series([1.0, 2, 3], index=[2, 1, 0]))
+
+
+def test_drop_ins_pair_rows_by_position_as_their_originals_do():
+    series = pd.Series([1.0, 2, 4, 8])
+    x, y = series[:-1], series[1:]
+    slopes = fastols.linregress(x, y)[0], fastols.polyfit(x, y, 1)[0]
+    assert [*slopes, *fastols.LinearRegression().fit(x.to_frame(), y).coef_] == pytest.approx(
+        [2] * 3
+    )
 
 
 def test_frames_that_cannot_be_read():

@@ -184,3 +184,17 @@ def test_a_bad_value_raises_even_in_a_group_too_small_to_fit(rng, n_cols, change
         given[name][40] = value
     with pytest.raises(ValueError, match=message):
         fit_groups(X, **given)
+
+
+def test_keys_are_found_again_in_any_form(rng):
+    x, codes = rng.standard_normal(60), np.arange(60) % 3
+    fits = fit_groups(x, x * codes, (DAYS[codes], codes % 2))
+    for keys in ([(DAYS[1].item(), 1), (DAYS[2].item(), 0)], fits.keys[:2]):
+        assert_allclose(fits.predict([1, 1], keys), [1, 2])
+    with pytest.raises(TypeError, match="keys like '0'"):
+        fits.predict([1], [(DAYS[0].item(), "0")])
+
+
+def test_errors_far_from_one(rng):
+    x, y = rng.standard_normal((2, 50)) * [[1e100], [1e-70]]
+    assert_allclose(fit_groups(x, y, np.zeros(50)).bse[0], fit(x, y).bse)

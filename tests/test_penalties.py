@@ -105,3 +105,10 @@ def test_float32_gives_float32_without_its_errors(rng, shape, kind):
 def test_bad_options(rng, model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*ordinary(rng, 10, 2))
+
+
+def test_a_penalty_is_not_taken_for_the_rounding_of_wide_float32(rng):
+    X, y = (1e6 + rng.standard_normal((30, 300))).astype(np.float32), rng.standard_normal(30)
+    assert_allclose(
+        Ridge().fit(X, y).coef_, original.Ridge().fit(X.astype(float), y).coef_, rtol=1e-5
+    )

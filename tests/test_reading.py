@@ -217,9 +217,9 @@ def test_rows_that_look_like_comments_or_hold_nothing_are_rows():
     assert read(path, ["y", "x"]) == {"y": [None, None, 2, 3], "x": ["'a", None, "#b'", 'c,\n"d"']}
 
 
-def test_a_lone_column_keeps_missing_cells_but_not_blank_lines():
-    path = save('y\n 1,5 \n\nNA\n""\n  \n2\n\n')
-    assert read(path, ["y"], decimal=",") == {"y": [1.5, None, None, 2]}
+def test_in_a_lone_column_a_blank_line_is_a_missing_cell():
+    path = save('y\n 1,5 \n\nNA\n""\n  \n2\n')
+    assert read(path, ["y"], decimal=",") == {"y": [1.5, None, None, None, None, 2]}
 
 
 @pytest.mark.parametrize("padding", ["", "\xa0"])

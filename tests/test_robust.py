@@ -221,3 +221,20 @@ def test_the_second_pass_copies_no_rows(rng, kind):
 def test_bad_options(rng, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fit(pd.Series(rng.random(6)), rng.random(6), **options)
+
+
+def test_an_interval_is_nan_where_the_robust_variance_is_not_positive(rng):
+    groups, y = np.arange(120) % 2, rng.standard_normal(120)
+    assert np.isnan(fit(groups, y, cluster=groups).predict_interval([0], kind="confidence")).all()
+    result = fit(groups, y * groups, cov="HC1")  # the first group has no noise
+    assert np.isnan(result.predict_interval([0, 1], kind="confidence")[:, 0]).tolist() == [
+        True,
+        False,
+    ]
+
+
+def test_a_model_with_no_terms_left(rng):
+    with pytest.warns(DroppedColumnsWarning):
+        assert np.isnan(
+            fit(np.zeros((60, 2)), rng.random(60), intercept=False, cov="HC1").bse
+        ).all()

@@ -232,3 +232,14 @@ def test_a_gap_raises_by_default(rng, window):
     X[700] = np.nan
     with pytest.raises(ValueError, match=r"`X` has NaN .* at row 700"):
         fit_rolling(X, y, window)
+
+
+def test_fading_in_nanoseconds_years_after_the_first_row(rng):
+    (X, y), ticks = ordinary(rng, 60, 1), rng.integers(1, 3000, 60).cumsum()
+    times, groups = (ticks + 10**17).astype("M8[ns]"), np.where(np.arange(60) == 1, np.nan, 0)
+    times[0] = 0
+    fits = fit_rolling(
+        X, y, halflife="10us", times=times, groups=groups, missing="drop", min_rows=3
+    )
+    exact = exact_fit(X[2:], y[2:], 0.5 ** ((ticks[-1] - ticks[2:]) / 1e4))
+    assert correct_digits(fits.params[-1], exact) >= 10

@@ -122,3 +122,8 @@ def test_each_line_of_a_batch_has_its_own_edge_case():
             [six(linregress(x, line)) for line in y],
             atol=1e-15,
         )
+
+
+def test_float32_values_that_barely_differ_still_make_a_line():
+    x, y = np.arange(10_000_001, 10_000_008, dtype=np.float32), np.arange(7)
+    assert [linregress(x, y).slope, *linregress(x, [y, 2 * y], axis=1).slope] == [1, 1, 2]

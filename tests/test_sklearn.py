@@ -167,3 +167,24 @@ def test_inside_meta_estimators(rng, name):
     ours = list(outcomes({"LinearRegression": LinearRegression, "Ridge": Ridge}[name]))
     for mine, theirs in zip(ours, list(outcomes(getattr(sklearn.linear_model, name))), strict=True):
         assert_allclose(mine, theirs)
+
+
+def test_ransac_needs_no_options(rng):
+    X, y = ordinary(rng, 60, 2)
+    ours, theirs = (
+        sklearn.linear_model.RANSACRegressor(model, random_state=0).fit(X, y)
+        for model in (LinearRegression(), None)
+    )
+    assert_allclose(ours.predict(X), theirs.predict(X))
+
+
+@pytest.mark.parametrize("n_rows", [40, 4000])
+def test_dependent_columns_stay_dependent_after_standardising(rng, n_rows):
+    a, b = rng.normal([[1000], [2000]], 5, (2, n_rows))
+    X, y = (
+        StandardScaler().fit_transform(np.column_stack([a, b, a + b])),
+        rng.standard_normal(n_rows),
+    )
+    assert_allclose(
+        LinearRegression().fit(X, y).coef_, sklearn.linear_model.LinearRegression().fit(X, y).coef_
+    )

@@ -88,3 +88,11 @@ def test_a_very_wide_matrix_is_solved_by_steps(rng, fit_intercept, alpha, n_rows
     assert (ours.solver_, ours.intercept_) == ("sparse_cg", pytest.approx(theirs.intercept_))
     with pytest.warns(ConvergenceWarning):
         ours.set_params(max_iter=1).fit(X, y)
+
+
+def test_one_large_column_does_not_stop_the_steps_early(rng):
+    X = scipy.sparse.hstack(
+        [sample(rng, 6000, 2100, 0.005)[0], rng.lognormal(25, 1, (6000, 1))], "csr"
+    )
+    y = X @ np.append(rng.standard_normal(2100), 1e-11)
+    assert_allclose(LinearRegression().fit(X, y).predict(X), y, atol=1e-6)

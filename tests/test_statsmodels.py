@@ -9,7 +9,7 @@ from exact import digits, exact_fit
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import ordinary
 
-from fastols import OLS, WLS, DroppedColumnsWarning, add_constant, fit
+from fastols import OLS, WLS, DroppedColumnsWarning, add_constant, fit, ols
 
 ATTRIBUTES = """params bse tvalues pvalues normalized_cov_params HC0_se HC3_se cov_HC1 cov_HC2
     rsquared rsquared_adj fvalue f_pvalue llf aic bic nobs df_model df_resid scale ssr ess
@@ -73,7 +73,7 @@ def test_agrees_with_the_original_on_ordinary_data(models, errors):
         lambda r: r.get_prediction(new).se_obs,
         lambda r: r.t_test("x1 = x2, x3 = 1").summary_frame(),
         lambda r: [(t := r.t_test("x1 = 1")).tvalue, t.sd],
-        lambda r: [(f := r.f_test("x1 = x2, x3 = 1")).fvalue, f.pvalue, f.df_num, f.df_denom],
+        lambda r: [(f := r.f_test("(x1 = x2), (x3 = 1)")).fvalue, f.pvalue, f.df_num, f.df_denom],
         lambda r: [(w := r.wald_test("x1, x2", scalar=True)).statistic, w.pvalue, w.df_denom],
         lambda r: r.model.exog,
         lambda r: r.model.wendog,
@@ -107,6 +107,28 @@ def test_a_change_of_errors_and_a_comparison(models):
     assert_allclose(ours.get_robustcov_results().pvalues, theirs.get_robustcov_results().pvalues)
     smaller = sm.WLS(theirs.model.endog, theirs.model.exog[:, :2], theirs.model.weights).fit()
     assert_allclose(ours.compare_f_test(smaller), theirs.compare_f_test(smaller))
+    assert_allclose(ours.compare_lr_test(smaller), tuple(theirs.compare_lr_test(smaller)))
+    assert (ours.model.df_model, ours.model.df_resid) == (
+        theirs.model.df_model,
+        theirs.model.df_resid,
+    )
+
+
+def test_influence(rng):
+    X, y = ordinary(rng, 40, 2)
+    ours, theirs = (kind(y, X).fit().get_influence() for kind in (OLS, sm.OLS))
+    assert_same(ours.summary_frame(), theirs.summary_frame().iloc[:, 2:])
+    assert_allclose(ours.cooks_distance, theirs.cooks_distance)
+
+
+@pytest.mark.skipif(pd.__version__ < "3", reason="needs pandas' copy on write")
+@pytest.mark.parametrize("model", [lambda d: OLS(d.y, d[["a"]]), lambda d: ols("y ~ a", d)])
+def test_later_edits_of_a_frame_do_not_reach_the_results(rng, model):
+    frame = pd.DataFrame(rng.standard_normal((30, 2)), columns=["a", "y"])
+    results = model(frame).fit()
+    frame.loc[:9, ["a", "y"]] = 0.0
+    assert (results.resid**2).sum() == pytest.approx(results.ssr)
+    assert len(results.predict(frame.a)) == 30
 
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC1"])
@@ -224,7 +246,7 @@ def test_add_constant_options():
         ),
         (lambda m: m.fit(cov_type="cluster", cov_kwds={"groups": [1, None] * 5}), "missing value"),
         (lambda m: m.fit(method="lu"), "`method` must be"),
-        (lambda m: m.fit().get_influence(), "does not support 'get_influence'"),
+        (lambda m: m.fit().summary2(), "does not support 'summary2'"),
         (lambda m: m.fit().predict(np.ones((2, 5))), "5 column"),
         (lambda m: OLS(m.exog, m.exog), "`endog` must be one column"),
     ],

@@ -28,8 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:  # as from `| head`; without this, Python complains as it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as from `| head`
+        discard_output()
         return _BROKEN_PIPE
     except ModuleNotFoundError as error:
         _say(f'error: this needs {error.name}: pip install "fastols[data]"')
@@ -38,6 +38,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _say(f"error: {_OPTION.sub(lambda found: f'--{found[1]} {found[2]}'.strip(), str(error))}")
         return _MISTAKE
     return int(code or 0)
+
+
+def discard_output() -> None:
+    """Give up on stdout, which Python would otherwise try to flush again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _say(message: str) -> None:

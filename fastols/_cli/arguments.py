@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import argparse
+import contextlib
 from typing import Any, NoReturn
 
 from .. import __version__
@@ -86,6 +87,7 @@ def _separator(text: str) -> str:
 
 
 def _share(text: str) -> float:
-    if not 0 < float(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be between 0 and 1; got {text}")
-    return float(text)
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"must be a number between 0 and 1; got {text}")

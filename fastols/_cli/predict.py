@@ -11,7 +11,9 @@ import pyarrow.csv
 
 from .._fits.files import replacing
 from .._fits.formula_totals import design_of
-from .._inputs.batches import Batch, Wanted, open_batches
+from .._inputs.batches import Batch, open_batches
+from .._inputs.files.names import bracketed
+from .._inputs.files.paths import find_files
 from .._inputs.formula.dataset import columns_to_read
 from .reading import watched
 from .update import load_model
@@ -22,34 +24,51 @@ _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 def run(model: str, data: str, output: str | None, keep: list[str], **options: Any) -> None:
-    fit = load_model(model).fit()
-    design = design_of(fit._schema)
-    if (
-        output
-        and os.path.exists(output)
-        and any(os.path.exists(path) and os.path.samefile(output, path) for path in (model, data))
-    ):
-        raise ValueError(f"{output!r} is one of the inputs. Choose another name for the output.")
-    keep, titles = list(dict.fromkeys(keep)), [f"predicted_{name}" for name in fit.target_names]
-    wanted = columns_to_read(design.formula.feature_uses, design, None, keep)
+    moments = load_model(model)
+    fit, output = moments.fit(), None if output in ("-", "/dev/stdout") else output
+    if output:
+        _check_output(output, [model, *find_files(data)])
+    design, keep = design_of(fit._schema), list(dict.fromkeys(keep))
+    titles = [
+        pa.array([title]) for title in (*keep, *(f"predicted_{name}" for name in fit.target_names))
+    ]
+    wanted = columns_to_read(design.formula.feature_uses, design, None, ())._replace(verbatim=keep)
+    options["na"] += moments.__getstate__()["formula"]["na"]
     with (
         watched(data) as path,
         replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as file,
     ):
-        batches = open_batches(path, wanted.columns, options)
+        batches = open_batches(path, [*wanted.columns, *keep], options)
         if not wanted.columns:  # a constant model must still count the rows
-            wanted = Wanted(batches.columns[:1], labels=batches.columns[:1])
+            wanted = wanted._replace(columns=batches.columns[:1], labels=batches.columns[:1])
 
         def write(is_started: bool | None, batch: Batch) -> bool:
             frame = batch.to_arrow()
             predictions = fit.predict(frame).reshape(batch.n_rows, -1).T
+            kept = [_as_text(frame[bracketed(name)], name) for name in keep]
             if not is_started:  # only now, so that a mistake leaves nothing but its message
-                _write_rows(file, [pa.array([title]) for title in keep + titles])
-            _write_rows(file, [*(frame[name] for name in keep), *map(pa.array, predictions)])
+                _write_rows(file, titles)
+            _write_rows(file, [*kept, *map(pa.array, predictions)])
             return True
 
         if not batches.fold(wanted, write, max):
-            _write_rows(file, [pa.array([title]) for title in keep + titles])
+            _write_rows(file, titles)
+
+
+def _check_output(path: str, inputs: list[str]) -> None:
+    if path.lower().endswith((".gz", ".parquet", ".parq", ".pq")):
+        raise ValueError(
+            f"Predictions are written as plain CSV, which {path!r} would not be taken for."
+        )
+    if os.path.exists(path) and any(os.path.samefile(path, other) for other in inputs):
+        raise ValueError(f"{path!r} is one of the inputs. Choose another name for the output.")
+
+
+def _as_text(column: Any, name: str) -> Any:
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:
+        raise ValueError(f"Column {name!r} holds {column.type}, which CSV cannot.") from None
 
 
 def _write_rows(file: BinaryIO, columns: list[Any]) -> None:
@@ -57,11 +76,10 @@ def _write_rows(file: BinaryIO, columns: list[Any]) -> None:
     pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
 
 
-def _inert(column: Any) -> Any:
+def _inert(text: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would take for a formula."""
-    if not (pa.types.is_string(column.type) or pa.types.is_dictionary(column.type)):
-        return column
-    text = column.cast(pa.string())
+    if not pa.types.is_string(text.type):
+        return text
     is_number = pc.match_substring_regex(text, _NUMBER)
     is_active = pc.and_not(pc.match_substring_regex(text, _LIKE_A_FORMULA), is_number)
     return pc.if_else(is_active, pc.binary_join_element_wise("'", text, ""), text)

@@ -1,11 +1,15 @@
 """``fastols update``."""
 
 import os
+import sys
 import warnings
 from typing import Any
 
+import filelock
+
 from .._fits.moments import Moments
 from .._inputs.formula.syntax import same_formula
+from . import discard_output
 from .output import print_fit
 from .reading import watched
 
@@ -25,32 +29,41 @@ def run(
     if formula and named_formula:
         raise ValueError("Give the formula once.")
     formula = formula or named_formula
-    if os.path.exists(model):
-        moments = load_model(model)
-        _check_same(
-            moments,
-            model,
-            formula,
-            {"weights": weights, "weight_kind": weight_kind, "missing": missing},
-        )
-    elif formula is None:
-        raise ValueError(f'{model!r} does not exist. To create it, add a formula such as "y ~ x".')
-    else:
-        moments = Moments(
-            formula=formula,
-            weights=weights,
-            weight_kind=weight_kind or "precision",
-            missing=missing,
-        )
-    with watched(data) as path:
-        moments.update(path, **options)
-    # Fit first, so that an error means that the model's file is as it was.
-    fit = moments.fit() if moments.nobs else None
-    moments.save(model)
+    settings: dict[str, Any] = {"weights": weights, "weight_kind": weight_kind, "missing": missing}
+    with _lock_for(model):
+        if os.path.exists(model):
+            _check_same(moments := load_model(model), model, formula, settings)
+        elif formula is None:
+            raise ValueError(
+                f'{model!r} does not exist. To create it, add a formula such as "y ~ x".'
+            )
+        else:
+            moments = Moments(
+                formula=formula, **{name: value for name, value in settings.items() if value}
+            )
+        with watched(data) as path:
+            moments.update(path, **options)
+        fit = moments.fit() if moments.nobs else None
+        moments.save(model)
+
+    # Nothing may fail from here on, since after an error a job would add the same rows again.
     if fit is None:
         warnings.warn("The model is saved, but it has no usable rows yet.", stacklevel=1)
-    else:
+        return
+    try:
         print_fit(fit, alpha, as_json)
+        sys.stdout.flush()
+    except OSError as error:
+        discard_output()
+        warnings.warn(f"The model is saved, but its table is not shown: {error}.", stacklevel=1)
+
+
+def _lock_for(model: str) -> filelock.BaseFileLock:
+    """Return what makes updates of one model take turns."""
+    folder, name = os.path.split(os.path.realpath(model))
+    if not os.path.isdir(folder):
+        raise FileNotFoundError(f"Cannot save to {model!r}: its folder does not exist.")
+    return filelock.FileLock(os.path.join(folder, f".{name}.lock"))
 
 
 def load_model(path: str) -> Moments:

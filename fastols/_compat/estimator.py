@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -29,8 +29,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_locks.clear)
 
 
-class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
-    """Subclasses say which solution they want, and how they present it."""
+class LinearModel(BaseEstimator):
+    """Subclasses say which solution they want, and how they present it.
+
+    They also inherit from their originals, since meta-estimators such as RANSAC look for those.
+    """
 
     _FITTED: ClassVar[tuple[str, ...]]  # the names that `_present` may give
 
@@ -111,7 +114,7 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.array_api_support = True, False
         return tags
 
     def __getattr__(self, name: str) -> Any:

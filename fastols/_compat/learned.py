@@ -31,7 +31,9 @@ from .._results.state import State, from_state, read_schema, to_state
 
 Array = NDArray[np.float64]
 
-LABELS = Labels(weights="sample_weight", gap_remedy="Remove such rows or impute them first.")
+LABELS = Labels(
+    weights="sample_weight", by_index=False, gap_remedy="Remove such rows or impute them first."
+)
 
 # A wide fit keeps its rows, which are smaller than their summary, up to this many features.
 _WIDEST_STREAM = 4096

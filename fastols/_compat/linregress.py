@@ -15,7 +15,7 @@ from .._core.readout import count_observations
 from .._core.regression import Regression, regress
 from .._core.rows import Labels
 from .._fits.batch import fit_problems, new_stack
-from .._inputs.arrays import mask_of
+from .._inputs.arrays import mask_of, stacked_parts
 from .._inputs.problem import join
 from .._inputs.schema import Schema
 from .._inputs.shortcut import regress_small
@@ -23,7 +23,9 @@ from .._inputs.table import Data, Table
 from .._results.fits import Fits
 from .._results.layouts import Layout
 
-_LABELS = Labels(X="x", gap_remedy='Pass nan_policy="omit" to leave such pairs out.')
+_LABELS = Labels(
+    X="x", by_index=False, gap_remedy='Pass nan_policy="omit" to leave such pairs out.'
+)
 _IDENTICAL = "Cannot calculate a linear regression if all x values are identical."
 _TAILS = {"two-sided": 0, "less": 1, "greater": -1}
 
@@ -172,11 +174,15 @@ def _many_lines(xs: Any, ys: Any, tail: int, nan_policy: str) -> Iterable[Any]:
             raise ValueError(f"Line {visible.argmax()} has NaN. {_LABELS.gap_remedy}")
     options, stack = (
         Options(2, True),
-        new_stack(xs[..., None], ys, None, (*xs.shape, 1), omit or masked),
+        new_stack(
+            stacked_parts(xs[..., None], "x", 1, (*xs.shape, 1)),
+            ys,
+            None,
+            (*xs.shape, 1),
+            omit or masked,
+        ),
     )
     fits = Fits(fit_problems(stack, options), options, Schema(1, None, (), None), Layout({}))
-    if fits.dropped.any():
-        raise ValueError(_IDENTICAL)
     if (fits.status == "too few rows").any():
         _warn_of_too_few()
     sign, df = np.where(fits.coef[:, 0] < 0, -1.0, 1.0), fits.df_resid
@@ -185,6 +191,8 @@ def _many_lines(xs: Any, ys: Any, tail: int, nan_policy: str) -> Iterable[Any]:
     pvalue = np.where(is_pair, np.isnan(r), _pvalue(t, df, tail))
     errors = np.where(is_pair, 0.0, np.where(np.isnan(r), np.nan, fits.bse.T[::-1]))
     found = np.vstack([fits.params.T[::-1], r, pvalue, errors])
+    for line in np.flatnonzero(fits.dropped).tolist():  # which raises, unless its x do differ
+        found[:, line] = [*_one_line(xs[line], ys[line], tail, nan_policy)._asdict().values()]
     return found if visible is None else np.where(visible, np.nan, found)
 
 
@@ -217,6 +225,8 @@ def _one_line(x: Data, y: Data, tail: int, nan_policy: str) -> LinregressResult:
     if regression is None or count_observations(regression.summary) < 2:
         _warn_of_too_few()
         return LinregressResult(*np.full(6, np.nan))
+    if regression.has_dropped:  # as in SciPy, values that differ at all make a line
+        regression = regression.with_rounding(0.0)
     if regression.has_dropped:
         raise ValueError(_IDENTICAL)
     regression.refine_sse(rows)

@@ -101,7 +101,7 @@ def _solve(a: Array, b: Array, goal: Goal) -> tuple[Array, Array, int, Array]:
 
 def _read(regression: Regression, goal: Goal, n_rows: int) -> tuple[Array, Array, int, Array]:
     singular, sse = spectrum_and_sse(regression)
-    if goal is _DEFAULT and not regression.status:
+    if goal is _DEFAULT and not regression.status and singular[-1] > 1e-10 * singular[0]:
         return regression.params[:, 1:], sse, len(singular), singular
     params, rank = from_regression(regression, goal)
     return params[:, 1:], sse, rank or 0, singular[:n_rows]

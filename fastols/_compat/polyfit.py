@@ -11,7 +11,7 @@ from .._core.minimum_norm import shortest
 from .._core.regression import Regression, regress
 from .._core.rows import Rows
 from .._core.spectrum import Root, spectrum_and_sse
-from .._inputs.problem import check_indexes, join_powers
+from .._inputs.problem import join_powers
 from .._inputs.shortcut import plan_for
 from .._inputs.table import Data, Table
 
@@ -128,7 +128,6 @@ def _read(x: Data, y: Data, w: Data, order: int) -> tuple[Rows, int, int]:
         raise TypeError(
             f"`w` must have the shape of `x`, {xs.shape}, but its shape is {roots.shape}."
         )
-    check_indexes({"x": xs.index, "y": ys.index, "w": roots and roots.index})
 
     values, exponent = xs.parts[0].array[0:n_rows], 0
     if abs(_exponent(values)) * order > _SAFE_EXPONENT:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import linear_model
 
 from .._core.estimate import Goal
 from .estimator import LinearModel, check_amount, check_flag
@@ -15,7 +16,7 @@ _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfg
 _TOLERANCE = 1e-10
 
 
-class LinearRegression(LinearModel):
+class LinearRegression(LinearModel, linear_model.LinearRegression):
     """Ordinary least squares, in place of ``sklearn.linear_model.LinearRegression``.
 
     Where columns depend on each other, the coefficients are those of least Euclidean norm. X may
@@ -100,7 +101,7 @@ class LinearRegression(LinearModel):
         return fitted
 
 
-class Ridge(LinearModel):
+class Ridge(LinearModel, linear_model.Ridge):
     """Least squares with a penalty, in place of ``sklearn.linear_model.Ridge``.
 
     It minimises the weighted SSE plus `alpha` times the sum of the squared coefficients. The

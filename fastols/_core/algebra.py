@@ -27,12 +27,12 @@ def merge_into(total: Summary, other: Summary) -> None:
     merge(total, other, np.empty(MERGE_SCRATCH * total.size))
 
 
-def _copied(summary: Summary) -> Summary:
+def copied(summary: Summary) -> Summary:
     return Summary(summary.data.copy(), summary.n_terms, summary.size)
 
 
 def merged(first: Summary, second: Summary) -> Summary:
-    total = _copied(first)
+    total = copied(first)
     merge_into(total, second)
     return total
 
@@ -42,7 +42,7 @@ def decayed(summary: Summary, factor: float) -> Summary:
         faded = new_summary(summary.n_terms, summary.size)
         faded.tally[N_MISSING] = summary.tally[N_MISSING]
     else:
-        faded = _copied(summary)
+        faded = copied(summary)
         decay(faded, factor, np.empty(summary.size))
     return faded
 

@@ -21,6 +21,7 @@ from .wide import checked_copy, is_wide
 Array = NDArray[np.float64]
 
 _NO_SKETCH = np.empty((0, 0))
+_NOISE = 5e-13  # of the centred norm of a column
 
 
 class Goal(NamedTuple):
@@ -65,7 +66,7 @@ def from_regression(regression: Regression, goal: Goal) -> Estimate:
     """Finish a regression that already bears any penalty."""
     if goal.positive:
         return Estimate(_positive(regression), None)
-    params, rank = minimum_norm(regression)
+    params, rank = minimum_norm(_without_noise(regression))
     if goal.cutoff is not None and _cuts(feature_spectrum(regression), goal.cutoff, rank):
         coef, rank = Root.of(regression).truncated(goal.cutoff)
         params = _with_intercept(coef, means(regression.summary)[1:] * goal.intercept)
@@ -100,6 +101,24 @@ def _for_each_penalty(solve: Callable[[float], Estimate], goal: Goal) -> Estimat
 def _ridge(rows: Rows, goal: Goal, penalty: float) -> Estimate:
     params, *_ = minimum_norm_wide(with_slack(rows, penalty), goal.intercept)
     return Estimate(params[:, : rows.n_terms], None)
+
+
+def _without_noise(regression: Regression) -> Regression:
+    """Past a condition number of 1e12, take what is left of a column for noise.
+
+    Centring or scaling dependent columns leaves errors that are larger than their own rounding.
+    """
+    if regression.factored or not regression.summary.eps.any():  # as under a penalty
+        return regression
+    summary = regression.summary
+    if (
+        not (regression.variance * summary.squares.hi[: summary.n_terms])[1:].max(initial=0)
+        > _NOISE**-2
+    ):
+        return regression
+    centred, whole = regression.squares(centred=True), regression.squares(centred=False)
+    share = np.sqrt(np.divide(centred, whole, out=np.zeros_like(whole), where=whole > 0))
+    return regression.with_rounding(np.maximum(summary.eps, _NOISE / 2 * share))
 
 
 def _cuts(singular: Array, cutoff: float, rank: int) -> bool:

@@ -13,6 +13,7 @@ from .._kernels.solution import Solution
 from .._kernels.solve import CANCELLED, DROPPED, FAILED, OUT_OF_RANGE
 from .._kernels.summary import N_MISSING, N_ROWS, Summary
 from .accumulate import HopelessError, accumulate, sums_sparsely
+from .algebra import copied
 from .evaluate import Model, residual_squares
 from .factor import is_safe, solve_fast, solve_precisely
 from .faults import TOO_FAR_APART, check_summary, no_usable_rows
@@ -51,6 +52,12 @@ class Regression:
             if not regression.status & (FAILED | CANCELLED if with_sse else FAILED):
                 return regression
         return cls.of(summary, intercept, factored=False)
+
+    def with_rounding(self, eps: Any) -> "Regression":
+        """Solve again, with the rank rule allowing for another relative error in each column."""
+        summary = copied(self.summary)
+        summary.eps[:] = eps
+        return Regression.of(summary, self.intercept, factored=False)
 
     def check_range(self) -> None:
         """Raise if a coefficient cannot be represented."""

@@ -77,7 +77,7 @@ def _reader(dtype: np.dtype[Any], by_columns: bool, by_rows: bool, role: Role) -
 
 
 class Labels(NamedTuple):
-    """What error messages call the inputs."""
+    """What error messages call the inputs, and how those are paired."""
 
     X: str = "X"
     y: str = "y"
@@ -85,6 +85,7 @@ class Labels(NamedTuple):
     features: Sequence[str] | None = None
     targets: Sequence[str] | None = None
     gap_remedy: str = "Remove or fill such rows."
+    by_index: bool = True  # whether pandas arguments must have the same index
 
 
 _PLAIN = Labels()

@@ -152,18 +152,22 @@ def solve_iteratively(
         return out[:-1] - out[-1] * x_mean
 
     def solve(target: Array, penalty: float) -> tuple[Array, int]:
-        def as_matrix(multiply: Callable[[Array], Array]) -> Any:
-            return LinearOperator((n_cols, n_cols), multiply, dtype=float)
-
-        # Scaling the columns would change the least norm, and slow a wide problem down.
-        scaling = (
-            as_matrix(lambda vector: vector / (squares + penalty))
-            if penalty and n_cols < rows.n_rows
-            else None
+        # Scaling changes which solution has the least norm, and slows a wide problem down. So
+        # unless a penalty makes it safe, only columns of unusual size are scaled.
+        norms = np.sqrt(squares + penalty)
+        usual = np.median(norms[squares > 0]) if squares.any() else 1.0
+        is_scaled = (
+            (norms > 1e3 * usual) | (norms < 1e-7 * usual) | (penalty > 0 and n_cols < rows.n_rows)
         )
-        scatter = as_matrix(lambda vector: times_scatter(vector) + penalty * vector)
-        right = matrix.T @ (weights * target) - x_mean * (weights * target).sum()
-        return cg(scatter, right, rtol=tolerance, maxiter=most_steps, M=scaling)
+        scale = np.divide(usual, norms, out=np.ones(n_cols), where=is_scaled & (norms > 0))
+
+        def multiply(vector: Array) -> Array:
+            return scale * (times_scatter(scale * vector) + penalty * scale * vector)
+
+        right = scale * (matrix.T @ (weights * target) - x_mean * (weights * target).sum())
+        scatter = LinearOperator((n_cols, n_cols), multiply, dtype=float)
+        coef, failure = cg(scatter, right, rtol=tolerance, maxiter=most_steps)
+        return scale * coef, failure
 
     coef, failures = zip(*map(solve, (y - y_mean).T, np.ldexp(penalties, -2 * power)), strict=True)
     params = np.column_stack([y_mean - np.einsum("kj,j->k", coef, x_mean), coef])

@@ -1,5 +1,6 @@
 """`fit_batch`: a regression for each of a stack of problems, or for each of many series."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from .._core.many.series import fit_series
 from .._core.many.spans import fit_stack
 from .._core.many.stack import Stack
 from .._core.many.table import Array, Options
-from .._core.rows import Rows
+from .._core.rows import Part, Rows
 from .._inputs.arrays import as_numbers, stacked_parts
 from .._inputs.problem import NATIVE, check_indexes, counts_repeats, drops_rows
 from .._inputs.schema import Schema
@@ -79,7 +80,7 @@ def fit_batch(
                 )
                 raise BadValueError(f"In {place}, {error}") from None
 
-    layout = Layout({"series": np.array(series, object)} if series else {})
+    layout = Layout({"series": np.fromiter(series, object)} if series else {})
     return finish(fit_problems(stack, options), options, schema, layout, check)
 
 
@@ -96,12 +97,16 @@ def _read_stack(X: Data, y: Data, weights: Data, drop: bool) -> tuple[Stack, Sch
         raise ValueError(
             f"`X` has shape {shape}, so `y` needs shape {shape[:2]}; got {np.shape(y)}."
         )
-    return new_stack(X, y, weights, shape, drop), Schema(shape[2], None, (), None), None
+    return (
+        new_stack(stacked_parts(X, "X", 1, shape), y, weights, shape, drop),
+        Schema(shape[2], None, (), None),
+        None,
+    )
 
 
 def _read_series(
     X: Data, y: Data, weights: Data, drop: bool
-) -> tuple[Stack, Schema, tuple[str, ...] | None]:
+) -> tuple[Stack, Schema, list[Any] | None]:
     features, targets = Table(X, "X", 1), Table(y, "y", 1)
     if targets.ndim != 2 or targets.n_rows != features.n_rows:
         raise ValueError(
@@ -112,22 +117,28 @@ def _read_series(
     shape = (targets.width, features.n_rows, features.width)
     if np.ndim(weights) == 2:
         weights = np.transpose(np.asanyarray(weights))
-    stack = new_stack(_matrix(X, features), _matrix(y, targets).T, weights, shape, drop)
-    labels = NATIVE._replace(features=features.names)
+    parts = Rows(features.parts, features.n_rows, features.width, 0).in_memory().parts
+    shared = [
+        replace(part, array=np.broadcast_to(part.values, (shape[0], *part.values.shape)))
+        for part in parts
+    ]
+    stack = new_stack(shared, _matrix(y, targets).T, weights, shape, drop)
+    schema = Schema(features.width, features.names, (), None)
+    series = getattr(y, "columns", None) if targets.index is not None else targets.names
     return (
-        stack._replace(labels=labels),
-        Schema(features.width, features.names, (), None),
-        targets.names,
+        stack._replace(labels=NATIVE._replace(features=features.names)),
+        schema,
+        None if series is None else list(series),
     )
 
 
-def new_stack(X: Data, y: Data, weights: Data, shape: tuple[int, ...], drop: bool) -> Stack:
-    """Return arrays that broadcast to `shape`, (m, n, p), or to its first two axes, as a stack."""
+def new_stack(X: list[Part], y: Data, weights: Data, shape: tuple[int, ...], drop: bool) -> Stack:
+    """Return a stack of `shape`, (m, n, p). `y` and `weights` broadcast to its first two axes."""
     if 0 in shape:
         raise ValueError(
             f"The batch is empty: it has {shape[0]} fit(s) of {shape[1]} x {shape[2]}."
         )
-    parts = stacked_parts(X, "X", 1, shape) + stacked_parts(y, "y", 1 + shape[2], shape[:2])
+    parts = X + stacked_parts(y, "y", 1 + shape[2], shape[:2])
     if weights is not None:
         if np.shape(weights) not in ((), shape[1:2], shape[:2]):
             raise ValueError(f"`weights` must have shape {shape[1:2]} or that of `y`.")

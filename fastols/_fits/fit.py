@@ -51,7 +51,8 @@ def fit(
         A key for each row, which selects errors that are robust to correlation among the rows
         that share one. A missing key is a missing value.
     lags : int, optional
-        How many rows apart HAC errors allow for correlation. The default is
+        How many rows apart HAC errors allow for correlation. A dropped row keeps its place.
+        The default is
         ``floor(4 * (n / 100) ** (2 / 9))``.
 
     Returns

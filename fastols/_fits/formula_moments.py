@@ -1,9 +1,10 @@
 """What a formula adds to a `Moments`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from .._inputs.batches import is_path
 from .._inputs.formula.dataset import Dataset
 from .._inputs.formula.parse import Formula
 from .._inputs.formula.syntax import same_formula
@@ -18,6 +19,11 @@ class KeptFormula:
 
     text: str
     weights: str | None
+    na: Sequence[str] = ()  # every spelling that a file has been read with
+
+    def knowing(self, na: str | Sequence[str]) -> "KeptFormula":
+        spellings = map(str, [na] if isinstance(na, str) else na)
+        return replace(self, na=list(dict.fromkeys([*self.na, *spellings]))) if na else self
 
     def __post_init__(self) -> None:
         Formula.parse(self.text, None, {}, trusted=False).require_row_wise()
@@ -31,7 +37,7 @@ class KeptFormula:
             namespace=None,
             weights=self.weights if weights is None else weights,
             drop=drop,
-            options=options,
+            options={**options, "na": self.na} if is_path(data) else options,
         )
         return add_dataset(totals, dataset)
 

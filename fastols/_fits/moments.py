@@ -101,7 +101,7 @@ class Moments:
         weights : array-like of shape (n,) or a scalar, optional
             As in `fit` or, with a formula, as in `fit_formula`.
         sep, decimal, encoding, na : optional
-            How to read a text file, as in `fit_formula`.
+            How to read a text file, as in `fit_formula`. `na` also holds for all later files.
 
         Raises
         ------
@@ -115,7 +115,9 @@ class Moments:
                 )
             options = {"sep": sep, "decimal": decimal, "encoding": encoding, "na": na}
             with self._lock:
-                self._totals = self._formula.updated(self._totals, X, weights, self._drop, options)
+                formula = self._formula.knowing(na)
+                self._totals = formula.updated(self._totals, X, weights, self._drop, options)
+                self._formula = formula
             return self
         if y is ...:
             raise TypeError("Without a formula, `update` needs `y` as well as `X`.")
@@ -170,7 +172,7 @@ class Moments:
             )
         both = Moments(weight_kind=self._weight_kind, missing=self._missing)
         if self._formula and other._formula:
-            both._formula = self._formula
+            both._formula = self._formula.knowing(other._formula.na)
             both._totals = self._formula.merged(self._totals, other._formula, other._totals)
         elif self._formula or other._formula:
             raise ValueError("Cannot merge a summary that has a formula with one that has none.")
@@ -327,6 +329,7 @@ class Moments:
             formula=formula["text"],
             weights=formula["weights"],
         )
+        self._formula = self._formula and self._formula.knowing(formula.get("na", ()))
         if state["columns"] is not None:
             self._totals = Totals(*from_state(state))
             if self._formula is not None:

@@ -18,6 +18,7 @@ from .problem import check_indexes
 from .table import as_one_row, pandas_index
 
 _T = TypeVar("_T")
+_UNSET: tuple[Any, ...] = (None, ".", "utf-8", (), [])  # the defaults of the options for files
 _BATCH_ROWS = 1 << 19  # which bounds the memory for codes and transformed columns
 
 
@@ -52,6 +53,9 @@ class Wanted(NamedTuple):
     columns: Sequence[str]
     numbers: Sequence[str] = ()
     labels: Sequence[str] = ()
+    verbatim: Sequence[
+        str
+    ] = ()  # of a file, to add as they are written, with their names in brackets
     whole: bool = False  # whether a frame in memory must come as one batch
 
 
@@ -68,6 +72,10 @@ def no_column(name: str, columns: Collection[str]) -> ValueError:
     return ValueError(
         f"The data has no column {name!r}. Its columns are {some}{', ...' * (len(columns) > 20)}."
     )
+
+
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike | WatchedPath)
 
 
 def is_frame(value: Any) -> bool:
@@ -199,7 +207,11 @@ class _OnDisk(_Sequential):
 
     def _read(self, wanted: Wanted) -> Iterable[Any]:
         batches = self._files.batches(
-            wanted.columns, numbers=wanted.numbers, labels=wanted.labels, progress=self._at.progress
+            wanted.columns,
+            numbers=wanted.numbers,
+            labels=wanted.labels,
+            verbatim=wanted.verbatim,
+            progress=self._at.progress,
         )
         for batch in batches:
             n_more = self._at.least_cells // max(len(batch) * len(wanted.columns), 1)
@@ -237,6 +249,8 @@ def open_batches(data: Any, required: Sequence[str], options: Mapping[str, Any])
         data = WatchedPath(data)
     if isinstance(data, WatchedPath):
         return _OnDisk(data, required, options)
+    if given := [name for name, value in options.items() if value not in _UNSET]:
+        raise ValueError(f"`{given[0]}` is an option for files, but `data` is no path.")
     if is_dask(data) and hasattr(data, "columns"):
         return _Partitioned(data)
     if nw.dependencies.is_polars_lazyframe(data):

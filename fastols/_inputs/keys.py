@@ -96,7 +96,9 @@ def _columns(value: Any, name: str, n_rows: int) -> list[tuple[str | None, Any]]
         ]
         if not any(nested):
             return [(None, value)]
-        columns = value if len(value[0]) == n_rows else zip(*value, strict=True)
+        # A list of tuples has one for each row, even if it could be read the other way round.
+        by_row = isinstance(value, list) and isinstance(value[0], tuple) and len(value) == n_rows
+        columns = zip(*value, strict=True) if by_row or len(value[0]) != n_rows else value
         return [found for column in columns for found in _columns(column, name, n_rows)]
     if (found := labelled_columns(value, name)) is not None:
         return [
@@ -106,6 +108,8 @@ def _columns(value: Any, name: str, n_rows: int) -> list[tuple[str | None, Any]]
             )
             for label, column in found[0].items()
         ]
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return [(field, np.asarray(value[field])) for field in value.dtype.names]
     if getattr(value, "ndim", 1) == 2:
         return [(None, column) for column in value.T]
     return [(None, value)]
@@ -155,6 +159,8 @@ def _from_series(series: Any) -> Keys:
 
 def _from_array(values: NDArray[Any], gaps: NDArray[np.bool_] | None) -> Keys:
     kind = values.dtype.kind
+    if kind in "cV":
+        raise TypeError(f"they have the dtype {values.dtype}")
     if kind in "OT":
         return _from_objects(values if gaps is None else np.where(gaps, np.array(None), values))
     if kind in "fmM":
@@ -170,6 +176,7 @@ def _from_objects(values: NDArray[Any]) -> Keys:
     complete = len(levels) == len(codes)
     codes.update(zip(levels, range(len(levels)), strict=True))
     numbers = all(isinstance(level, int | float | np.number) for level in levels)
+    numbers = numbers and np.array(levels).tolist() == levels
     return Keys(
         np.fromiter(map(codes.__getitem__, items), np.int64, len(items)),
         (np.array(levels) if numbers else np.fromiter(levels, object, len(levels)),),

@@ -27,7 +27,7 @@ def join(
     X: Table, y: Table | None, weights: Any = None, drop: bool = False, labels: Labels = NATIVE
 ) -> Rows:
     """Return the rows of tables that start at column 1 and at the column after X."""
-    n_rows, parts = X.n_rows, X.parts
+    n_rows, parts, indexes = X.n_rows, X.parts, {labels.X: X.index}
     if X.width == 0 and not X.may_be_empty:
         raise ValueError(
             f"`{labels.X}` is empty: it has 0 feature(s) (shape={X.shape}) while a minimum of 1 "
@@ -36,7 +36,7 @@ def join(
     if y is not None:
         if y.n_rows != n_rows or y.width == 0:
             raise _mismatch(labels.y, y, labels.X, X)
-        check_indexes({labels.X: X.index, labels.y: y.index})
+        indexes[labels.y] = y.index
         parts = parts + y.parts
     if weights is not None:
         column = Table(
@@ -47,8 +47,10 @@ def join(
                 f"`{labels.weights}` must have one value for each row, shape ({n_rows},), but its "
                 f"shape is {column.shape}."
             )
-        check_indexes({labels.X: X.index, labels.y: (y or X).index, labels.weights: column.index})
+        indexes[labels.weights] = column.index
         parts = parts + column.parts
+    if labels.by_index:
+        check_indexes(indexes)
     if X.names is not None or (y is not None and y.names is not None):
         labels = labels._replace(features=X.names, targets=y.names if y else None)
     return Rows(parts, n_rows, X.width, 0 if y is None else y.width, drop, labels)

@@ -68,7 +68,7 @@ def read_times(times: Any, X: Table) -> Times:
             f"{values.shape}."
         )
     if values.dtype == object:
-        values = np.array([_in_utc(value) for value in values.tolist()], "M8[us]")
+        values = as_times(values)
     if values.dtype.kind not in "iufmM":
         raise ValueError(f"`times` must hold dates or numbers, but it holds {values.dtype}.")
     mask = mask_of(times)
@@ -78,10 +78,22 @@ def read_times(times: Any, X: Table) -> Times:
         return Times(
             np.ascontiguousarray(values, float if values.dtype.kind == "f" else np.int64), None
         )
-    if np.datetime_data(values.dtype)[0] in ("Y", "M"):
-        values = values.astype("M8[D]")
-    tick = np.array(1, values.dtype.str.replace("M", "m")) // np.timedelta64(1, "ns")
-    return Times(np.ascontiguousarray(values.astype(np.int64)), int(tick))
+    return Times(*in_ticks(values))
+
+
+def in_ticks(times: NDArray[Any]) -> tuple[NDArray[np.int64], int]:
+    """Return dates or durations as whole numbers, and the nanoseconds in their unit."""
+    if np.datetime_data(times.dtype)[0] in ("Y", "M"):
+        times = times.astype("M8[D]")
+    tick = np.array(1, times.dtype.str.replace("M8", "m8")) // np.timedelta64(1, "ns")
+    return np.ascontiguousarray(times.astype(np.int64)), int(tick)
+
+
+def as_times(objects: NDArray[Any]) -> NDArray[Any]:
+    """Return Python's dates or durations as NumPy's. Those with a zone are taken in UTC."""
+    if any(isinstance(value, datetime.timedelta) for value in objects[:1]):
+        return objects.astype("m8[us]")
+    return np.array([_in_utc(value) for value in objects.tolist()], "M8[us]")
 
 
 def _in_utc(value: Any) -> Any:

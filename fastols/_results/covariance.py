@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.regression import Regression
-from .robust import Robust
+from .robust import NOTHING, Robust
 
 Array = NDArray[np.float64]
 
@@ -79,18 +79,23 @@ class Covariance(NamedTuple):
             fvalues
         ).any().item()
 
-    def spreads(self) -> Array:
-        """Return matrices that turn ``[1, X - shift]`` into rows whose norm is a mean's error.
+    def spreads(self) -> list[Array]:
+        """Return matrices whose products with ``[1, X - shift]`` give the variance of a mean.
 
-        That error is in the summary's unit for the target, less the unit of the root weights.
+        That is the squared norm of the first less that of any second, and it is in the summary's
+        unit for the target less the unit of the root weights.
         """
         centred, exponent = self.regression.whiteners()[1], self.regression.exponent
         centred = np.ldexp(centred, exponent[0] - exponent[: centred.shape[1]])
         if not self.robust:
-            return np.sqrt(self.scale)[:, None, None] * centred
+            return [np.sqrt(self.scale)[:, None, None] * centred]
         values, vectors = np.linalg.eigh(self.robust.whitened)
-        roots = np.sqrt(np.maximum(values, 0.0) + 0.0 * self.scale[:, None])
-        return roots[:, :, None] * vectors.transpose(0, 2, 1) @ centred
+        # A variance that is zero must not pass for a small one.
+        noise = 1e-14 * np.abs(values).max(axis=1, initial=0.0) + NOTHING * self.scale
+        values = np.where(values > noise[:, None], values, np.minimum(values, 0.0) - noise[:, None])
+        turned, roots = vectors.transpose(0, 2, 1) @ centred, np.sqrt(np.abs(values))[:, :, None]
+        sides = [values > 0] if (values > 0).all() else [values > 0, values <= 0]
+        return [roots * side[:, :, None] * turned for side in sides]
 
     def _scaled(self, contrasts: Array) -> tuple[Array, NDArray[np.int64]]:
         """Return contrasts of the summary's coefficients, near 1, and the units of their values."""

@@ -373,7 +373,7 @@ class Fit(Statistics):
         )
 
     def _spreads(self, covariance: Covariance) -> per_row.Spreads:
-        matrices = self._widen(covariance.spreads(), 0.0)
+        matrices = [self._widen(side, 0.0) for side in covariance.spreads()]
         return per_row.Spreads(matrices, self._regression.param_exponent[:, 0])
 
     def _mean_errors(self, X: Data, covariance: Covariance) -> Array:

@@ -122,8 +122,8 @@ class Fits(Statistics):
     @lazy
     def bse(self) -> Array:
         """The standard error of each of `params`."""
-        errors = self._variance * per_term(self._scale)
-        np.sqrt(errors, out=errors)
+        errors = np.sqrt(self._variance)
+        errors *= per_term(np.sqrt(self._scale))
         np.copyto(errors, np.nan, where=self._variance == 0)
         if self._exponents.any():
             np.ldexp(errors, self._exponents[..., -1:] - self._exponents[..., :-1], out=errors)
@@ -187,7 +187,8 @@ class Fits(Statistics):
                 columns.append((name, np.ravel(values)))
             else:
                 raise ValueError(
-                    f"`statistics` cannot have {name!r}, which is no value for each fit."
+                    f"`statistics` takes {', '.join(_SUFFIXES)}, and attributes with one value "
+                    f"for each fit; got {name!r}."
                 )
         return build_frame(index, columns, backend)
 

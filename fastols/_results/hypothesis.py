@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
+_BRACKETED = re.compile(r"^\s*\(((?:[^()]|\([^()]*\))*)\)\s*$")
 _TRAILING_LEVEL = re.compile(r"\[[^\[\]]*\](?=:|$)")
 
 
@@ -75,7 +76,7 @@ def _equations(text: str, names: Sequence[str]) -> list[Array]:
     known = dict(zip(places.values(), units, strict=False))
     try:
         rows = []
-        for equation in plain.split(","):
+        for equation in (_BRACKETED.sub(r"\1", part) for part in plain.split(",")):
             sides = [
                 _linear(ast.parse(side.strip(), mode="eval").body, known, units[-1])
                 for side in re.split("==?", equation)

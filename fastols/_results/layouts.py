@@ -1,7 +1,9 @@
 """What the fits of a `Fits` are for, and which of them a row is to be predicted from."""
 
 import dataclasses
+import datetime
 import operator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 from .._core.codes import Codes
 from .._inputs.keys import crossed, read_keys
 from .._inputs.table import Table
+from .._inputs.times import as_times, in_ticks
 from .state import State
 
 
@@ -71,9 +74,13 @@ class Grouped(Layout):
             crossed(columns),
             {key: fit for fit, key in enumerate(_tuples(self.labels.values()))},
         )
-        return np.array([*(known.get(key, -1) for key in _tuples(keys.levels)), -1], np.int64)[
-            keys.codes
-        ]
+        for ours, theirs in zip(self.labels.values(), keys.levels, strict=True):
+            if len(theirs) and isinstance(ours[0], str) != isinstance(theirs[0], str):
+                raise TypeError(
+                    f"`groups` has keys like {theirs[0]!r}, but the fits' are like {ours[0]!r}."
+                )
+        fits = [known.get(key, -1) for key in _tuples(keys.levels)]
+        return np.array([*fits, -1], np.int64)[keys.codes]
 
 
 @dataclass
@@ -107,12 +114,22 @@ def layout_from_state(state: State) -> Layout:
     return {kind.__name__: kind for kind in (Layout, Grouped, Rolled)}[fields.pop("kind")](**fields)
 
 
-def _tuples(levels: Any) -> Any:
+def _tuples(levels: Iterable[NDArray[Any]]) -> Iterator[tuple[Any, ...]]:
     """Return keys that compare equal whichever library or unit of time they came in."""
-    columns = (
-        [*map(np.datetime64, part)] if part.dtype.kind == "M" else part.tolist() for part in levels
-    )
-    return zip(*columns, strict=True)
+    return zip(*map(_comparable, levels), strict=True)
+
+
+def _comparable(keys: NDArray[Any]) -> list[Any]:
+    if (
+        keys.dtype == object
+        and len(keys)
+        and isinstance(keys[0], datetime.date | datetime.timedelta)
+    ):
+        keys = as_times(keys)
+    if keys.dtype.kind not in "mM":
+        return keys.tolist()
+    ticks, tick = in_ticks(keys)
+    return [count * tick for count in ticks.tolist()]
 
 
 def _refuse(given: bool, name: str, function: str) -> None:

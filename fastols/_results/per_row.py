@@ -1,5 +1,6 @@
 """What a fitted model says of each of some rows. These run on a Dask partition as on all rows."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -37,17 +38,19 @@ def leverage(whitener: Array, model: Model, schema: Schema, X: Any, weights: Any
 
 
 class Spreads(NamedTuple):
-    """For each target, a matrix of ``Covariance.spreads`` and the exponent of its unit."""
+    """``Covariance.spreads``, and the exponent of their unit for each target."""
 
-    matrices: Array
+    matrices: list[Array]
     exponent: NDArray[np.int64]
 
 
 def mean_errors(spreads: Spreads, model: Model, schema: Schema, X: Any) -> Array:
     """Return the standard errors of the predictions."""
     rows = join(schema.read_features(X, spare_ok=True), None)
-    norms = np.column_stack([square_norms(rows, model.shift, each) for each in spreads.matrices])
-    return np.ldexp(np.sqrt(norms), spreads.exponent).reshape(-1, *schema.target_shape)
+    sides = ([square_norms(rows, model.shift, each) for each in side] for side in spreads.matrices)
+    with np.errstate(invalid="ignore"):
+        errors = np.sqrt(np.transpose(functools.reduce(np.subtract, map(np.array, sides))))
+    return np.ldexp(errors, spreads.exponent).reshape(-1, *schema.target_shape)
 
 
 def interval(

@@ -30,7 +30,7 @@ _RESIDUALS = {"HC2": OVER_ROOT, "HC3": OVER_REST}
 _MOST_CANCELLED = 1e5
 
 # Rounding leaves about this share of the classical variance where the robust one is zero.
-_NOTHING = 1e-24
+NOTHING = 1e-24
 
 
 class Request(NamedTuple):
@@ -98,6 +98,9 @@ def estimate(regression: Regression, request: Request, passes: Passes) -> Robust
     nobs, rank = count_observations(regression.summary, request.frequency), regression.rank
     if request.kind == "HAC":
         request = request._replace(lags=_lags(request, nobs))
+    if rank == 0:
+        undefined = np.full((len(regression.sse), *[regression.summary.n_terms] * 2), np.nan)
+        return Robust(request.kind, request.lags, (), undefined[:, :0, :0], undefined, 0)
     repeated = request.frequency and request.kind != "cluster"
 
     def meat(basis: Array | None, residuals: int = _RESIDUALS.get(request.kind, PLAIN)) -> _Meat:
@@ -117,7 +120,7 @@ def estimate(regression: Regression, request: Request, passes: Passes) -> Robust
 
     variance = regression.variance  # which is zero for a term that is not in the model
     classical = regression.sse[:, None] / max(nobs - rank, 1) * variance
-    defined = (_diagonal(direct) >= _NOTHING * classical) & (variance > 0) & (nobs > rank)
+    defined = (_diagonal(direct) >= NOTHING * classical) & (variance > 0) & (nobs > rank)
     if first.n_pinned:
         reach = _diagonal(meat(whitener.T @ centred, PINNED).matrix)
         defined &= reach <= 1e-12 * variance

@@ -51,7 +51,7 @@ def term_grid(names: Sequence[str], table: Any, alpha: float, letter: str) -> Gr
     limits = f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
     rows = zip(names, table.tolist(), strict=True)
     terms = [[one_line(name), *map(format, values, _STYLES)] for name, values in rows]
-    return Grid([["", "coef", "std err", letter, f"P(>|{letter}|)", *limits], *terms], headed=True)
+    return Grid([["", "coef", "std err", letter, f"P>|{letter}|", *limits], *terms], headed=True)
 
 
 def _overall(fit: "Fit", pick: Any) -> list[list[str]]:

@@ -60,7 +60,7 @@ def cluster_keys(model: "WLS", groups: Any) -> list[Keys]:
         ways = read_keys(groups, "groups", len(used), None)
         ways = [keys._replace(codes=keys.codes[used]) for keys in ways]
     else:
-        ways = read_keys(groups, "groups", n_rows, model._row_labels)
+        ways = read_keys(groups, "groups", n_rows, None)
     check_ways(len(ways), "groups")
     if any(not keys.complete and keys.codes.min() < 0 for keys in ways):
         raise ValueError("`groups` has a missing value. Leave such rows out of the model.")

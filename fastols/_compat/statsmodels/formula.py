@@ -10,7 +10,7 @@ from ..._fits.formula import caller_namespace
 from ..._inputs.formula.dataset import Dataset
 from ..._inputs.formula.tables import complete_rows
 from ..._inputs.table import Data, pandas_index
-from .model import OLS, WLS
+from .model import OLS, WLS, snapshot
 
 Missing = Literal["drop", "raise", "none"]
 
@@ -82,6 +82,7 @@ def from_formula(
         if np.shape(weights) == (len(data),):
             weights = pandas.Series(weights, data.index).loc[subset]
         data = data.loc[subset]
+    data, weights = snapshot(data), snapshot(weights)
     dataset = Dataset(
         formula, data, namespace=namespace, weights=weights, drop=missing == "drop", options={}
     )
@@ -89,4 +90,5 @@ def from_formula(
     model = kind(y, X, hasconst=hasconst)
     model.formula, model._design, model._weights = formula, design, weights
     model._used = None if used.all() else used
+    model._data = data, weights  # pandas copies on write only while these live
     return model

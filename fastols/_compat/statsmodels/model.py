@@ -64,8 +64,12 @@ class WLS:
     ) -> None:
         if missing not in ("none", "drop", "raise"):
             raise ValueError(f'`missing` must be "none", "drop" or "raise"; got {missing!r}.')
-        self._y, self._X, self._hasconst = endog, exog, hasconst
-        self._weights = None if np.isscalar(weights) and weights == 1 else weights
+        self._y, self._X, self._hasconst = snapshot(endog), snapshot(exog), hasconst
+        self._weights = (
+            None
+            if np.isscalar(weights) and weights == 1
+            else np.array(weights, subok=np.ma.isMaskedArray(weights))[()]
+        )
         self._row_labels = next(
             (i for i in map(pandas_index, (exog, endog)) if i is not None), None
         )
@@ -94,6 +98,7 @@ class WLS:
             "_X": self.exog,
             "_y": self.endog,
             "_design": self._design.to_state(),
+            "_data": None,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -125,19 +130,14 @@ class WLS:
         """
         if method not in ("pinv", "qr"):
             raise ValueError(f'`method` must be "pinv" or "qr"; got {method!r}.')
-        small = regress_small(self._X, self._y, self._weights, False)
-        regression = small[0] if small else regress(self._rows(), False)
-        if regression.needs_residuals:
-            regression.refine_sse(self._rows())
-        regression.check_range()
-        if regression.has_dropped:
+        fit = self._solve()
+        if fit._regression.has_dropped:
             warnings.warn(
-                f"`exog` has rank {regression.rank} but {self._n_cols} columns, so `params` is "
+                f"`exog` has rank {fit.rank} but {self._n_cols} columns, so `params` is "
                 "the solution of least norm.",
                 DroppedColumnsWarning,
                 stacklevel=2,
             )
-        fit = Fit(regression, Schema(self._n_cols, None, (), None))
         return RegressionResults.of(self, fit, cov_type, cov_kwds or {}, use_t)
 
     def predict(self, params: Data, exog: Data = None) -> Array:
@@ -168,6 +168,22 @@ class WLS:
     def nobs(self) -> float:
         return float(np.count_nonzero(self.weights))
 
+    @property
+    def rank(self) -> int:
+        return int(self._classical.rank)
+
+    @property
+    def df_model(self) -> float:
+        return self._classical.df_model
+
+    @property
+    def df_resid(self) -> float:
+        return self._classical.df_resid
+
+    @property
+    def _classical(self) -> RegressionResults:
+        return RegressionResults.of(self, self._solve(), "nonrobust", {}, None)
+
     @functools.cached_property
     def exog_names(self) -> list[str]:
         if self._names is not None:
@@ -179,6 +195,14 @@ class WLS:
     @property
     def endog_names(self) -> str:
         return self._target_names[0] if self._target_names else "y"
+
+    def _solve(self) -> Fit:
+        small = regress_small(self._X, self._y, self._weights, False)
+        regression = small[0] if small else regress(self._rows(), False)
+        if regression.needs_residuals:
+            regression.refine_sse(self._rows())
+        regression.check_range()
+        return Fit(regression, Schema(self._n_cols, None, (), None))
 
     def _tables(self) -> tuple[Table, Table]:
         X = Table(self._X, "exog", 1)
@@ -212,7 +236,11 @@ class WLS:
         if self._design is not None and transform:
             from ..._inputs.formula.tables import features_of, with_constant
 
-            frame = exog.to_dict() if pandas_index(exog) is not None and exog.ndim == 1 else exog
+            frame = exog
+            if pandas_index(exog) is not None and exog.ndim == 1:  # one column, or else one row
+                frame = (
+                    exog.to_frame() if exog.name in self._design.formula.uses else exog.to_dict()
+                )
             return _as_matrix(
                 None, with_constant(self._design, features_of(self._design, frame, None))
             )
@@ -295,6 +323,12 @@ def add_constant(
     return (np.ma if np.ma.isMaskedArray(table) else np).hstack(
         columns if prepend else columns[::-1]
     )
+
+
+def snapshot(value: Data) -> Data:
+    """Return pandas data as it is now, at no cost, so that later edits cannot reach the results."""
+    is_pandas = pandas_index(value) is not None and not isinstance(value, Table)
+    return value.copy(deep=False) if is_pandas else value
 
 
 def _constant_columns(table: Any) -> list[int]:

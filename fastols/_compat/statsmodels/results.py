@@ -21,6 +21,7 @@ from ..._results.robust import at_hand, estimate
 from ..._results.statistics import Goodness, lazy, two_sided
 from .contrasts import JointTest, Prediction, TTest, interval
 from .errors import as_request, cluster_keys, read_options
+from .influence import Influence
 from .summary import describe
 
 if TYPE_CHECKING:
@@ -215,6 +216,12 @@ class RegressionResults(Goodness):
         test = JointTest((restricted.ssr - self.ssr) / df / self.mse_resid, df, self.df_resid, "F")
         return test.fvalue, test.pvalue, df
 
+    def compare_lr_test(self, restricted: Any) -> tuple[float, float, float]:
+        """Return the likelihood ratio statistic, its p-value and its df, in the same way."""
+        df = self.compare_f_test(restricted)[2]
+        test = JointTest(2 * (self.llf - restricted.llf) / df, df, df, "chi2")
+        return test.statistic, test.pvalue, df
+
     # Rows
 
     @cached_property
@@ -264,6 +271,13 @@ class RegressionResults(Goodness):
         errors = self._fit._mean_errors(rows, self._covariance)
         labels = labels if row_labels is None else row_labels
         return Prediction(self._fit.predict(rows), errors, noise, self._df, labels)
+
+    def get_influence(self) -> Influence:
+        """Return each row's leverage, studentised residuals, Cook's distance and DFFITS."""
+        leverage = self._fit.leverage(self.model._X, self.model._weights)
+        return Influence(
+            leverage, self.resid_pearson, self.rank, self.df_resid, self.model._row_labels
+        )
 
     def summary(
         self,

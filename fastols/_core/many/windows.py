@@ -36,7 +36,7 @@ def fit_rolling(table: Array, options: Options, rows: Rows, frames: Frames) -> N
     """Fill a column for each row."""
     rows = rows.in_memory()
     if frames.times is not None:
-        _fit_fading(table, options, rows, frames, frames.times)
+        _fit_fading(table[:, : rows.n_rows], options, rows, frames, frames.times)
     else:
         weights = _usable_weights(rows) if rows.drop or rows.is_weighted else None
         _fit(table, options, rows, frames, weights, None)
@@ -105,7 +105,9 @@ def _fit_fading(
 ) -> None:
     """Let later rows weigh more, which gives the same fits, and then rescale the statistics."""
     elapsed = times - times[frames.starts]
-    eras, since = np.divmod(elapsed, _ERA * frames.halflife)  # whose remainder is exact
+    era = _ERA * frames.halflife
+    # Whole numbers stay whole if they can, since float64 would round years in nanoseconds.
+    eras, since = np.divmod(elapsed, int(era) if era % 1 == 0 and era < 2**62 else era)
     growth, weights = np.exp2(since / frames.halflife), _usable_weights(rows)
     columns = [part for part in rows.parts if part.column]
     grown = Rows(

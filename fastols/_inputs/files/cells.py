@@ -75,9 +75,7 @@ class Column:
                     sound = _numbers(cells[:half], dtype, decimal) is not None
                     cells = cells[half:] if sound else cells[:half]
                 raise self._misfit(cells, path)
-        for spelling in self.options.na:  # -999 also stands for -999.0
-            if (code := _numbers(pa.array([spelling]), dtype, decimal)) is not None:
-                values = _without(values, pc.equal(values, code[0]))
+        values = without_na(values, self.options)
         return _without(values, pc.is_nan(values))
 
     def _read_truths(self, cells: pa.Array, path: str) -> pa.Array:
@@ -127,6 +125,18 @@ def trimmed(cells: pa.Array, options: FileOptions) -> pa.Array:
     """Return cells without their padding, and null where they spell a missing value."""
     cells = pc.utf8_trim_whitespace(cells)
     return _without(cells, pc.is_in(cells, pa.array([*COMMON_NA, *_RARE_NA, *options.na])))
+
+
+def without_na(values: pa.Array, options: FileOptions) -> pa.Array:
+    """Return typed values with null for the user's own spellings. -999 also stands for -999.0."""
+    is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+    for spelling in options.na if is_number or pa.types.is_string(values.type) else ():
+        code = pa.array([spelling])
+        if (
+            code := _numbers(code, values.type, options.decimal) if is_number else code
+        ) is not None:
+            values = _without(values, pc.equal(values, code[0]))
+    return values
 
 
 def _without(values: pa.Array, missing: pa.Array) -> pa.Array:

@@ -61,13 +61,24 @@ class DelimitedFile:
             for j in positions(self.path, self.names, columns)
         ]
 
-    def scan(self, engine: Engine, columns: Sequence[str], floats: Collection[str] = ()) -> Batches:
-        """Yield every row as text, or with `floats` parsed for as long as DuckDB can parse them."""
+    def scan(
+        self,
+        engine: Engine,
+        columns: Sequence[str],
+        floats: Collection[str] = (),
+        verbatim: bool = False,
+    ) -> Batches:
+        """Yield every row as text, or with `floats` parsed for as long as DuckDB can parse them.
+
+        If `verbatim`, every cell is left as text and only an empty one is null.
+        """
         n_yielded = 0
         while True:
             n_seen = 0
             try:
-                with contextlib.closing(engine.scan(self._query(columns, floats))) as batches:
+                with contextlib.closing(
+                    engine.scan(self._query(columns, floats, verbatim))
+                ) as batches:
                     for batch in batches:
                         n_seen += len(batch)
                         if n_seen > n_yielded:
@@ -82,9 +93,7 @@ class DelimitedFile:
                 else:
                     raise self._explained(str(error)) from None
 
-    def _query(self, columns: Sequence[str], floats: Collection[str]) -> str:
-        # With one column, DuckDB makes rows of blank lines, which must not pass for missing cells.
-        lone = len(self.names) == 1
+    def _query(self, columns: Sequence[str], floats: Collection[str], verbatim: bool) -> str:
         na = [na for na in (*COMMON_NA, *self._options.na) if not {self._sep, '"'} & set(na)]
         rows = table_function(
             "read_csv",
@@ -99,17 +108,15 @@ class DelimitedFile:
             quote='"',
             escape='"',
             comment="",
-            nullstr=[""] if lone else na,
-            allow_quoted_nulls=not lone,
+            nullstr=[""] if verbatim else na,
             decimal_separator=self._options.decimal,
             columns={
-                f"c{j}": "DOUBLE" if name in floats and not lone else "VARCHAR"
+                f"c{j}": "DOUBLE" if name in floats and not verbatim else "VARCHAR"
                 for j, name in enumerate(self.names)
             },
         )
         picked = ", ".join(f"c{j}" for j in positions(self.path, self.names, columns))
-        not_blank = r"WHERE NOT regexp_full_match(c0, '\s+')" if lone else ""
-        return f"SELECT {picked} FROM {rows} {not_blank}"
+        return f"SELECT {picked} FROM {rows}"
 
     def _head(self) -> list[str]:
         with self._opened(newline="") as file:

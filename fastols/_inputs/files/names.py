@@ -24,3 +24,8 @@ def listed(names: Sequence[str]) -> str:
     """Return names for a message, on one line of bounded length."""
     shown = ", ".join(repr(name[:_LONGEST_LISTED]) for name in names[:_MOST_LISTED])
     return shown if len(names) <= _MOST_LISTED else f"{shown} and {len(names) - _MOST_LISTED} more"
+
+
+def bracketed(name: str) -> str:
+    """Return the name of a column's verbatim copy."""
+    return f"({name})"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class FileOptions:
-    """How a CSV or TSV file is written. Parquet needs none of it."""
+    """How a CSV or TSV file is written. For Parquet, only `na` counts."""
 
     sep: str | None = None  # None: settled by the header
     decimal: str = "."

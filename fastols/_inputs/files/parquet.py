@@ -7,18 +7,28 @@ from collections.abc import Collection, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from .cells import without_na
 from .engine import Batches, Engine, ScanError, table_function
-from .names import positions
+from .names import bracketed, positions
+from .options import FileOptions
 
 _CELLS_IN_FLIGHT = 32_000_000  # each thread decodes a whole row group: 256 MB of numbers in all
 
 
 class ParquetFiles:
-    def __init__(self, paths: Sequence[str], required: Sequence[str]) -> None:
-        self.files = [_ParquetFile(path, required) for path in paths]
+    def __init__(self, paths: Sequence[str], required: Sequence[str], options: FileOptions) -> None:
+        self.files, self._options = [_ParquetFile(path, required) for path in paths], options
 
-    def scans(self, engine: Engine, columns: Sequence[str], *_: Collection[str]) -> list[Batches]:
+    def scans(
+        self,
+        engine: Engine,
+        names: Sequence[str],
+        numbers: Collection[str],
+        labels: Collection[str],
+        verbatim: Sequence[str],
+    ) -> list[Batches]:
         """Return each file's batches, in types that hold the columns of every file."""
+        columns = list(dict.fromkeys([*names, *verbatim]))
         schema = self.files[0].schema(columns)
         for file in self.files[1:]:
             schemas = [schema, file.schema(columns)]
@@ -29,7 +39,16 @@ class ParquetFiles:
                     f"{file.path!r} differs from the files before it. {error}. Save the column "
                     "with one type in all."
                 ) from None
-        return [file.scan(engine, schema) for file in self.files]
+        return [self._chosen(file.scan(engine, schema), names, verbatim) for file in self.files]
+
+    def _chosen(self, batches: Batches, names: Sequence[str], verbatim: Sequence[str]) -> Batches:
+        with contextlib.closing(batches):
+            for batch in batches:
+                arrays = [without_na(batch[name], self._options) for name in names]
+                yield pa.record_batch(
+                    [*arrays, *(batch[name] for name in verbatim)],
+                    [*names, *map(bracketed, verbatim)],
+                )
 
 
 class _ParquetFile:

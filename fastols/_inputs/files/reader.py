@@ -36,7 +36,9 @@ class Files:
                 f"{min(set(paths) - set(parquet))!r}. Narrow it to one format."
             )
         self._format = (
-            ParquetFiles(paths, required) if parquet else TextFiles(paths, required, options)
+            ParquetFiles(paths, required, options)
+            if parquet
+            else TextFiles(paths, required, options)
         )
         self._sizes = [os.path.getsize(path) for path in paths]
         names = (name for file in self._format.files for name in file.names if name)
@@ -48,22 +50,24 @@ class Files:
         *,
         numbers: Collection[str] = (),
         labels: Collection[str] = (),
+        verbatim: Sequence[str] = (),
         progress: Callable[[float], object] | None = None,
     ) -> Iterator[pa.RecordBatch]:
         """Yield all rows of one or more columns, in order. Closing the iterator frees the file.
 
         In text files, `numbers` arrive as float64 (int64 if float64 would round them) and other
         `labels` as dictionary-encoded text. Any other column is numbers, booleans or such text,
-        as its first cell is. A cell that disagrees raises. Missing cells are null.
+        as its first cell is. A cell that disagrees raises. Missing cells are null. Each of
+        `verbatim` follows, as it is written and with its name in brackets.
 
         `progress` gets the fraction done after each batch, and 1 at the end.
         """
         for file in self._format.files:
-            positions(file.path, file.names, columns)
+            positions(file.path, file.names, [*columns, *verbatim])
         report = progress or (lambda fraction: None)
         total, passed, done = sum(self._sizes), 0, 0.0
         with contextlib.closing(Engine()) as engine:
-            scans = self._format.scans(engine, columns, numbers, labels)
+            scans = self._format.scans(engine, columns, numbers, labels, verbatim)
             for scan, size in zip(scans, self._sizes, strict=True):
                 with contextlib.closing(scan):
                     for batch in scan:

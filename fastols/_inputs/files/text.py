@@ -8,6 +8,7 @@ import pyarrow as pa
 from .cells import Column, Kind, trimmed
 from .delimited import DelimitedFile
 from .engine import Batches, Engine
+from .names import bracketed
 from .options import FileOptions
 
 
@@ -23,6 +24,7 @@ class TextFiles:
         names: Sequence[str],
         numbers: Collection[str],
         labels: Collection[str],
+        verbatim: Sequence[str],
     ) -> list[Batches]:
         """Return each file's batches, with one type for a column in all of them."""
         self._sample(engine, [name for name in names if name in numbers or name not in labels])
@@ -35,7 +37,7 @@ class TextFiles:
             return Column.like(name, self._samples[name], self._options, numeric=name in numbers)
 
         columns = [column(name) for name in names]
-        return [_typed(file, engine, columns) for file in self.files]
+        return [_typed(file, engine, columns, verbatim) for file in self.files]
 
     def _sample(self, engine: Engine, names: Sequence[str]) -> None:
         """Keep the first cells of each column that are not missing, however late they come."""
@@ -59,10 +61,16 @@ class TextFiles:
                             return
 
 
-def _typed(file: DelimitedFile, engine: Engine, columns: Sequence[Column]) -> Batches:
+def _typed(
+    file: DelimitedFile, engine: Engine, columns: Sequence[Column], verbatim: Sequence[str]
+) -> Batches:
     names = [column.name for column in columns]
     floats = {column.name for column in columns if column.kind is Kind.NUMBER}
-    with contextlib.closing(file.scan(engine, names, floats)) as batches:
+    with contextlib.closing(
+        file.scan(engine, [*names, *verbatim], floats, bool(verbatim))
+    ) as batches:
         for batch in batches:
             arrays = [column.read(batch[j], file.path) for j, column in enumerate(columns)]
-            yield pa.record_batch(arrays, names=names)
+            yield pa.record_batch(
+                [*arrays, *batch.columns[len(names) :]], [*names, *map(bracketed, verbatim)]
+            )

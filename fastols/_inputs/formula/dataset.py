@@ -11,6 +11,7 @@ from ..batches import Batch, InMemory, Wanted, no_column, open_batches
 from .design import Design
 from .expressions import Column, Transformed, Use, evaluating
 from .parse import Formula
+from .syntax import named_columns
 from .values import Values
 
 _T = TypeVar("_T")
@@ -74,7 +75,10 @@ class Dataset:
             self.formula = Formula.parse(
                 self.formula.text, columns, namespace or {}, extras, trusted=namespace is not None
             )
-        for name in (*self.formula.uses, *extras):
+        named = (
+            () if known else (name for name in named_columns(self.formula.text) if "." not in name)
+        )
+        for name in (*self.formula.uses, *extras, *bare):
             if name not in columns:
                 raise no_column(name, columns)
 
@@ -170,7 +174,9 @@ def columns_to_read(
     """Return the columns with these uses, each read as a `known` design first found it."""
     ways = {name: set(own) for name, own in uses.items()}
     for name, use in known.uses.items() if known else ():
-        if known and isinstance(column := known.formula.factors[name].expression, Column):
+        column = known.formula.factors[name].expression if known else None
+        # Words are left to show their own kind, so that a day of numbers cannot join them.
+        if known and isinstance(column, Column) and not known.has_only_words(name):
             ways[column.name] = ways[column.name] - {"either"} | {use}
     if weights is not None:
         ways.setdefault(weights, set()).add("numbers")

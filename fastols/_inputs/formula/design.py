@@ -19,7 +19,7 @@ from .blocks import Block, combinations, places
 from .columns import Coded, gaps_in
 from .contrasts import Coding, treatment
 from .expressions import Use
-from .levels import Levels, list_some
+from .levels import Levels, is_numeral, list_some
 from .parse import Formula
 from .terms import patsy_plans, reduced_plans
 from .values import Values
@@ -75,6 +75,9 @@ class Design:
     def uses(self) -> dict[str, Use]:
         """What each factor must be read as."""
         return {name: "labels" if name in self._levels else "numbers" for name in self.shapes}
+
+    def has_only_words(self, name: str) -> bool:
+        return name in self._levels and not any(map(is_numeral, self._levels[name]))
 
     # Growing
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +14,7 @@ from ..batches import Batch
 from .columns import Coded, as_series, kind_of, read_labels, read_numbers
 from .contrasts import CONTRASTS, Coding, custom, treatment
 from .expressions import Node, Use, evaluating
-from .levels import level_of
+from .levels import is_numeral, level_of
 from .transforms import Learned
 from .translate import Translator, dotted
 
@@ -57,8 +58,20 @@ class Factor:
             if isinstance(values, np.ndarray):
                 return read_labels(as_series(values)) if use == "labels" else values
         if use == "labels" or (use == "either" and kind_of(values, self.name) != "numbers"):
-            return read_labels(values)
+            coded = read_labels(values)
+            if self.use == "either" and values.dtype in (nw.String, nw.Object):
+                _refuse_spoiled_numbers(self.name, coded.levels)
+            return coded
         return read_numbers(values, self.name)
+
+
+def _refuse_spoiled_numbers(name: str, levels: Sequence[str]) -> None:
+    words = [level for level in levels if not is_numeral(level)]
+    if 0 < 2 * len(words) < len(levels):
+        raise ValueError(
+            f"`{name}` is mostly numbers, but it also holds {words[0]!r}. Convert it to numbers, "
+            f"with that value as missing, or write `C({name})` if it is a category."
+        )
 
 
 def _levels(name: str, values: Any) -> tuple[str, ...]:

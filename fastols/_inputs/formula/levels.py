@@ -4,10 +4,12 @@ import datetime
 import decimal
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 _WHOLE = re.compile(r"(-?[1-9][0-9]*|0)\.0+")
+_NUMERAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 _TRUTHS = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
 
 
@@ -40,8 +42,12 @@ def level_of(value: Any) -> str:
         return str(int(value) if value == int(value) else float(value))
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
-    text = str(value)
+    text = unicodedata.normalize("NFC", str(value))
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else _TRUTHS.get(text, text)
+
+
+def is_numeral(level: str) -> bool:
+    return _NUMERAL.fullmatch(level) is not None
 
 
 def in_natural_order(levels: Iterable[str]) -> list[str]:

@@ -7,7 +7,7 @@ import re
 from typing import Any, NamedTuple
 
 from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
+from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 
 # A string, or a name between backticks.
 _QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`([^`]*)`""")
@@ -32,6 +32,26 @@ class Written(NamedTuple):
 Side = list[list[Written]]  # the factors of each term; the intercept has none
 
 
+class _Operators(DefaultOperatorResolver):
+    @property
+    def operators(self) -> list[Any]:
+        operators = super().operators
+        for operator in operators:
+            if operator.symbol in ("**", "^"):
+                operator._to_terms = functools.partial(_power, operator._to_terms)
+        return operators
+
+
+def _power(expand: Any, base: Any, exponent: Any) -> Any:
+    """Expand a power of terms in patsy's order, which is by degree."""
+    if len(base) == 1:
+        raise FormulaicError(
+            "a power of one term is just that term. For a square, write `I(x ** 2)`"
+        )
+    terms = expand(base, exponent)
+    return type(terms)(sorted(terms, key=lambda term: len(term.factors)))
+
+
 @functools.lru_cache(maxsize=256)
 def split(text: str, dot: tuple[str, ...]) -> tuple[Side, Side]:
     """Return the terms on each side of the tilde, where "." stands for the columns in `dot`."""
@@ -48,9 +68,9 @@ def split(text: str, dot: tuple[str, ...]) -> tuple[Side, Side]:
         "__formulaic_variables_available__": [aliases.get(f"`{name}`", name) for name in dot]
     }
     try:
-        parsed: Any = DefaultFormulaParser(feature_flags={"twosided"}).get_terms(
-            plain, context=context
-        )
+        parsed: Any = DefaultFormulaParser(
+            operator_resolver=_Operators(), feature_flags={"twosided"}
+        ).get_terms(plain, context=context)
     except (FormulaicError, RecursionError, SyntaxError) as error:
         reason = str(error).splitlines()[0].rstrip(".")
         raise ValueError(f"Cannot parse the formula {text!r}: {reason}.") from None
@@ -61,6 +81,14 @@ def split(text: str, dot: tuple[str, ...]) -> tuple[Side, Side]:
     if any(len(term) != 1 for term in left):
         raise ValueError(f"Each target in {text!r} must be one column. Put arithmetic in `I(...)`.")
     return left, right
+
+
+def named_columns(text: str) -> list[str]:
+    """Return the factors on the right that are bare names, those that are subtracted included."""
+    added = re.sub(
+        rf"{_QUOTED.pattern}|-", lambda found: "+" if found[0] == "-" else found[0], text
+    )
+    return [name for term in split(added, ())[1] for name, is_name in term if is_name]
 
 
 def same_formula(first: str, second: str) -> bool:

@@ -12,6 +12,7 @@ from ..batches import Batch
 from ..keys import Keys, encode_column
 from ..problem import NATIVE
 from .columns import Coded, gaps_in, nulls_in, read_numbers
+from .levels import level_of
 from .parse import Formula
 
 
@@ -25,6 +26,13 @@ def read_targets(formula: Formula, batch: Batch) -> dict[str, NDArray[Any]]:
             )
         targets[target.name] = values.reshape(-1)
     return targets
+
+
+def _as_levels(keys: Keys) -> Keys:
+    if keys.levels[0].dtype != object:
+        return keys
+    named = encode_column([level_of(key) for key in keys.levels[0]], "keys")
+    return keys._replace(codes=np.append(named.codes, -1)[keys.codes], levels=named.levels)
 
 
 class Values:
@@ -58,7 +66,10 @@ class Values:
         return ~functools.reduce(np.logical_or, self._gaps().values())
 
     def keys(self, names: Sequence[str]) -> list[Keys]:
-        return [encode_column(self.batch.column(name).to_native(), name) for name in names]
+        """Return some columns as keys, which are the same whenever they are the same level."""
+        return [
+            _as_levels(encode_column(self.batch.column(name).to_native(), name)) for name in names
+        ]
 
     def take(self, rows: NDArray[np.int64], keys: Sequence[str]) -> "Values":
         """Return a copy of some rows, whose batch has only the columns of `keys`."""

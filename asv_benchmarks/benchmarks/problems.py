@@ -97,8 +97,8 @@ def paired(n_rows, n_cols):
 
 
 def shuffled_keys(n_rows, n_keys):
-    """Return keys that twin rows share."""
-    return _twice(np.random.default_rng(1).integers(0, n_keys, n_rows // 2))
+    """Return keys of about equal frequency, which twin rows share."""
+    return _twice(np.random.default_rng(1).permutation(n_rows // 2) % n_keys)
 
 
 @functools.lru_cache(maxsize=1)

@@ -126,7 +126,7 @@ def _normal_equations(X, y):
 def board():
     for shape in [(5, 10_000), (1, 10_000), (5, 10), (20, 1000)]:
         yield _groups(2_000_000, *shape)
-    yield _groups(40_000_000, 1, 1_000_000)
+    yield _groups(8_000_000, 1, 1_000_000)
     for shape in [(5, 250), (1, 250), (5, 20), (5, 100_000)]:
         yield _rolling(1_000_000, *shape)
     yield _rolling(200_000, 20, 250)

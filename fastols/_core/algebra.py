@@ -97,6 +97,13 @@ def transformed(summary: Summary, features: NDArray[np.float64]) -> Summary:
     return result
 
 
+def plain_gram(summary: Summary) -> NDArray[np.float64]:
+    """Return the uncentred products of the features, in the data's own units."""
+    mean, exponent = summary.mean.hi, summary.exponent.astype(np.intc)
+    gram = _dense_scatter(summary)[0] + summary.squares.hi[0] * np.outer(mean, mean)
+    return np.ldexp(gram, exponent[:, None] + exponent)[1 : summary.n_terms, 1 : summary.n_terms]
+
+
 def _packed(summary: Summary) -> NDArray[np.bool_]:
     """Return which cells of the whole scatter matrix its packed triangle holds."""
     return np.tri(summary.size, k=-1, dtype=bool) & (np.arange(summary.size) < summary.n_terms)

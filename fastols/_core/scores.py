@@ -18,18 +18,21 @@ from .._kernels.scores import (
     add_scores,
     write_norms,
 )
+from .._kernels.summary import Summary
 from .._kernels.target import LINE, PANEL_ROWS
-from .accumulate import row_cost
+from .accumulate import accumulate, row_cost
+from .algebra import plain_gram
 from .buffers import NO_GRAM, new_block, new_grams
 from .codes import Codes
 from .memory import require
 from .regression import Regression
-from .rows import Rows
+from .rows import Part, Rows
 from .segments import fold_segments
 
 Array = NDArray[np.float64]
 
 _T = TypeVar("_T")
+_SMALL_GRAM = 200_000  # products, which take NumPy less time than a call of the engine
 
 
 def rotation(matrix: Array) -> Rotation:
@@ -148,8 +151,17 @@ def moving_sums(rows: Rows, how: Scoring, length: int) -> MovingSums:
 
 def gram_of(scores: Array) -> Array:
     """Return each target's Gram matrix, from scores of shape (rows, targets, width)."""
-    by_target = scores.transpose(1, 0, 2)
-    return by_target.transpose(0, 2, 1) @ by_target
+    n_rows, _, width = scores.shape
+    if n_rows * width * width < _SMALL_GRAM:
+        return np.einsum("itj,itk->tjk", scores, scores)
+    # BLAS would leave its threads spinning in the way of the next pass.
+    tables = (Rows([Part(table, 1, width)], n_rows, width, 0) for table in scores.swapaxes(0, 1))
+    return np.array([plain_gram(_summarised(rows)) for rows in tables])
+
+
+def _summarised(rows: Rows) -> Summary:
+    summary = accumulate(rows, precise=False)
+    return summary if np.isfinite(summary.squares.hi).all() else accumulate(rows, precise=True)
 
 
 def _grams(out: Block) -> Array:

@@ -64,10 +64,9 @@ def finish(
 ) -> Fits:
     """Return the fits, having called `check` on those that a bad value may have spoiled."""
     status = options.status(table)
-    flagged = status[status.view(np.int64) != 0]  # one quick pass, since there are mostly few
-    if SPOILED in flagged:
+    if (worst := status.max()) == SPOILED:
         check(np.flatnonzero(status == SPOILED))
-    if DEPENDENT in flagged:
+    if worst >= DEPENDENT:
         shown = status if layout.columns is None else status[..., layout.columns]
         if count := np.count_nonzero(shown == DEPENDENT):
             warnings.warn(

@@ -29,8 +29,8 @@ from .twofold import Twofold, Twofolds
     EXPONENTS,  # from here on, of each column's unit
 ) = range(10)
 
-# The values of STATUS. The last is seen only before the precise tier has had its turn.
-OK, DEPENDENT, TOO_FEW, SPOILED, UNSETTLED = range(5)
+# The values of STATUS, from the least remarkable. The last awaits the precise tier.
+OK, TOO_FEW, DEPENDENT, SPOILED, UNSETTLED = range(5)
 
 
 @record
@@ -69,7 +69,7 @@ def write_results(
         finite += 0.0 * summary.squares.hi[j]
     if finite != 0.0 or (verdict != TOO_FEW and status & (FAILED | OUT_OF_RANGE)):
         verdict = SPOILED
-    void = math.nan if verdict >= TOO_FEW else 0.0
+    void = 0.0 if verdict in (OK, DEPENDENT) else math.nan
     count = ldexp(weight, 2.0 * power[0]) if results.frequency else summary.tally[N_ROWS]
     gain = 0.0
     for k in range(1, n_terms):

@@ -12,10 +12,13 @@ from .jit import kernel, subroutine
 from .panel import pack
 from .predict import combine
 from .simd import (
+    gather,
     keep_loops_rolled,
     load,
+    load_register,
     minimum,
     multiply_add,
+    prefetch,
     splat,
     sqrt,
     store,
@@ -23,7 +26,7 @@ from .simd import (
     where,
 )
 from .source import Source
-from .target import LINE, ROTATED_COLUMNS
+from .target import LANES, LINE, PANEL_ROWS, ROTATED_COLUMNS
 from .tracing import Floats, Integers, record, traced
 
 # What multiplies a residual, where h is its row's leverage. A row is *pinned* if h is 1 but for
@@ -202,18 +205,26 @@ def add_scores(
     for row in range(start, stop, block.capacity):
         count = minimum(block.capacity, stop - row)
         n_pinned += _load_rows(out, block, source, scoring, row, count)
+        n_lines = 0 if singly else look_ahead(out, source, row + count)  # else the tiles fetch them
         for target in range(n_targets):
             _score(out, block, scoring, target, count)
             for way in range(clusters.n_ways):
                 codes = clusters.codes + way * clusters.n_rows + row
                 for i in range(count):
+                    for line in range(i * n_lines // PANEL_ROWS, (i + 1) * n_lines // PANEL_ROWS):
+                        prefetch(out.ahead[line])
                     if codes[i] >= 0:
                         to = clusters.totals + (clusters.ways[way] + codes[i]) * (
                             1 + n_targets * width
                         )
                         to[0] += block.panel[i]
                         to += 1 + target * width
-                        for j in range(width):
+                        for j in range(0, width & -LANES, LANES):
+                            store(
+                                to + j,
+                                load_register(to + j) + gather(scores + j * stride + i, stride),
+                            )
+                        for j in range(width & -LANES, width):
                             to[j] += scores[j * stride + i]
             if singly:
                 _add_gram(out, source, target, count, row + count)

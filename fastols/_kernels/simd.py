@@ -169,6 +169,12 @@ def load(pointer: Any, count: int = LINE) -> Any:
 
 
 @traced
+def gather(pointer: Any, stride: Any) -> Any:
+    """Return a register of values that lie `stride` apart."""
+    return concatenate([pointer[lane * stride] for lane in range(LANES)])
+
+
+@traced
 def store(pointer: Any, vector: Any) -> None:
     builder().store(
         vector.llvm, builder().bitcast(pointer.llvm, vector.llvm.type.as_pointer()), align=1

@@ -16,7 +16,7 @@ from .layouts import Layout, layout_from_state
 from .state import State, read_schema, to_state
 from .statistics import Array, Statistics, lazy, per_term
 
-_STATUS = np.array(["ok", "dropped", "too few rows", "out of range"], object)
+_STATUS = np.array(["ok", "too few rows", "dropped", "out of range"], object)
 _SUFFIXES = {"params": "", "bse": "_se", "tvalues": "_t", "pvalues": "_p"}
 
 

@@ -75,8 +75,8 @@ class Dataset:
             self.formula = Formula.parse(
                 self.formula.text, columns, namespace or {}, extras, trusted=namespace is not None
             )
-        named = (
-            () if known else (name for name in named_columns(self.formula.text) if "." not in name)
+        bare = (
+            [] if known else [name for name in named_columns(self.formula.text) if "." not in name]
         )
         for name in (*self.formula.uses, *extras, *bare):
             if name not in columns:

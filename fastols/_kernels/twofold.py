@@ -57,6 +57,13 @@ def exact_sum(a: Any, b: Any) -> Twofold:
 
 
 @traced
+def add_product(total: Twofold, a: Twofold, b: Twofold) -> Twofold:
+    """Return ``total + a * b``, without normalising the product on the way."""
+    hi = a.hi * b.hi
+    return total + Twofold(hi, fma(a.hi, b.lo, fma(a.lo, b.hi, fma(a.hi, b.hi, -hi))))
+
+
+@traced
 def scaled(value: Twofold, power: Any) -> Twofold:
     """Multiply by a power of two, which is exact."""
     return Twofold(value.hi * power, value.lo * power)
@@ -85,7 +92,7 @@ class Twofolds:
 def subtract_multiple(target: Twofolds, factor: Twofold, source: Twofolds, count: int) -> None:
     """Subtract a two-word factor times ``source[:count]`` from ``target[:count]``."""
     for i in range(count):
-        target[i] -= factor * source[i]
+        target[i] = add_product(target[i], -factor, source[i])
 
 
 @kernel

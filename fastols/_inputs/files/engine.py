@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..._core.threads import get_num_threads
 
-_BATCH_ROWS = 100_000
+_BATCH_ROWS = 250_000
 _BATCH_CELLS = 4_000_000  # 32 MB of numbers
 _MOST_THREADS = 16  # each holds its own piece of the file
 

@@ -14,8 +14,8 @@ from .._fits.warning import warn_of_dropped
 from .._inputs.clusters import check_ways
 from .._inputs.formula.dataset import Dataset
 from .._inputs.formula.values import Values
+from .._inputs.wording import one_line
 from .._results.fit import Fit
-from .._results.report import one_line
 from .._results.robust import read_request
 from .output import as_values, print_fit, print_json, print_text
 from .reading import watched

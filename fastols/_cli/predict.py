@@ -15,12 +15,12 @@ from .._inputs.batches import Batch, open_batches
 from .._inputs.files.names import bracketed
 from .._inputs.files.paths import find_files
 from .._inputs.formula.dataset import columns_to_read
+from .._inputs.formula.levels import NUMERAL
 from .reading import watched
 from .update import load_model
 
 # A spreadsheet would run a cell that starts like this, unless it is a number.
 _LIKE_A_FORMULA = r"^[=+\-@\t\r]"
-_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 def run(model: str, data: str, output: str | None, keep: list[str], **options: Any) -> None:
@@ -80,6 +80,6 @@ def _inert(text: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would take for a formula."""
     if not pa.types.is_string(text.type):
         return text
-    is_number = pc.match_substring_regex(text, _NUMBER)
+    is_number = pc.match_substring_regex(text, f"^{NUMERAL}$")
     is_active = pc.and_not(pc.match_substring_regex(text, _LIKE_A_FORMULA), is_number)
     return pc.if_else(is_active, pc.binary_join_element_wise("'", text, ""), text)

@@ -2,8 +2,8 @@
 
 import warnings
 
+from .._inputs.wording import listed, one_line
 from .._results.fit import Fit
-from .._results.report import name_some
 
 
 class DroppedColumnsWarning(UserWarning):
@@ -16,6 +16,6 @@ def warn_of_dropped(result: Fit) -> None:
     """Warn the caller of the public function that calls this, if any feature was dropped."""
     if not result._regression.has_dropped and result._columns is None:
         return
-    names = name_some(result.dropped)
+    names = listed(result.dropped, one_line)
     message = f"Dropped features that depend on earlier terms, giving them coefficient 0: {names}."
     warnings.warn(message, DroppedColumnsWarning, stacklevel=3)

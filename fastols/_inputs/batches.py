@@ -16,6 +16,7 @@ from .frames import columns_of
 from .lazy import is_dask
 from .problem import check_indexes
 from .table import as_one_row, pandas_index
+from .wording import listed
 
 _T = TypeVar("_T")
 _UNSET: tuple[Any, ...] = (None, ".", "utf-8", (), [])  # the defaults of the options for files
@@ -53,9 +54,7 @@ class Wanted(NamedTuple):
     columns: Sequence[str]
     numbers: Sequence[str] = ()
     labels: Sequence[str] = ()
-    verbatim: Sequence[
-        str
-    ] = ()  # of a file, to add as they are written, with their names in brackets
+    verbatim: Sequence[str] = ()  # of a file, to add as written, with their names in brackets
     whole: bool = False  # whether a frame in memory must come as one batch
 
 
@@ -68,10 +67,7 @@ class WatchedPath(NamedTuple):
 
 
 def no_column(name: str, columns: Collection[str]) -> ValueError:
-    some = ", ".join(map(repr, itertools.islice(columns, 20)))
-    return ValueError(
-        f"The data has no column {name!r}. Its columns are {some}{', ...' * (len(columns) > 20)}."
-    )
+    return ValueError(f"The data has no column {name!r}. Its columns are {listed(columns)}.")
 
 
 def is_path(data: Any) -> bool:

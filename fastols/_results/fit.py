@@ -15,11 +15,12 @@ from .._core.regression import Regression
 from .._inputs.schema import Schema
 from .._inputs.shortcut import predict_small
 from .._inputs.table import Data
+from .._inputs.wording import listed, one_line
 from .._kernels.summary import LOG_WEIGHTS
 from . import per_row
 from .covariance import Covariance
 from .hypothesis import WaldTest, independent_rows, restrictions
-from .report import Report, name_some
+from .report import Report
 from .robust import Robust
 from .state import State, from_state, to_state
 from .statistics import Array, PerFit, Statistics, critical_value, lazy
@@ -90,7 +91,7 @@ class Fit(Statistics):
         Fit.__init__(self, regression, schema, state["frequency"], used, robust)
 
     def __repr__(self) -> str:
-        targets, n_cols = name_some(self.target_names), self._schema.n_cols
+        targets, n_cols = listed(self.target_names, one_line), self._schema.n_cols
         return f"<Fit of {targets} on {n_cols} feature(s), {self.nobs:,.10g} rows>"
 
     # The model

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from .._inputs.problem import join
-from .report import one_line
+from .._inputs.wording import one_line
 
 try:
     from matplotlib import colors, pyplot, ticker

@@ -55,16 +55,6 @@ class Report(str):
     __repr__, _repr_html_ = as_text, as_html
 
 
-def name_some(names: Sequence[str], most: int = 20) -> str:
-    """Return a list of names that stays readable however long it is."""
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(one_line, names[:most])) + rest
-
-
-def one_line(name: str) -> str:
-    return name if name.isprintable() else repr(name)
-
-
 def _as_text(section: Section) -> list[str]:
     tables = [list(_aligned(grid)) for grid in section.grids]
     rule = "-" * max(len(line) for table in tables for line in table)

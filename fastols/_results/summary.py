@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._inputs.wording import listed, one_line
 from .frame import build_frame
-from .report import Grid, Report, Section, name_some, one_line
+from .report import Grid, Report, Section
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -76,7 +77,7 @@ def notes(fit: "Fit", pick: Any) -> Iterator[str]:
     lacking = np.isnan(fit.bse[pick]) & fit._kept[not fit.has_intercept :]
     yield from notes_on_errors(fit, reason, list(itertools.compress(fit.names, lacking)))
     if fit.dropped:
-        yield f"Dropped, as dependent on earlier terms: {name_some(fit.dropped)}."
+        yield f"Dropped, as dependent on earlier terms: {listed(fit.dropped, one_line)}."
     if fit.n_missing:
         yield f"Left out {fit.n_missing:,} row(s) with a missing value."
 
@@ -95,4 +96,4 @@ def notes_on_errors(fit: "Fit", reason: str, lacking: Sequence[str]) -> Iterator
             if fit._robust.n_pinned
             else "their robust variance is zero or negative"
         )
-        yield f"No standard error, because {cause}: {name_some(lacking)}."
+        yield f"No standard error, because {cause}: {listed(lacking, one_line)}."

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._results.report import Grid, Report, Section, one_line
+from ..._inputs.wording import one_line
+from ..._results.report import Grid, Report, Section
 from ..._results.summary import notes_on_errors
 
 if TYPE_CHECKING:

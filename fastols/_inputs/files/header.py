@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .names import listed
+from ..wording import listed
 from .options import FileOptions
 
 _SEPARATORS = ",;\t|"

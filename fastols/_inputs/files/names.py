@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-_MOST_LISTED = 20
-_LONGEST_LISTED = 60
+from ..wording import listed
 
 
 def positions(path: str, names: Sequence[str], wanted: Sequence[str]) -> list[int]:
@@ -18,12 +17,6 @@ def positions(path: str, names: Sequence[str], wanted: Sequence[str]) -> list[in
         )
     position = {name: j for j, name in enumerate(names)}
     return [position[name] for name in wanted]
-
-
-def listed(names: Sequence[str]) -> str:
-    """Return names for a message, on one line of bounded length."""
-    shown = ", ".join(repr(name[:_LONGEST_LISTED]) for name in names[:_MOST_LISTED])
-    return shown if len(names) <= _MOST_LISTED else f"{shown} and {len(names) - _MOST_LISTED} more"
 
 
 def bracketed(name: str) -> str:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .levels import level_of, list_some
+from ..wording import listed
+from .levels import level_of
 
 
 class Coding(NamedTuple):
@@ -76,7 +77,7 @@ def _place(level: Any, levels: Sequence[str]) -> int:
         return levels.index(level_of(level))
     if type(level) is int and -len(levels) <= level < len(levels):
         return level % len(levels)
-    raise ValueError(f"{level!r} is not among its levels, which are {list_some(levels)}")
+    raise ValueError(f"{level!r} is not among its levels, which are {listed(levels)}")
 
 
 CONTRASTS: dict[str, Callable[..., Coding]] = {

@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 
 from ..._core.rows import Labels, Part, Role, Rows
 from ..batches import Batch
+from ..wording import listed
 from .blocks import Block, combinations, places
 from .columns import Coded, gaps_in
 from .contrasts import Coding, treatment
 from .expressions import Use
-from .levels import Levels, is_numeral, list_some
+from .levels import Levels, is_numeral
 from .parse import Formula
 from .terms import patsy_plans, reduced_plans
 from .values import Values
@@ -239,5 +240,5 @@ def _kind(shape: Shape) -> str:
 def _unknown_level(name: str, level: str, levels: Any) -> ValueError:
     return ValueError(
         f"`{name}` has the value {level!r}, which is not one of the model's levels: "
-        f"{list_some(levels)}. Leave out such rows, or make the value missing."
+        f"{listed(levels)}. Leave out such rows, or make the value missing."
     )

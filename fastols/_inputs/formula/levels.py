@@ -5,11 +5,11 @@ import decimal
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 _WHOLE = re.compile(r"(-?[1-9][0-9]*|0)\.0+")
-_NUMERAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+NUMERAL = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _TRUTHS = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
 
 
@@ -47,7 +47,7 @@ def level_of(value: Any) -> str:
 
 
 def is_numeral(level: str) -> bool:
-    return _NUMERAL.fullmatch(level) is not None
+    return re.fullmatch(NUMERAL, level.strip()) is not None
 
 
 def in_natural_order(levels: Iterable[str]) -> list[str]:
@@ -57,7 +57,3 @@ def in_natural_order(levels: Iterable[str]) -> list[str]:
         return as_text if any(map(math.isnan, map(float, as_text))) else sorted(as_text, key=float)
     except ValueError:
         return as_text
-
-
-def list_some(levels: Sequence[str]) -> str:
-    return ", ".join(map(repr, levels[:10])) + ", ..." * (len(levels) > 10)

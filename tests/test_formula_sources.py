@@ -43,6 +43,7 @@ def test_levels_grow_in_one_pass_and_in_the_fast_tier(monkeypatch):
 
     wanted = fit_formula("y ~ 0 + x + shop + C(month)", sales())
     monkeypatch.setattr(stream, "accumulate", watched)
+    monkeypatch.setattr(stream.SmallPlan, "of", lambda rows: None)  # which would hide its tier
     assert_same_fit(fit_formula("y ~ 0 + x + shop + C(month)", iter(pieces(sales()))), wanted)
     assert tiers == [False] * 4
 

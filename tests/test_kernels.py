@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from samples import LAYOUTS, by_lapack, conditioned, ordinary
 
 import fastols
-from fastols._core.regression import regress
+from fastols._core.tiers import regress
 from fastols._inputs.problem import join
 from fastols._inputs.table import Table
 from fastols._kernels.target import CACHED_COLUMNS, CACHED_ROWS, LINE, PANEL_ROWS, RUN_ROWS

@@ -63,7 +63,9 @@ class Learned:
         cls, X: Any, y: Any, weights: Any, goal: Goal, tolerance: float, most_steps: int | None
     ) -> "Learned":
         """Fit all the rows. The last two arguments are for a sparse X that is solved by steps."""
-        small = None if any(goal.penalties) else regress_small(X, y, weights, goal.intercept)
+        small = not any(goal.penalties) and regress_small(
+            X, y, weights, goal.intercept, False, False
+        )
         if small and X.ndim == 2:
             regression, schema = small
             _check_penalties(goal, schema)

@@ -12,10 +12,11 @@ from scipy.special import stdtr
 from .._core.faults import BadValueError, NoRowsError, raise_first_fault
 from .._core.many.table import Options
 from .._core.readout import count_observations
-from .._core.regression import Regression, regress
+from .._core.regression import Regression
 from .._core.rows import Labels
+from .._core.tiers import regress
 from .._fits.batch import fit_problems, new_stack
-from .._inputs.arrays import mask_of, stacked_parts
+from .._inputs.arrays import as_numbers, mask_of, stacked_parts
 from .._inputs.problem import join
 from .._inputs.schema import Schema
 from .._inputs.shortcut import regress_small
@@ -113,6 +114,8 @@ def linregress(
         raise ValueError(
             f'`nan_policy` must be "propagate", "omit" or "raise"; got {nan_policy!r}.'
         )
+    if type(x) is list or type(y) is list:  # which `np.ndim` would convert, and then forget
+        x, y = (as_numbers(v, name) if type(v) is list else v for v, name in ((x, "x"), (y, "y")))
     if axis == 0 and not keepdims and np.ndim(x) == np.ndim(y) == 1:
         return _one_line(x, y, _TAILS[alternative], nan_policy)
     xs, ys, shape, kept_shape = _as_rows_of_points(x, y, axis)
@@ -198,7 +201,7 @@ def _many_lines(xs: Any, ys: Any, tail: int, nan_policy: str) -> Iterable[Any]:
 
 def _one_line(x: Data, y: Data, tail: int, nan_policy: str) -> LinregressResult:
     small = regress_small(x, y, None, True)
-    if small and not small[0].needs_residuals:
+    if small and not small[0].status:
         return _result(small[0], tail)
 
     xs, ys = Table(x, "x", 1), Table(y, "y", 2)
@@ -215,7 +218,7 @@ def _one_line(x: Data, y: Data, tail: int, nan_policy: str) -> LinregressResult:
                     labels=_LABELS,
                 )
             )
-        regression = regress(rows, True) if rows.n_rows else None
+        regression = regress(rows, True, with_sse=True) if rows.n_rows else None
     except NoRowsError:
         regression = None
     except BadValueError:
@@ -229,7 +232,6 @@ def _one_line(x: Data, y: Data, tail: int, nan_policy: str) -> LinregressResult:
         regression = regression.with_rounding(0.0)
     if regression.has_dropped:
         raise ValueError(_IDENTICAL)
-    regression.refine_sse(rows)
     return _result(regression, tail)
 
 

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from .._core.estimate import Goal, from_regression, from_rows, prefers_rows
 from .._core.faults import BadValueError
-from .._core.regression import Regression, regress
+from .._core.regression import Regression
 from .._core.rows import Labels
 from .._core.spectrum import spectrum_and_sse
+from .._core.tiers import regress
 from .._inputs.problem import join
 from .._inputs.shortcut import regress_small
 from .._inputs.table import Data, Table
@@ -76,8 +77,7 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
 
 def _solve(a: Array, b: Array, goal: Goal) -> tuple[Array, Array, int, Array]:
     """Return the solution with a row for each target, SSE, the rank and the singular values."""
-    small = regress_small(a, b, None, False)
-    if small and not (small[0].needs_residuals and len(a) > a.shape[1]):
+    if small := regress_small(a, b, None, False):
         return _read(small[0], goal, len(a))
     if a.size == 0 or b.size == 0:
         n_targets = 1 if b.ndim == 1 else b.shape[1]
@@ -94,9 +94,7 @@ def _solve(a: Array, b: Array, goal: Goal) -> tuple[Array, Array, int, Array]:
     if prefers_rows(rows, goal):
         estimate, sketch = from_rows(rows, goal)
         return estimate.params[:, 1:], np.empty(0), estimate.rank or 0, np.linalg.svdvals(sketch)
-    regression = small[0] if small else regress(rows, False)
-    regression.refine_sse(rows)
-    return _read(regression, goal, len(a))
+    return _read(regress(rows, False, with_sse=True), goal, len(a))
 
 
 def _read(regression: Regression, goal: Goal, n_rows: int) -> tuple[Array, Array, int, Array]:

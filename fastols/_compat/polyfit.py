@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.minimum_norm import shortest
-from .._core.regression import Regression, regress
+from .._core.regression import Regression
 from .._core.rows import Rows
 from .._core.spectrum import Root, spectrum_and_sse
+from .._core.tiers import regress
 from .._inputs.problem import join_powers
-from .._inputs.shortcut import plan_for
+from .._inputs.shortcut import regress_small_powers
 from .._inputs.table import Data, Table
 
 # Powers between 2**-300 and 2**300 need no scaling.
@@ -73,15 +74,13 @@ def polyfit(
         raise ValueError(f"`deg` must be 0 or more; got {deg}.")
     x, y, w = (np.asarray(given) if type(given) is list else given for given in (x, y, w))
     # Powers are never far from dependent, and the fast tier would lose digits that NumPy keeps.
-    precise, wants_sse = order > 2 or full or rcond is not None, full or cov
-    regression, x_exponent = _regress_small(x, y, w, order, precise), 0
-    if regression and not (wants_sse and regression.needs_residuals):
+    precise, wants_sse = order > 2 or full or rcond is not None, bool(full or cov)
+    regression, x_exponent = regress_small_powers(x, y, w, order, wants_sse, precise), 0
+    if regression and _needs_no_unit(regression):
         n_rows, y_ndim = len(x), y.ndim
     else:
         rows, x_exponent, y_ndim = _read(x, y, w, order)
-        regression, n_rows = regress(rows, intercept=False, precise=precise), rows.n_rows
-        if wants_sse:
-            regression.refine_sse(rows)
+        regression, n_rows = regress(rows, False, with_sse=wants_sse, precise=precise), rows.n_rows
     coef, rank = (
         _least_norm(regression) if regression.has_dropped else (regression.params[:, 1:], order)
     )
@@ -103,14 +102,10 @@ def polyfit(
     return coef, covariance if y_ndim == 2 else covariance[:, :, 0]
 
 
-def _regress_small(x: Data, y: Data, w: Data, order: int, precise: bool) -> Regression | None:
-    """Return the regression if the arrays are plain and small, and x needs no other unit."""
-    found = plan_for(x, y, w, order) if getattr(x, "ndim", 0) == 1 else None
-    regression = found and found[0].regress(x, y, w, False, precise)
-    if not regression:
-        return None
+def _needs_no_unit(regression: Regression) -> bool:
+    """Return whether the highest power of x was of a safe size as it stood."""
     exponent = regression.summary.exponent
-    return regression if abs(exponent[order] - exponent[0]) < _SAFE_EXPONENT else None
+    return abs(exponent[regression.summary.n_terms - 1] - exponent[0]) < _SAFE_EXPONENT
 
 
 def _read(x: Data, y: Data, w: Data, order: int) -> tuple[Rows, int, int]:

@@ -8,11 +8,12 @@ import numpy as np
 
 from .._kernels.block import Block, absorb
 from .._kernels.fast import add_fast, sum_run
+from .._kernels.jit import kernel
 from .._kernels.precise import add_precise
 from .._kernels.source import Source
 from .._kernels.summary import N_ROWS, Summary
 from .._kernels.sums import add_line
-from .._kernels.target import LINE, PANEL_ROWS, RUN_ROWS
+from .._kernels.target import PANEL_ROWS, RUN_ROWS
 from .algebra import merge_into
 from .buffers import new_block, new_summary, touch
 from .memory import require_gram
@@ -24,7 +25,7 @@ from .threads import OrderedFold, get_num_threads, share
 _Adder = Callable[[Summary, Summary, Block, Source, int, int], None]
 
 # From so many rows on, one feature is worth its own kernel.
-LONG_LINE = 2048
+_LONG_LINE = 1024
 
 _PRECISE_COST = 5
 _PROBED = 8  # segments; with fewer, a probe would save too little
@@ -42,6 +43,10 @@ _NARROW = 100
 def row_cost(n_terms: int, size: int) -> int:
     """Return the cost of one row in the fast tier."""
     return size * (n_terms // 2 + READ_COST)
+
+
+def fast_adder(is_line: bool, n_rows: int) -> kernel[..., None]:
+    return add_line if is_line and n_rows >= _LONG_LINE else add_fast
 
 
 def sums_sparsely(rows: Rows, *, precise: bool) -> bool:
@@ -103,7 +108,7 @@ def accumulate(
 def _schedule(rows: Rows, precise: bool) -> tuple[_Adder, list[tuple[int, int]], int]:
     """Return how to sum a segment, the segments, and how many to sum at once."""
     n_rows, n_terms, size = rows.n_rows, rows.n_terms, rows.size
-    add: _Adder = _add_line if n_rows >= LONG_LINE and rows.is_line else add_fast
+    add: _Adder = fast_adder(rows.is_line, n_rows)
     cost, fewest_rows = row_cost(n_terms, size), _FEWEST_ROWS
     if precise:
         add, cost, fewest_rows = add_precise, cost * _PRECISE_COST, PANEL_ROWS
@@ -149,15 +154,6 @@ class _Parts:
         merge_into(total, part)
         self._free.append(part)
         return total
-
-
-def _add_line(
-    total: Summary, spare: Summary, block: Block, source: Source, start: int, stop: int
-) -> None:
-    whole = stop - (stop - start) % LINE
-    add_line(total, spare, block, source, start, whole)
-    if whole < stop:
-        add_fast(total, spare, block, source, whole, stop)
 
 
 def _add_in_bands(

@@ -8,14 +8,16 @@ import numpy as np
 from numpy.linalg import svdvals
 from numpy.typing import NDArray
 
+from .._kernels.projection import largest_inflation
 from .._kernels.summary import Summary
 from .algebra import selected
 from .minimum_norm import minimum_norm, minimum_norm_wide
 from .penalty import penalised, with_slack
 from .readout import means
-from .regression import ALWAYS_PRECISE, Regression, regress
+from .regression import ALWAYS_PRECISE, Regression
 from .rows import Rows
 from .spectrum import Root, feature_spectrum
+from .tiers import regress
 from .wide import checked_copy, is_wide
 
 Array = NDArray[np.float64]
@@ -108,13 +110,10 @@ def _without_noise(regression: Regression) -> Regression:
 
     Centring or scaling dependent columns leaves errors that are larger than their own rounding.
     """
-    if regression.factored or not regression.summary.eps.any():  # as under a penalty
-        return regression
     summary = regression.summary
-    if (
-        not (regression.variance * summary.squares.hi[: summary.n_terms])[1:].max(initial=0)
-        > _NOISE**-2
-    ):
+    if regression.factored or largest_inflation(regression.solution, summary) <= _NOISE**-2:
+        return regression
+    if not summary.eps.any():  # as under a penalty
         return regression
     centred, whole = regression.squares(centred=True), regression.squares(centred=False)
     share = np.sqrt(np.divide(centred, whole, out=np.zeros_like(whole), where=whole > 0))

@@ -8,16 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels.block import Block
-from .._kernels.predict import add_residual_squares, evaluate, predict_by_rows
+from .._kernels.direct import Matrix, predict_by_columns, predict_by_rows
+from .._kernels.predict import add_residual_squares, evaluate
 from .._kernels.source import Source
 from .._kernels.target import LINE
 from .buffers import NO_GRAM, new_block
 from .faults import raise_first_fault
 from .rows import Rows
-from .segments import READ_COST, fold_segments
+from .segments import READ_COST, fold_segments, spread
 from .sparse import sparse_matrix
 
 _T = TypeVar("_T")
+_DIRECT_COST = 4  # of a value that needs no panel
 _PANEL_CELLS = 4096  # which stay in the first-level cache
 
 
@@ -39,14 +41,10 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     """
     shift, terms = model
     n_targets = len(terms)
-    step = _row_step(rows) if n_targets == 1 else 0
+    direct = direct_predictor(rows) if n_targets == 1 else None
 
     def write(block: Block, source: Source, start: int, stop: int) -> bool:
-        cut = start + (stop - start & -LINE) if step else start
-        finite = cut == start or predict_by_rows(
-            out, rows.parts[0].array, step, rows.n_terms - 1, shift, terms, start, cut
-        )
-        return evaluate(out, n_targets, block, source, shift, terms, cut, stop) and finite
+        return evaluate(out, n_targets, block, source, shift, terms, start, stop)
 
     if (
         (matrix := sparse_matrix(rows)) is not None
@@ -55,6 +53,10 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     ):
         out = matrix @ terms[:, 1:].T + terms[:, 0]
         finite = [np.isfinite(out).all()]
+    elif direct:
+        out, finite, X = np.empty((rows.n_rows, 1)), [], rows.parts[0].array
+        cost = _DIRECT_COST * rows.n_terms
+        spread(lambda *span: finite.append(direct(out, X, *model, *span)), rows.n_rows, cost)
     else:
         out = np.empty((rows.n_rows, n_targets))
         finite = _over_segments(rows, n_targets, write)
@@ -63,12 +65,16 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     return out
 
 
-def _row_step(rows: Rows) -> int:
-    """Return the floats from row to row if ``predict_by_rows`` can read them, and otherwise 0."""
+def direct_predictor(rows: Rows) -> Callable[..., bool] | None:
+    """Return a kernel of ``direct`` that takes an array for its matrix, if one can read X."""
     X = rows.parts[0].array if len(rows.parts) == 1 else None
-    if not isinstance(X, np.ndarray) or X.dtype != np.float64 or X.strides[1:] != (8,):
-        return 0
-    return X.strides[0] // 8 if X.shape[1] >= LINE and X.strides[0] % 8 == 0 else 0
+    if not isinstance(X, np.ndarray) or X.dtype != np.float64 or any(s % 8 for s in X.strides):
+        return None
+    n_cols, row_step, column_step = rows.n_terms - 1, X.strides[0] // 8, X.strides[-1] // 8
+    if row_step != 1 and (column_step != 1 or n_cols < LINE):
+        return None
+    predict = predict_by_columns if row_step == 1 else predict_by_rows
+    return lambda out, X, *rest: predict(out, Matrix(X, n_cols, row_step, column_step), *rest)
 
 
 def residual_squares(model: Model, rows: Rows) -> NDArray[np.float64]:

@@ -1,6 +1,5 @@
-"""A solved summary, and the choice of tier that leads from rows to one."""
+"""A solved summary."""
 
-import contextlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +11,9 @@ from .._kernels.predict import centred_model, write_whiteners
 from .._kernels.solution import Solution
 from .._kernels.solve import CANCELLED, DROPPED, FAILED, OUT_OF_RANGE
 from .._kernels.summary import N_MISSING, N_ROWS, Summary
-from .accumulate import HopelessError, accumulate, sums_sparsely
 from .algebra import copied
 from .evaluate import Model, residual_squares
-from .factor import is_safe, solve_fast, solve_precisely
-from .faults import TOO_FAR_APART, check_summary, no_usable_rows
-from .penalty import penalised
+from .factor import solve_fast, solve_precisely
 from .rows import Rows
 
 # So few rows cost next to nothing in the precise tier.
@@ -73,11 +69,6 @@ class Regression:
         """For each target, the intercept and the coefficients, in the data's own units."""
         self.check_range()
         return self.solution.params.reshape(-1, self.summary.n_terms)
-
-    @property
-    def needs_residuals(self) -> bool:
-        """Whether the fit is so near perfect that SSE must come from `refine_sse`."""
-        return bool(self.status & CANCELLED)
 
     @property
     def is_out_of_range(self) -> bool:
@@ -140,7 +131,10 @@ class Regression:
 
     def combinations(self) -> NDArray[np.float64]:
         """Return the solution's rows as a dense (size, n_terms) matrix with a unit diagonal."""
-        return unpack(self.solution.rows.entries.hi, self.summary, 1.0)
+        shape = self.summary.size, self.summary.n_terms
+        dense = np.eye(*shape)
+        dense[np.tri(*shape, -1, dtype=bool)] = self.solution.rows.entries.hi
+        return dense
 
     def whiteners(self) -> NDArray[np.float64]:
         """Return R, with a row for each kept term, such that R'R is the inverse Gram matrix.
@@ -185,57 +179,8 @@ class Regression:
 
     def refine_sse(self, rows: Rows) -> None:
         """Take SSE from the residuals, if the fit is so near perfect that the sums lost it."""
-        if self.needs_residuals:
+        if self.status & CANCELLED:
             n_terms = self.summary.n_terms
             sse = np.ldexp(residual_squares(self.model(), rows), -2 * self.exponent[n_terms:])
             self.solution.pivot.hi[n_terms:] = sse
             self.status &= ~CANCELLED
-
-
-def below_diagonal(shape: Summary) -> NDArray[np.bool_]:
-    """Return which cells of a (size, n_terms) matrix a packed triangle holds."""
-    return np.tri(shape.size, shape.n_terms, -1, dtype=bool)
-
-
-def unpack(packed: NDArray[np.float64], shape: Summary, diagonal: Any) -> NDArray[np.float64]:
-    """Return a packed triangle as a dense (size, n_terms) matrix."""
-    dense = np.zeros((shape.size, shape.n_terms))
-    dense[below_diagonal(shape)] = packed
-    np.fill_diagonal(dense, diagonal)
-    return dense
-
-
-def regress(
-    rows: Rows, intercept: bool, *, precise: bool = False, penalty: float = 0.0
-) -> Regression:
-    """Solve `rows` in the fast tier if that keeps ten digits, and otherwise in the precise one."""
-
-    def solved(summary: Summary, *, factored: bool) -> Regression:
-        regression = Regression.of(penalised(summary, penalty), intercept, factored=factored)
-        if regression.status & FAILED:
-            _check(summary, rows)
-        regression.unpenalised = summary if penalty else None
-        return regression
-
-    def will_do(sample: Summary) -> bool:
-        return bool(penalty) or is_safe(sample, with_targets=False, intercept=intercept)
-
-    summary = None
-    if not precise and rows.n_rows > ALWAYS_PRECISE and (penalty or rows.n_rows >= rows.n_terms):
-        with contextlib.suppress(HopelessError):
-            summary = accumulate(rows, precise=False, will_do=will_do)
-            if not (regression := solved(summary, factored=True)).status & FAILED:
-                return regression
-            del regression  # the precise tier needs its memory
-            summary = (
-                summary if sums_sparsely(rows, precise=False) else None
-            )  # those sums are exact
-    regression = solved(summary or accumulate(rows, precise=True), factored=False)
-    if regression.status & FAILED:
-        raise ValueError(TOO_FAR_APART)
-    return regression
-
-
-def _check(summary: Summary, rows: Rows) -> None:
-    if check_summary(summary, rows).tally[N_ROWS] == 0:
-        raise no_usable_rows(rows, summary.tally[N_MISSING])

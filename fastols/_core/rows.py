@@ -49,6 +49,10 @@ class Part:
         assert isinstance(self.array, np.ndarray)
         return self.array
 
+    def holding(self, array: NDArray[Any]) -> "Part":
+        """Return a part like this one, with other rows."""
+        return Part(array, self.column, self.width, self.role, self.exponent)
+
     def describe(self, array: NDArray[Any], start: int) -> bytes:
         """Return the part's line in the kernels' table, where `array` is its rows from `start`."""
         dtype, strides = array.dtype, array.strides
@@ -192,6 +196,10 @@ class Rows:
         """Whether every feature is float32."""
         return bool(self.eps[1 : self.n_terms].min() > 2.0**-52)
 
+    @property
+    def is_in_memory(self) -> bool:
+        return self._source is not None
+
     def in_memory(self) -> "Rows":
         """Return these rows with every column as one array, so that they are a single source."""
         return self if self._source else self._with([p.array[0 : self.n_rows] for p in self.parts])
@@ -212,7 +220,7 @@ class Rows:
         return self._with(taken)
 
     def _with(self, arrays: Sequence[NDArray[Any]]) -> "Rows":
-        parts = [replace(part, array=array) for part, array in zip(self.parts, arrays, strict=True)]
+        parts = [part.holding(array) for part, array in zip(self.parts, arrays, strict=True)]
         shape = self.n_terms - 1, self.size - self.n_terms
         return Rows(parts, len(arrays[0]), *shape, self.drop, self.labels)
 

@@ -1,5 +1,6 @@
 """Passes that follow a fit: leverage, and the sums of scores behind robust errors."""
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -51,8 +52,10 @@ def scoring(regression: Regression, kind: int, repeated: bool, basis: Array | No
 
     The scores are of ``basis @ [1, X - shift]``, or of those terms themselves if it is None.
     """
-    n_terms, exponent = regression.summary.n_terms, regression.exponent
-    units = np.ldexp(1.0, np.minimum(-exponent, 1022))
+    n_terms, units = (
+        regression.summary.n_terms,
+        np.ldexp(1.0, np.minimum(-regression.exponent, 1022)),
+    )
     whitener = rotation(regression.whiteners()[1] * units[:n_terms]) if kind else _NO_ROTATION
     if basis is None:
         return Scoring(*regression.model(), units, _NO_ROTATION, whitener, kind, repeated)
@@ -164,9 +167,14 @@ def _summarised(rows: Rows) -> Summary:
     return summary if np.isfinite(summary.squares.hi).all() else accumulate(rows, precise=True)
 
 
+@functools.lru_cache(maxsize=4)
+def _is_lower(order: int) -> NDArray[np.bool_]:
+    return np.tri(order, dtype=bool)
+
+
 def _grams(out: Block) -> Array:
-    lower, places = out.gram[:, : out.n_terms, : out.n_terms], np.arange(out.n_terms)
-    return np.where(places[:, None] >= places, lower, lower.transpose(0, 2, 1))
+    lower = out.gram[:, : out.n_terms, : out.n_terms]
+    return np.where(_is_lower(out.n_terms), lower, lower.transpose(0, 2, 1))
 
 
 def _fold(

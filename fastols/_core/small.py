@@ -1,118 +1,113 @@
 """Run small problems through the one-call kernels."""
 
 import functools
+import struct
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels.small import (
-    N_PARTS,
-    Job,
-    fit_fast,
-    fit_precisely,
-    predict_at_once,
-    scratch_needed,
-    update_fast,
-    update_precisely,
-)
+from .._kernels import small as kernels
+from .._kernels.small import HEAD_SIZE, MOVED_PARTS, Job
 from .._kernels.solution import Solution
-from .._kernels.solve import CANCELLED, FAILED
+from .._kernels.solve import CANCELLED, FAILED, OUT_OF_RANGE
+from .._kernels.source import PART_SIZE
 from .._kernels.summary import Summary
 from .._kernels.target import PANEL_ROWS
-from .accumulate import LONG_LINE, row_cost
-from .evaluate import Model, evaluation_cost
+from .accumulate import fast_adder, row_cost
+from .evaluate import Model, direct_predictor, evaluation_cost
 from .regression import ALWAYS_PRECISE, Regression
 from .rows import Rows
 from .segments import ALONE
 
 Array = NDArray[Any]
+# X, y and the weights, for a plan that was made from other rows of their format.
+Arrays = tuple[Array | bytes, Array | bytes, Array | bytes]
 
-# Below this cost, the precise tier is quicker than the full path's second look at the fast one.
-_RETRIED = 500_000
+NOTHING = b""
+_OWN: Arrays = (NOTHING, NOTHING, NOTHING)
+_pack_head = struct.Struct(f"{HEAD_SIZE}q").pack
+_scratch_needed = functools.lru_cache(maxsize=1024)(kernels.scratch_needed)
 
-_scratch_needed = functools.lru_cache(maxsize=1024)(scratch_needed)
+
+@functools.lru_cache(maxsize=256)
+def _lengths(n_terms: int, size: int) -> tuple[int, int]:
+    """Return the floats in a solution, and in that and a summary."""
+    cut = Solution.floats_needed(n_terms, size)
+    return cut, cut + Summary.floats_needed(n_terms, size)
 
 
 class SmallPlan:
-    """What stays the same between problems with the format of `rows`, whatever their length.
+    """How to run `rows` or, if `moved`, other arrays of their format and of any length.
 
-    Its methods return None for a problem that is too long or meets any difficulty.
+    Its methods return None for a problem that is too long, or that has a bad value.
     """
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Rows, *, moved: bool) -> None:
         ((source, _, _),) = rows.sources(0, rows.n_rows)
         self._n_terms, self._size = shape = rows.n_terms, rows.size
-        self._form = (
-            source.parts.ljust(8 * N_PARTS)
-            + np.array([source.n_parts, *shape, rows.rooted], np.int64).tobytes()
-        )
-        self._cut = Solution.floats_needed(*shape)
-        self._length = self._cut + Summary.floats_needed(*shape)
-        # Longer problems gain more from threads, or from the kernel for one feature.
-        self._most_rows = LONG_LINE if rows.is_line else ALONE // row_cost(*shape)
+        self._form = _pack_head(
+            source.n_parts, *shape, source.weighted, source.rooted, source.drop, moved
+        ) + source.parts.ljust(8 * MOVED_PARTS * PART_SIZE)
+        self._cut, self._length = _lengths(*shape)
+        self._most_rows = ALONE // row_cost(*shape)  # longer problems gain more from threads
+        self._is_line, self._direct = rows.is_line, direct_predictor(rows) if moved else None
+
+    @classmethod
+    def of(cls, rows: Rows) -> "SmallPlan | None":
+        """Return the plan for these very rows, if they are few and lie in memory."""
+        is_small = rows.n_rows * row_cost(rows.n_terms, rows.size) < ALONE
+        return cls(rows, moved=False) if is_small and rows.is_in_memory else None
 
     def regress(
-        self, X: Array, y: Array, weights: Array | None, intercept: bool, precise: bool = False
+        self, n_rows: int, intercept: bool, with_sse: bool, precise: bool, arrays: Arrays = _OWN
     ) -> Regression | None:
-        """Return the regression, if it is of full rank."""
-        n_rows, n_terms, size = len(X), self._n_terms, self._size
-        if not n_terms - 1 + intercept <= n_rows < self._most_rows:
+        """Do as ``tiers.regress`` does, if there is a row for each coefficient."""
+        n_terms, size = self._n_terms, self._size
+        if not n_terms - 1 + intercept <= n_rows < self._most_rows or not n_rows:
             return None
-        fast = n_rows > ALWAYS_PRECISE and not precise
-        if fast:
-            out = np.zeros(self._length)
-            status = fit_fast(out, self._job(X, y, weights, n_rows, 1), intercept)
-        if not fast or (status == FAILED and n_rows * row_cost(n_terms, size) < _RETRIED):
+        if fast := n_rows > ALWAYS_PRECISE and not precise:
+            out, job = np.zeros(self._length), self._job(arrays, n_rows, 1)
+            adder = fast_adder(self._is_line, n_rows).address
+            status = kernels.fit_fast(out, job, adder, intercept)
+            if with_sse and status & CANCELLED:
+                kernels.refine_sse(out, job)
+                status &= ~CANCELLED
+        if not fast or status == FAILED:
             out, fast = np.zeros(self._length), False
-            status = fit_precisely(out, self._job(X, y, weights, n_rows, 2), intercept)
-        if status & ~CANCELLED:
+            status = kernels.fit_precisely(out, self._job(arrays, n_rows, 2), intercept)
+        if status & (FAILED | OUT_OF_RANGE):
             return None
-        return Regression(
-            Summary(out[self._cut :], n_terms, size),
-            Solution(out, n_terms, size),
-            status,
-            intercept,
-            fast,
-        )
+        summary = Summary(out[self._cut :], n_terms, size)
+        return Regression(summary, Solution(out, n_terms, size), status, intercept, fast)
 
     def extend(
-        self, total: Summary, X: Array, y: Array, weights: Array | None, with_targets: bool
+        self, total: Summary, n_rows: int, with_targets: bool, arrays: Arrays = _OWN
     ) -> Summary | None:
-        """Return `total` with these rows added, as ``stream.extended`` does."""
-        n_rows = len(X)
-        if (
-            not 0 < n_rows < self._most_rows
-            or total.size != self._size
-            or total.n_terms != self._n_terms
-        ):
+        """Do as ``stream.extended`` does."""
+        n_terms, size = self._n_terms, self._size
+        if not 0 < n_rows < self._most_rows or total.size != size or total.n_terms != n_terms:
             return None
-        if n_rows > ALWAYS_PRECISE and update_fast(
-            data := total.data.copy(), self._job(X, y, weights, n_rows, 1), with_targets
-        ):
-            return Summary(data, self._n_terms, self._size)
-        if update_precisely(data := total.data.copy(), self._job(X, y, weights, n_rows, 2)):
-            return Summary(data, self._n_terms, self._size)
+        if n_rows > ALWAYS_PRECISE:
+            data, adder = total.data.copy(), fast_adder(self._is_line, n_rows).address
+            if kernels.update_fast(data, self._job(arrays, n_rows, 1), adder, with_targets):
+                return Summary(data, n_terms, size)
+        if kernels.update_precisely(data := total.data.copy(), self._job(arrays, n_rows, 2)):
+            return Summary(data, n_terms, size)
         return None
 
     def predict(self, model: Model, X: Array) -> NDArray[np.float64] | None:
         """Return the (n, k) predictions, if they are all finite."""
         n_rows, (n_targets, n_terms) = len(X), model.terms.shape
-        if (
-            n_terms != self._n_terms
-            or not 0 < n_rows <= PANEL_ROWS
-            or n_rows * evaluation_cost(n_terms, n_targets) >= ALONE
-        ):
+        if n_terms != self._n_terms or not 0 < n_rows * evaluation_cost(n_terms, n_targets) < ALONE:
             return None
         out = np.empty((n_rows, n_targets))
-        return (
-            out
-            if predict_at_once(out, n_targets, self._job(X, X, None, n_rows, 1), *model)
-            else None
-        )
+        if self._direct and n_targets == 1:
+            return out if self._direct(out, X, *model, 0, n_rows) else None
+        job = self._job((X, NOTHING, NOTHING), n_rows, 0)
+        return out if kernels.predict_at_once(out, n_targets, job, *model) else None
 
-    def _job(self, X: Array, y: Array, weights: Array | None, n_rows: int, words: int) -> Job:
-        length = _scratch_needed(
-            n_rows if n_rows < PANEL_ROWS else PANEL_ROWS, self._n_terms, self._size, words
-        )
-        return Job(self._form, X, y, b"" if weights is None else weights, n_rows, np.zeros(length))
+    def _job(self, arrays: Arrays, n_rows: int, words: int) -> Job:
+        (X, y, weights), panel_rows = arrays, n_rows if n_rows < PANEL_ROWS else PANEL_ROWS
+        scratch = np.zeros(_scratch_needed(panel_rows, self._n_terms, self._size, words))
+        return Job(self._form, X, y, weights, n_rows, scratch)

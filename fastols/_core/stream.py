@@ -11,6 +11,7 @@ from .factor import is_safe
 from .faults import TOO_FAR_APART, check_summary
 from .regression import ALWAYS_PRECISE
 from .rows import Rows
+from .small import SmallPlan
 
 
 def extended(total: Summary | None, rows: Rows, *, with_targets: bool) -> Summary:
@@ -22,6 +23,9 @@ def extended(total: Summary | None, rows: Rows, *, with_targets: bool) -> Summar
     def will_do(batch: Summary) -> bool:
         return is_safe(with_total(batch), with_targets=with_targets)
 
+    plan = SmallPlan.of(rows)
+    if total and plan and (result := plan.extend(total, rows.n_rows, with_targets)):
+        return result
     if rows.n_rows > ALWAYS_PRECISE:
         with contextlib.suppress(HopelessError):
             batch = check_summary(accumulate(rows, precise=False, will_do=will_do), rows)

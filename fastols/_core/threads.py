@@ -6,12 +6,13 @@ Numba's own ``parallel=True`` ends the process when it is used from two threads 
 import collections
 import contextlib
 import contextvars
+import functools
 import operator
 import os
+import queue
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Generic, TypeVar
 
 _T = TypeVar("_T")
@@ -34,7 +35,6 @@ _FROM_ENVIRONMENT = _environment_limit()
 
 _chosen: int | None = None
 _alone = contextvars.ContextVar("alone", default=False)
-_pool: ThreadPoolExecutor
 
 
 def set_num_threads(n_threads: int | None) -> None:
@@ -86,6 +86,9 @@ def share(work: Callable[[Iterator[_T]], None], tasks: Iterable[_T], n_threads: 
     thread, such as Ctrl-C, withdraws the tasks that are left.
     """
     left = collections.deque(tasks)
+    if n_threads == 1 or len(left) == 1:
+        work(iter(left))
+        return
 
     def take() -> Iterator[_T]:
         with contextlib.suppress(IndexError):
@@ -98,16 +101,26 @@ def share(work: Callable[[Iterator[_T]], None], tasks: Iterable[_T], n_threads: 
         finally:
             left.clear()
 
-    helpers: list[Future[None]] = []
+    def assist(busy: threading.Lock) -> None:
+        with busy:
+            try:
+                if left:
+                    run()
+            except BaseException as error:
+                errors.append(error)
+
+    errors: list[BaseException] = []
+    locks = [threading.Lock() for _ in range(min(n_threads, len(left)) - 1)]
     try:
-        with contextlib.suppress(RuntimeError):  # no new threads, as at interpreter shutdown
-            helpers.extend(_pool.submit(run) for _ in range(min(n_threads, len(left)) - 1))
+        _pool.offer([functools.partial(assist, busy) for busy in locks])
         run()
     finally:
         left.clear()
-        for helper in helpers:
-            if not helper.cancel():  # one that never started is not worth waiting for
-                helper.result()
+        for busy in locks:
+            with busy:  # a helper that has not started yet will find nothing to do
+                pass
+    if errors:
+        raise errors.pop(0)
 
 
 def each(work: Callable[[_T], object], tasks: Iterable[_T]) -> None:
@@ -143,11 +156,29 @@ class OrderedFold(Generic[_T]):
                 self._lock.release()
 
 
-def _new_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(max_workers=256, thread_name_prefix="fastols")  # started on demand
+class _Pool:
+    """Helpers that start on demand. A hand-off takes a third as long as ThreadPoolExecutor's."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._n_helpers = 0
+
+    def offer(self, jobs: Sequence[Callable[[], None]]) -> None:
+        with contextlib.suppress(RuntimeError):  # no new threads, as at interpreter shutdown
+            while self._n_helpers < len(jobs):
+                threading.Thread(target=self._serve, name="fastols", daemon=True).start()
+                self._n_helpers += 1
+        for job in jobs[: self._n_helpers]:
+            self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
 
 
-_new_pool()
+_pool = _Pool()
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
-    os.register_at_fork(after_in_child=_new_pool)
+    os.register_at_fork(after_in_child=_pool.reset)

@@ -9,9 +9,10 @@ from .accumulate import accumulate
 from .factor import solve_fast
 from .faults import no_usable_rows, raise_first_fault
 from .memory import require, require_gram
-from .regression import Regression, regress
+from .regression import Regression
 from .rows import Part, Rows
 from .spectrum import Root
+from .tiers import regress
 
 _MARGIN = 64
 

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from .._core.regression import Regression, regress
+from .._core.regression import Regression
+from .._core.tiers import regress
 from .._core.wide import is_wide, narrowed
 from .._inputs.clusters import read_problem
 from .._inputs.lazy import is_dask
@@ -83,8 +84,8 @@ def fit(
     request = None
     if cov is not None or cluster is not None or lags is not None:
         request = read_request(cov, cluster is not None, lags, frequency)
-    small = regress_small(X, y, weights, intercept) if cluster is None else None
-    if small and not request and not small[0].needs_residuals:
+    small = regress_small(X, y, weights, intercept, drop) if cluster is None else None
+    if small and not request and not small[0].status:
         return Fit(*small, frequency)
 
     columns = None
@@ -100,8 +101,8 @@ def fit(
         require_rows((rows.n_rows, schema.n_cols))
         if is_wide(rows):
             rows, columns = narrowed(rows, intercept)
-        regression = small[0] if small else regress(rows, intercept, precise=columns is not None)
-        regression.refine_sse(rows)
+        precise = columns is not None
+        regression = small[0] if small else regress(rows, intercept, with_sse=True, precise=precise)
         passes = at_hand(rows, keys)
     regression.check_range()
     robust = request and estimate(regression, request, passes)

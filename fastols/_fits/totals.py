@@ -10,7 +10,7 @@ from .._core.rows import Labels
 from .._core.stream import extended
 from .._inputs.problem import NATIVE, join
 from .._inputs.schema import Schema
-from .._inputs.shortcut import plan_for
+from .._inputs.shortcut import extend_small
 from .._inputs.table import Table, check_names
 from .._kernels.summary import Summary
 
@@ -44,9 +44,7 @@ def add_batch(
         summary, schema = None, Schema.of(features, targets)
     else:
         summary, schema = totals
-        if (found := plan_for(X, y, weights)) and (
-            grown := found[0].extend(summary, X, y, weights, with_targets)
-        ):
+        if grown := extend_small(summary, X, y, weights, drop, with_targets):
             return Totals(grown, schema)
         features = schema.read_features(X, spare_ok=False)
         targets = schema.read_targets(y, spare_ok=False)

@@ -64,7 +64,7 @@ def stacked_parts(value: Any, name: str, column: int, shape: tuple[int, ...]) ->
     layers = [(as_numbers(value, name), Role.VALUES), (mask_of(value), Role.MASK)]
     width = shape[2] if len(shape) == 3 else 1
     return [
-        Part(np.broadcast_to(array, shape), column, width, role)
+        Part(array if array.shape == shape else np.broadcast_to(array, shape), column, width, role)
         for array, role in layers
         if array is not None
     ]

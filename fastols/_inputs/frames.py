@@ -11,8 +11,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.rows import SHORTEST_CHUNK, Column
+from .._core.rows import Column
 from .arrays import READABLE, as_numbers
+from .views import chunk_views
 
 Values = NDArray[Any] | Column
 
@@ -66,7 +67,9 @@ def read_column(series: Any, name: str) -> tuple[Values, Values | None]:
         return _Converted(
             series, lambda rows: as_numbers(rows.cast(nw.Float64).to_numpy(), name)
         ), None
-    if (chunks := _views(native)) is not None:
+    if hasattr(stored, "pyarrow_dtype"):
+        native = native.array.__arrow_array__()
+    if (chunks := chunk_views(native)) is not None:
         return chunks[0] if len(chunks) == 1 else _Chunked(chunks), None
     if not whole:
         return _Converted(series, lambda rows: rows.to_numpy()), None
@@ -81,21 +84,6 @@ def _from_objects(pandas_series: Any, name: str) -> NDArray[Any]:
     if (text := next((item for item in objects if isinstance(item, str)), None)) is not None:
         raise ValueError(f"`{name}` must hold numbers, but it holds the text {text!r}.")
     return as_numbers(objects, name)
-
-
-def _views(native: Any) -> list[NDArray[Any]] | None:
-    """Return a view of each chunk of an Arrow-backed column, if it has no nulls and few chunks."""
-    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
-        native = native.array.__arrow_array__()
-    if hasattr(native, "n_chunks"):
-        n_chunks, n_nulls, chunks = native.n_chunks(), native.null_count(), native.get_chunks
-    elif hasattr(native, "num_chunks"):
-        n_chunks, n_nulls, chunks = native.num_chunks, native.null_count, native.iterchunks
-    else:
-        return None
-    if n_nulls or not 1 <= n_chunks <= 1 + len(native) // SHORTEST_CHUNK:
-        return None
-    return [native.to_numpy()] if n_chunks == 1 else [chunk.to_numpy() for chunk in chunks()]
 
 
 class _Chunked:

@@ -1,7 +1,7 @@
 """Columns of keys, such as groups or clusters, as codes and sorted levels."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from .._core.faults import BadValueError
 from .arrays import mask_of
 from .problem import NATIVE, check_indexes
 from .table import labelled_columns, pandas_index
+from .views import plain_views
 
 
 class Keys(NamedTuple):
@@ -98,21 +99,29 @@ def _columns(value: Any, name: str, n_rows: int) -> list[tuple[str | None, Any]]
             return [(None, value)]
         # A list of tuples has one for each row, even if it could be read the other way round.
         by_row = isinstance(value, list) and isinstance(value[0], tuple) and len(value) == n_rows
-        columns = zip(*value, strict=True) if by_row or len(value[0]) != n_rows else value
-        return [found for column in columns for found in _columns(column, name, n_rows)]
-    if (found := labelled_columns(value, name)) is not None:
+        listed = zip(*value, strict=True) if by_row or len(value[0]) != n_rows else value
+        return [found for column in listed for found in _columns(column, name, n_rows)]
+    if (columns := _labelled(value, name)) is not None:
         return [
-            (
-                None if label in (None, "") else str(label),
-                getattr(column, "to_native", lambda c=column: c)(),
-            )
-            for label, column in found[0].items()
+            (None if key in (None, "") else str(key), column) for key, column in columns.items()
         ]
     if isinstance(value, np.ndarray) and value.dtype.names:
         return [(field, np.asarray(value[field])) for field in value.dtype.names]
     if getattr(value, "ndim", 1) == 2:
         return [(None, column) for column in value.T]
     return [(None, value)]
+
+
+def _labelled(value: Any, name: str) -> Mapping[Any, Any] | None:
+    """Return the columns of a frame, a dict or a series. Those of pandas keep their index."""
+    if pandas_index(value) is None and (views := plain_views(value)):
+        return views.by_label()
+    if (found := labelled_columns(value, name)) is None:
+        return None
+    return {
+        label: column.to_native() if hasattr(column, "to_native") else column
+        for label, column in found[0].items()
+    }
 
 
 def _from_pandas(column: Any) -> Keys:

@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core.rows import Labels, Role, Rows
 from .table import Table
@@ -66,6 +67,17 @@ def join_powers(x: Table, y: Table, roots: Table | None, n_powers: int, exponent
     if roots:
         roots.parts[0].role = Role.ROOTS
     return Rows(parts, x.n_rows, n_powers, y.width, False, Labels(X="x", weights="w", features=()))
+
+
+def as_matrix(table: Table) -> NDArray[np.float64]:
+    """Return a table that starts at column 1 as float64, which is a view if it can be."""
+    array = table.sole_array
+    if array is None or array.dtype != np.float64:
+        return join(table, None).copy()[:, 1:]
+    view = array.reshape(table.n_rows, table.width)
+    if table.names is not None:  # a frame would not know that its memory was written
+        view.flags.writeable = False
+    return view
 
 
 def check_indexes(indexes: dict[str, Any]) -> None:

@@ -12,49 +12,44 @@ from numpy.typing import NDArray
 
 from .._core.evaluate import Model
 from .._core.regression import Regression
-from .._core.small import SmallPlan
+from .._core.small import NOTHING, SmallPlan
+from .._kernels.summary import Summary
 from .arrays import READABLE
 from .problem import join, join_powers
 from .schema import Schema
 from .table import Table
 
-_plans: dict[tuple[Any, ...], tuple[SmallPlan, Schema]] = {}
-_MOST_PLANS = 256
-
-
-def plan_for(X: Any, y: Any, weights: Any, n_powers: int = 0) -> tuple[SmallPlan, Schema] | None:
-    """Return the plan for these arguments, if they are plain arrays of one length.
-
-    With `n_powers`, they are as ``problem.join_powers`` takes them.
-    """
-    if type(X) is not np.ndarray or type(y) is not np.ndarray:
-        return None
-    key: tuple[Any, ...] = (
-        X.dtype,
-        X.strides,
-        X.shape[1:],
-        y.dtype,
-        y.strides,
-        y.shape[1:],
-        n_powers,
-    )
-    if weights is not None:
-        if type(weights) is not np.ndarray or weights.shape != X.shape[:1]:
-            return None
-        key += (weights.dtype, weights.strides)
-    found = _plans.get(key) or _new_plan(key, X, y, weights, n_powers)
-    return found if found and len(X) == len(y) else None
+_Format = tuple[SmallPlan, Schema]
+_formats: dict[tuple[Any, ...], _Format] = {}
+_MOST_FORMATS = 256
 
 
 def regress_small(
-    X: Any, y: Any, weights: Any, intercept: bool
+    X: Any, y: Any, weights: Any, intercept: bool, drop: bool = False, with_sse: bool = True
 ) -> tuple[Regression, Schema] | None:
-    """Return the regression if the arrays are plain, small, sound and of full rank."""
-    if (found := plan_for(X, y, weights)) and (
-        regression := found[0].regress(X, y, weights, intercept)
-    ):
-        return regression, found[1]
-    return None
+    """Return the regression if the arrays are plain, small and sound."""
+    if not (found := _format_of(X, y, weights, drop)):
+        return None
+    (plan, schema), arrays = found, (X, y, NOTHING if weights is None else weights)
+    regression = plan.regress(len(X), intercept, with_sse, False, arrays)
+    return (regression, schema) if regression else None
+
+
+def regress_small_powers(
+    x: Any, y: Any, roots: Any, n_powers: int, with_sse: bool, precise: bool
+) -> Regression | None:
+    """Do the same for arguments as ``problem.join_powers`` takes them."""
+    found = _format_of(x, y, roots, False, n_powers) if getattr(x, "ndim", 0) == 1 else None
+    arrays = x, y, NOTHING if roots is None else roots
+    return found and found[0].regress(len(x), False, with_sse, precise, arrays)
+
+
+def extend_small(
+    total: Summary, X: Any, y: Any, weights: Any, drop: bool, with_targets: bool
+) -> Summary | None:
+    """Return `total` with the rows added, if the arrays are plain, small and sound."""
+    found, arrays = _format_of(X, y, weights, drop), (X, y, NOTHING if weights is None else weights)
+    return found and found[0].extend(total, len(X), with_targets, arrays)
 
 
 def predict_small(model: Model, X: Any) -> NDArray[np.float64] | None:
@@ -62,30 +57,40 @@ def predict_small(model: Model, X: Any) -> NDArray[np.float64] | None:
     if type(X) is not np.ndarray:
         return None
     key = (X.dtype, X.strides, X.shape[1:])
-    found = _plans.get(key) or _new_plan(key, X, None, None)
-    return found[0].predict(model, X) if found else None
+    found = _formats.get(key) or _new_format(key, X, None, None, False, 0)
+    return found and found[0].predict(model, X)
 
 
-def _new_plan(
-    key: tuple[Any, ...], X: Any, y: Any, weights: Any, n_powers: int = 0
-) -> tuple[SmallPlan, Schema] | None:
-    given = [array for array in (X, y, weights) if array is not None]
-    if not all(
-        a.dtype in READABLE and a.ndim in (1, 2) and a.size and len(a) == len(X) for a in given
-    ):
+def _format_of(X: Any, y: Any, weights: Any, drop: bool, n_powers: int = 0) -> _Format | None:
+    """Return the format of these arguments, if they are plain arrays of one length."""
+    if type(X) is not np.ndarray or type(y) is not np.ndarray:
         return None
+    key: tuple[Any, ...]
+    key = (X.dtype, X.strides, X.shape[1:], y.dtype, y.strides, y.shape[1:], drop, n_powers)
+    if weights is not None:
+        if type(weights) is not np.ndarray or weights.shape != X.shape[:1]:
+            return None
+        key += (weights.dtype, weights.strides)
+    found = _formats.get(key) or _new_format(key, X, y, weights, drop, n_powers)
+    return found if found and len(X) == len(y) else None
+
+
+def _new_format(
+    key: tuple[Any, ...], X: Any, y: Any, weights: Any, drop: bool, n_powers: int
+) -> _Format | None:
+    for array in (X, y, weights):
+        if array is not None and not (
+            array.dtype in READABLE and array.ndim in (1, 2) and array.size and len(array) == len(X)
+        ):
+            return None
     features = Table(X, "X", 1)
     targets = None if y is None else Table(y, "y", 1 + (n_powers or features.width))
     if targets and n_powers:
-        rows = join_powers(
-            features, targets, None if weights is None else Table(weights, "w", 0), n_powers
-        )
+        roots = None if weights is None else Table(weights, "w", 0)
+        rows = join_powers(features, targets, roots, n_powers)
     else:
-        rows = join(features, targets, weights)
-    if len(_plans) >= _MOST_PLANS:
-        _plans.clear()
-    found = _plans[key] = (
-        SmallPlan(rows),
-        Schema.of(features, targets or features),
-    )
-    return found
+        rows = join(features, targets, weights, drop)
+    if len(_formats) >= _MOST_FORMATS:
+        _formats.clear()
+    found = SmallPlan(rows, moved=True), Schema.of(features, targets or features)
+    return _formats.setdefault(key, found)

@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core.rows import Part, Role
 from .._core.sparse import SparseColumns
 from .arrays import READABLE, as_numbers, is_sparse, mask_of
+from .views import Views, plain_views
 
 # An array, a list, a frame, a series or a dict of columns. No narrower type covers them all.
 Data: TypeAlias = Any
@@ -56,6 +58,9 @@ class Table:
             dtype = as_numbers(np.empty(0, value.dtype), name).dtype
             (self.n_rows, self.width), self.ndim = value.shape, 2
             self.parts = [Part(SparseColumns(value.astype(dtype, copy=False)), first, self.width)]
+        elif views := plain_views(value):
+            self._take_views(views, name, first, wanted, spare_ok)
+            self.index = pandas_index(value)
         elif (found := labelled_columns(value, name)) is None:
             self._take_array(as_numbers(value, name), mask_of(value), name, first)
         else:
@@ -82,6 +87,13 @@ class Table:
     def shape(self) -> tuple[int, ...]:
         return (self.n_rows, self.width)[: self.ndim]
 
+    @property
+    def sole_array(self) -> NDArray[Any] | None:
+        """The values, if they are all in one array."""
+        if len(self.parts) != 1 or (part := self.parts[0]).role is not Role.VALUES:
+            return None
+        return part.array if isinstance(part.array, np.ndarray) else None
+
     def _take_array(self, array: Any, mask: Any, name: str, first: int) -> None:
         shape = array.shape
         self.ndim = len(shape)
@@ -89,6 +101,25 @@ class Table:
             raise ValueError(f"`{name}` must have 1 or 2 dimensions, but its shape is {shape}.")
         self.n_rows, self.width = shape[0], shape[1] if self.ndim == 2 else 1
         self.parts = _parts(array, mask, first, self.width)
+
+    def _take_views(
+        self, views: Views, name: str, first: int, wanted: Sequence[str] | None, spare_ok: bool
+    ) -> None:
+        labels, arrays, is_frame = views
+        names = tuple(map(str, labels))
+        if len(set(names)) < len(names) or wanted not in (None, names):
+            self._take_columns(views.by_label(), is_frame, name, first, wanted, spare_ok)
+            return
+        self.names = names if _is_named(labels, is_frame) else None
+        self.n_rows, self.ndim, self.width, self.parts = (
+            len(arrays[0]),
+            1 + is_frame,
+            len(names),
+            [],
+        )
+        for array in arrays:
+            self.parts.append(Part(array, first, width := array.shape[1] if array.ndim == 2 else 1))
+            first += width
 
     def _take_columns(
         self,
@@ -102,7 +133,7 @@ class Table:
         columns = {str(label): column for label, column in labelled.items()}
         if len(columns) < len(labelled):
             raise ValueError(f"`{name}` has columns whose names read the same: {list(labelled)}.")
-        named = is_frame or list(labelled) not in ([None], [""])
+        named = _is_named(list(labelled), is_frame)
         if named and wanted is not None:
             check_names(name, list(columns), wanted, spare_ok)
             columns = {label: columns[label] for label in wanted}
@@ -164,6 +195,10 @@ def labelled_columns(value: Any, name: str) -> tuple[Mapping[Any, Any], bool] | 
     from .frames import columns_of  # narwhals is slow to import
 
     return columns_of(value, name)
+
+
+def _is_named(labels: list[Any], is_frame: bool) -> bool:
+    return is_frame or labels not in ([None], [""])
 
 
 def _read_column(column: Any, name: str, at: int) -> tuple[int, list[Part]]:

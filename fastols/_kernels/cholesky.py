@@ -14,6 +14,7 @@ from .simd import (
     keep_loops_rolled,
     maximum,
     minimum,
+    multiply_add,
     on_stack,
     padded,
     splat,
@@ -119,6 +120,19 @@ def _clear(dots: Any) -> None:
         store(dots + i, splat(0.0))
 
 
+@traced
+def _substitute(entries: Any, sums: Any, triangle: Any, stride: Any, reciprocal: Any) -> None:
+    """Finish a line of a row that lies below the line's triangle, with no branch."""
+    finished: list[Any] = []
+    for j in range(LINE):
+        rest = entries[j] - sums[j]
+        for k, entry in enumerate(finished):
+            rest = multiply_add(-entry, triangle[j * stride + k], rest)
+        finished.append(rest * reciprocal[j])
+    for j, entry in enumerate(finished):
+        entries[j] = entry
+
+
 @kernel
 def eliminate(work: Work, left: int, right: int, top: int, bottom: int) -> bool:
     """Finish columns `left` to `right` of rows `top` to `bottom`, unless a pivot is not positive.
@@ -141,16 +155,22 @@ def eliminate(work: Work, left: int, right: int, top: int, bottom: int) -> bool:
                     _add_dots(
                         dots + (column - strip), ours, matrix + column * stride, stride, start, stop
                     )
-            for column in range(strip, last, TILE_WIDTH):
-                summed = column & -LINE
-                _add_dots(
-                    dots + (column - strip), ours, matrix + column * stride, stride, strip, summed
-                )
+            for line in range(strip, last, LINE):
+                theirs, stop = matrix + line * stride, minimum(line + LINE, last)
+                for column in range(line, stop if line > strip else line, TILE_WIDTH):
+                    _add_dots(
+                        dots + (column - strip), ours, matrix + column * stride, stride, strip, line
+                    )
                 for i in range(row, minimum(row + TILE_HEIGHT, end)):
-                    entries = matrix + i * stride
-                    for j in range(column, minimum(minimum(column + TILE_WIDTH, last), i + 1)):
-                        rest = entries[j] - dots[(i - row) * CACHED_ROWS + j - strip]
-                        for k in range(summed, j):
+                    entries, sums = matrix + i * stride, dots + (i - row) * CACHED_ROWS - strip
+                    if i >= line + LINE == stop:
+                        _substitute(
+                            entries + line, sums + line, theirs + line, stride, reciprocal + line
+                        )
+                        continue
+                    for j in range(line, minimum(stop, i + 1)):
+                        rest = entries[j] - sums[j]
+                        for k in range(line, j):
                             rest -= entries[k] * matrix[j * stride + k]
                         if j < i:
                             entries[j] = rest * reciprocal[j]

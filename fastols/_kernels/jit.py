@@ -53,7 +53,8 @@ class kernel(Generic[_P, _R]):
     @property
     def address(self) -> int:
         """Where the machine code starts, for ``simd.call``."""
-        self.compile()
+        if self._entry is None:
+            self.compile()
         return self._address
 
     def compile(self) -> Callable[..., _R]:

@@ -1,35 +1,24 @@
 """Evaluate a fitted model on rows: predictions, residuals and their sum of squares."""
 
-from typing import Any
-
 from .block import Block
 from .jit import kernel, subroutine
 from .panel import fill, pack
 from .simd import (
-    address_of,
     keep_loops_rolled,
-    lane_numbers,
     ldexp,
     load,
-    load_register,
     minimum,
     multiply_add,
-    prefetch,
     splat,
     sqrt,
     store,
     total,
-    totals,
-    where,
-    zero_register,
 )
 from .solution import Solution
 from .source import Source
 from .summary import Summary
-from .target import LANES, LINE
-from .tracing import Floats, traced
-
-_ROWS_AHEAD = 24
+from .target import LINE
+from .tracing import Floats
 
 
 @kernel
@@ -95,59 +84,6 @@ def evaluate(
             level = shift[block.n_terms + target] if block.size == block.n_terms else 0.0
             for i in range(count):
                 to[i * n_targets] = line[i] + level
-    return total(zero) == 0.0
-
-
-@traced
-def _register_lanes() -> Any:
-    return lane_numbers(LANES)
-
-
-@traced
-def _no_products() -> tuple[Any, ...]:
-    return (zero_register(),) * LANES
-
-
-@traced
-def _add_row_products(sums: tuple[Any, ...], x: Any, step: Any, shift: Any, coef: Any) -> Any:
-    for r in range(LANES):
-        prefetch(address_of(x + (_ROWS_AHEAD + r) * step))
-    return tuple(
-        multiply_add(load_register(x + r * step) - shift, coef, entry)
-        for r, entry in enumerate(sums)
-    )
-
-
-@kernel
-def predict_by_rows(
-    out: Floats,
-    X: Floats,
-    step: int,
-    n_cols: int,
-    shift: Floats,
-    terms: Floats,
-    start: int,
-    stop: int,
-) -> bool:
-    """Do as `evaluate` does for one target, straight from rows of adjacent float64 values.
-
-    The rows lie `step` floats apart. They come in whole registers, and are at least one wide.
-    """
-    keep_loops_rolled()
-    last, zero = n_cols - LANES, zero_register()
-    # The last register of a row overlaps the one before it.
-    fresh = _register_lanes() >= float(-n_cols & (LANES - 1))
-    last_coef = where(fresh, load_register(terms + 1 + last), 0.0)
-    for row in range(start, stop, LANES):
-        x, sums = X + row * step, _no_products()
-        for j in range(0, last, LANES):
-            sums = _add_row_products(
-                sums, x + j, step, load_register(shift + 1 + j), load_register(terms + 1 + j)
-            )
-        sums = _add_row_products(sums, x + last, step, load_register(shift + 1 + last), last_coef)
-        predictions = totals(sums) + terms[0] + shift[1 + n_cols]
-        zero = multiply_add(predictions, 0.0, zero)
-        store(out + row, predictions)
     return total(zero) == 0.0
 
 

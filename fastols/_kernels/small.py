@@ -15,11 +15,21 @@ from .cholesky import (
     targets_clear,
     unload_work,
 )
-from .fast import add_fast
 from .jit import kernel
 from .precise import add_precise, add_singly
-from .predict import evaluate
-from .simd import absolute, address_of, floats_at, integers_at, minimum, padded
+from .predict import add_residual_squares, centred_model, evaluate
+from .simd import (
+    absolute,
+    address_of,
+    call,
+    floats_at,
+    integers_at,
+    keep_loops_rolled,
+    ldexp,
+    minimum,
+    padded,
+    where,
+)
 from .solution import Solution
 from .solve import FAILED, load_scatter, solve
 from .source import ADDRESS, PART_SIZE, Source
@@ -27,17 +37,20 @@ from .summary import Summary
 from .target import LINE, PANEL_ROWS
 from .tracing import Floats, Integers, record, traced
 
-_MOST_PARTS = 3
-N_PARTS, N_TERMS, SIZE, ROOTED = range(_MOST_PARTS * PART_SIZE, _MOST_PARTS * PART_SIZE + 4)
-
+# The slots that come before the table of parts in a job's form.
+N_PARTS, N_TERMS, SIZE, WEIGHTED, ROOTED, DROP, MOVED, HEAD_SIZE = range(8)
+MOVED_PARTS = 3
 SINGLY = 3  # so few rows are merged one at a time
 
 
 @record
 class Job:
-    """A problem whose X, y and any weights are one part each, and zeroed memory to work in."""
+    """A problem, and zeroed memory to work in.
 
-    form: Integers  # three parts but for their addresses, then N_PARTS to ROOTED
+    If the form says MOVED, its parts lie at X, y and any weights, and not where its table says.
+    """
+
+    form: Integers  # with room for MOVED_PARTS at least
     X: Floats
     y: Floats
     weights: Floats
@@ -52,7 +65,7 @@ def _cuts(n_rows: Any, n_terms: Any, size: Any, words: int) -> list[Any]:
         Summary.floats_needed(n_terms, size),
         Work(None, n_terms - 1, size - n_terms).floats_needed,
     )
-    return list(itertools.accumulate(map(padded, lengths), initial=_MOST_PARTS * PART_SIZE))
+    return list(itertools.accumulate(map(padded, lengths), initial=MOVED_PARTS * PART_SIZE))
 
 
 def _capacity(n_rows: Any) -> Any:
@@ -60,24 +73,25 @@ def _capacity(n_rows: Any) -> Any:
 
 
 def scratch_needed(n_rows: int, n_terms: int, size: int, words: int) -> int:
-    """Rows without targets are only evaluated, and the precise tier has no work matrix."""
-    return _cuts(n_rows, n_terms, size, words)[1 if size == n_terms else -words] + LINE
+    """Return the floats for a job, or for only evaluating its rows if `words` is 0."""
+    return _cuts(n_rows, n_terms, size, words or 1)[-words or 1] + LINE
 
 
 def _lay_out(job: Job, words: int) -> tuple[Summary, Block, Work, Source]:
-    n_parts, n_terms, size = job.form[N_PARTS], job.form[N_TERMS], job.form[SIZE]
+    form, n_terms, size = job.form, job.form[N_TERMS], job.form[SIZE]
     scratch = floats_at((address_of(job.scratch) + 8 * LINE - 1) & (-8 * LINE))
-    parts = integers_at(address_of(scratch))
+    moved = integers_at(address_of(scratch))
     for index, array in enumerate((job.X, job.y, job.weights)):
         for slot in range(index * PART_SIZE, (index + 1) * PART_SIZE):
-            parts[slot] = job.form[slot]
-        parts[index * PART_SIZE + ADDRESS] = address_of(array)
+            moved[slot] = form[HEAD_SIZE + slot]
+        moved[index * PART_SIZE + ADDRESS] = address_of(array)
+    parts = where(form[MOVED] > 0, moved, form + HEAD_SIZE)
     data, gram, spare, work, _ = (scratch + cut for cut in _cuts(job.n_rows, n_terms, size, words))
     return (
         Summary(spare, n_terms, size),
         Block(data, gram, n_terms, size, _capacity(job.n_rows), words),
         Work(work, n_terms - 1, size - n_terms),
-        Source(parts, n_parts, n_parts > 2, job.form[ROOTED] > 0, False),
+        Source(parts, form[N_PARTS], form[WEIGHTED] > 0, form[ROOTED] > 0, form[DROP] > 0),
     )
 
 
@@ -92,20 +106,38 @@ def _results(out: Any, block: Block) -> tuple[Solution, Summary]:
 
 
 @kernel
-def fit_fast(out: Floats, job: Job, intercept: bool) -> int:
-    """Write a solution and then its summary over zeros, and return the status.
+def fit_fast(out: Floats, job: Job, adder: int, intercept: bool) -> int:
+    """Write a solution and then its summary over zeros, as ``factor.solve_fast`` would judge it.
 
-    That is FAILED unless the fast tier is plainly safe.
+    `adder` is the address of ``fast.add_fast``, or of a kernel like it.
     """
     spare, block, work, source = _lay_out_fast(job)
     solution, summary = _results(out, block)
-    add_fast(summary, spare, block, source, 0, job.n_rows)
+    call(adder, summary, spare, block, source, 0, job.n_rows)
     load_work(work, summary, 0.0, 0.0)
     if not eliminate(work, 0, work.n_cols, 0, work.identity + work.n_cols):
         return FAILED
-    if not unload_work(solution, work, summary) <= allowed_gain(summary, intercept):
-        return FAILED
+    gain = allowed_gain(summary, intercept)
+    if not unload_work(solution, work, summary) <= gain:
+        load_work(work, summary, 1 / gain, 1 / gain)
+        if not eliminate(work, 0, work.n_cols, 0, work.n_cols):
+            return FAILED
     return solve(solution, summary, intercept, True, 0, block.size)
+
+
+@kernel
+def refine_sse(out: Floats, job: Job) -> None:
+    """Take the SSE of what `fit_fast` wrote for this job from the residuals."""
+    keep_loops_rolled()
+    spare, block, _, source = _lay_out_fast(job)
+    solution, summary = _results(out, block)
+    shift, terms, sse = spare.data, spare.data + block.size, solution.pivot.hi
+    centred_model(shift, terms, solution, summary)
+    for j in range(block.n_terms, block.size):
+        sse[j] = 0.0
+    add_residual_squares(sse + block.n_terms, block, source, shift, terms, 0, job.n_rows)
+    for j in range(block.n_terms, block.size):
+        sse[j] = ldexp(sse[j], -2.0 * summary.exponent[j])
 
 
 @kernel
@@ -119,12 +151,12 @@ def fit_precisely(out: Floats, job: Job, intercept: bool) -> int:
 
 
 @kernel
-def update_fast(data: Floats, job: Job, with_targets: bool) -> bool:
+def update_fast(data: Floats, job: Job, adder: int, with_targets: bool) -> bool:
     """Add the rows to the summary in `data`, and return whether it is then safe."""
     spare, block, work, source = _lay_out_fast(job)
     summary = Summary(data, block.n_terms, block.size)
     height = work.identity if with_targets else work.n_cols
-    add_fast(summary, spare, block, source, 0, job.n_rows)
+    call(adder, summary, spare, block, source, 0, job.n_rows)
     load_work(work, summary, 1 / allowed_gain(summary, False), PIVOT_FLOOR)
     return eliminate(work, 0, work.n_cols, 0, height) and targets_clear(work, summary, height)
 
@@ -146,6 +178,6 @@ def update_precisely(data: Floats, job: Job) -> bool:
 
 @kernel
 def predict_at_once(out: Floats, n_targets: int, job: Job, shift: Floats, terms: Floats) -> bool:
-    """Do as ``predict.evaluate`` does, for a job that has only X."""
+    """Do as ``predict.evaluate`` does."""
     _, block, _, source = _lay_out_fast(job)
     return evaluate(out, n_targets, block, source, shift, terms, 0, job.n_rows)

@@ -6,7 +6,7 @@ from .summary import Triangle, row_start, triangle_at
 from .tracing import Floats, record
 from .twofold import Twofolds
 
-_VECTORS = 11
+_VECTORS = 13
 
 
 @record
@@ -31,11 +31,13 @@ class Solution:
     def length(self) -> Any:
         return self.floats_needed(self.n_terms, self.size)
 
-    def _from(self, slot: int) -> Any:
-        return self.data[(self.size - self.n_terms) * self.n_terms + slot * self.size :]
+    def _vector(self, slot: int, length: Any = None) -> Any:
+        start = (self.size - self.n_terms) * self.n_terms + slot * self.size
+        return self.data[start : start + (self.size if length is None else length)]
 
-    def _vector(self, slot: int) -> Any:
-        return self._from(slot)[: self.size]
+    @property
+    def _triangles(self) -> Any:
+        return self._vector(_VECTORS, 3 * row_start(self.size, self.n_terms))
 
     @property
     def params(self) -> Any:
@@ -78,8 +80,18 @@ class Solution:
         return Twofolds(self._vector(9), self._vector(10))
 
     @property
+    def reach(self) -> Any:
+        """Scratch: ``summary.reach`` of each column."""
+        return self._vector(11)
+
+    @property
+    def rounding(self) -> Any:
+        """Scratch: the sum of squares of the error that each column may carry."""
+        return self._vector(12)
+
+    @property
     def rows(self) -> Triangle:
-        return triangle_at(self._from(_VECTORS), self.n_terms, self.size)
+        return triangle_at(self._triangles, self.n_terms, self.size)
 
     @property
     def root(self) -> Any:
@@ -89,4 +101,4 @@ class Solution:
     @property
     def factor(self) -> Any:
         """The rest of that factor, packed like `rows`."""
-        return self._from(_VECTORS)[2 * row_start(self.size, self.n_terms) :]
+        return self._triangles[2 * row_start(self.size, self.n_terms) :]

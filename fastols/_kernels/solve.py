@@ -8,11 +8,22 @@ import math
 from typing import Any
 
 from .jit import kernel, subroutine
-from .simd import absolute, keep_loops_rolled, ldexp, maximum, sqrt
+from .simd import (
+    absolute,
+    keep_loops_rolled,
+    ldexp,
+    load_register,
+    maximum,
+    sqrt,
+    store,
+    total,
+    zero_register,
+)
 from .solution import Solution
 from .summary import MAX_GAIN, Summary, reach, row_length, row_start
-from .tracing import traced
-from .twofold import Twofold, subtract_multiple
+from .target import LANES
+from .tracing import Floats, traced
+from .twofold import Twofold, dot, subtract_multiple
 
 # Bits of the status that `solve` returns.
 FAILED = 1  # the summary is not finite, or needs the two-word factorisation after all
@@ -29,6 +40,29 @@ def _rounding(summary: Summary, j: Any) -> Any:
     """Return the sum of squares of the error that column j may carry."""
     centred, mean, eps = summary.squares.hi[j], summary.mean.hi[j], summary.eps[j]
     return 4.0 * eps * eps * (centred + summary.squares.hi[0] * mean * mean) + _NOISE * centred
+
+
+@subroutine
+def _weighted_squares(row: Floats, weights: Floats, length: int) -> float:
+    """Return the weighted sum of squares of a row's entries for the features."""
+    keep_loops_rolled()
+    tail, sums = 1 + (length - 1 & -LANES), zero_register()
+    for k in range(1, tail, LANES):
+        sums += load_register(row + k) * load_register(row + k) * load_register(weights + k)
+    result = total(sums)
+    for k in range(tail, length):
+        result += row[k] * row[k] * weights[k]
+    return result
+
+
+@subroutine
+def _add_squares(to: Floats, row: Floats, factor: float, length: int) -> None:
+    keep_loops_rolled()
+    for k in range(0, length & -LANES, LANES):
+        entries = load_register(row + k)
+        store(to + k, load_register(to + k) + entries * entries * factor)
+    for k in range(length & -LANES, length):
+        to[k] += row[k] * row[k] * factor
 
 
 @subroutine
@@ -113,11 +147,13 @@ def solve(
     for j in range(maximum(first, 1), last):
         weight = toward_mean[0]
         row, length, centred = solution.rows[j], row_length(j, n_terms), solution.pivot[j]
-        level, spread = mean[j], reach(summary, j)
-        for k in range(1, length):
-            lead[k] = row[k]
-            level += row[k] * mean[k]
-            spread += row.hi[k] * row.hi[k] * reach(summary, k)
+        solution.reach[j], solution.rounding[j] = reach(summary, j), _rounding(summary, j)
+        dot(lead, row + 1, mean + 1, length - 1)
+        level = mean[j] + lead[0]
+        spread = solution.reach[j] + _weighted_squares(row.hi, solution.reach, length)
+        if j < n_terms and not (factored and intercept):
+            for k in range(1, length):
+                lead[k] = row[k]
         if not absolute(centred.hi) + absolute(level.hi) < math.inf:
             return FAILED
         if centred.hi <= _NOISE * spread:
@@ -131,9 +167,7 @@ def solve(
             subtract_multiple(row + 1, level, toward_mean + 1, length - 1)
             solution.mean_residual[j] = level.hi * weight.hi / squares.hi[0]
 
-        bound = _rounding(summary, j)
-        for k in range(1, length):
-            bound += row.hi[k] * row.hi[k] * _rounding(summary, k)
+        bound = solution.rounding[j] + _weighted_squares(row.hi, solution.rounding, length)
         solution.pivot[j], solution.bound[j] = pivot, bound
 
         if j >= n_terms:
@@ -148,8 +182,7 @@ def solve(
             centred = Twofold(0.0, 0.0)
         else:
             solution.variance[j] = share = 1.0 / pivot.hi
-            for k in range(length):
-                solution.variance[k] += row.hi[k] * row.hi[k] * share
+            _add_squares(solution.variance, row.hi, share, length)
             if not intercept:
                 gain, kept = weight * level / pivot, centred / pivot
                 for k in range(1, length):

@@ -1,7 +1,7 @@
 """The fast tier for one feature: Σx, Σy, Σx², Σxy and Σy², straight from memory."""
 
 from .block import Block, absorb
-from .fast import begin_run, check_range
+from .fast import add_fast, begin_run, check_range
 from .jit import kernel, subroutine
 from .simd import (
     absolute,
@@ -62,11 +62,13 @@ def _sum_line(block: Block, x: Floats, y: Floats, count: int) -> None:
 def add_line(
     summary: Summary, spare: Summary, block: Block, source: Source, start: int, stop: int
 ) -> None:
-    """Add whole lines of rows to `summary`, from two parts of adjacent float64 values."""
+    """Do as `add_fast` does, for two parts of adjacent float64 values."""
     x, y = floats_at(source.parts[ADDRESS]), floats_at(source.parts[PART_SIZE + ADDRESS])
-    for row in range(start, stop, _RUN_ROWS):
-        count = minimum(_RUN_ROWS, stop - row)
+    whole = start + (stop - start & -LANES)
+    for row in range(start, whole, _RUN_ROWS):
+        count = minimum(_RUN_ROWS, whole - row)
         begin_run(block, source, row, minimum(count, 64))
         _sum_line(block, x + row, y + row, count)
         check_range(block, 0, block.size)
         absorb(summary, spare, block, source)
+    add_fast(summary, spare, block, source, whole, stop)

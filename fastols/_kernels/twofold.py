@@ -3,7 +3,8 @@
 from typing import Any
 
 from .jit import kernel, subroutine
-from .simd import fma
+from .simd import fma, keep_loops_rolled, load_register, shuffle, zero_register
+from .target import LANES
 from .tracing import Floats, Number, record, traced
 
 
@@ -93,6 +94,38 @@ def subtract_multiple(target: Twofolds, factor: Twofold, source: Twofolds, count
     """Subtract a two-word factor times ``source[:count]`` from ``target[:count]``."""
     for i in range(count):
         target[i] = add_product(target[i], -factor, source[i])
+
+
+@traced
+def _register(numbers: Twofolds) -> Twofold:
+    return Twofold(load_register(numbers.hi), load_register(numbers.lo))
+
+
+@traced
+def _total(vector: Twofold) -> Twofold:
+    count = LANES
+    while count := count // 2:
+        first, second = (
+            Twofold(*(shuffle(word, word, half) for word in (vector.hi, vector.lo)))
+            for half in (range(count), range(count, 2 * count))
+        )
+        vector = first + second
+    return vector
+
+
+@subroutine
+def dot(out: Twofolds, a: Twofolds, b: Twofolds, count: int) -> None:
+    """Write the dot product of ``a[:count]`` and ``b[:count]`` to ``out[0]``."""
+    keep_loops_rolled()
+    whole, total = count & -LANES, Twofold(0.0, 0.0)
+    if whole:
+        sums = Twofold(zero_register(), zero_register())
+        for i in range(0, whole, LANES):
+            sums = add_product(sums, _register(a + i), _register(b + i))
+        total = _total(sums)
+    for i in range(whole, count):
+        total = add_product(total, a[i], b[i])
+    out[0] = total
 
 
 @kernel

@@ -54,7 +54,8 @@ class Covariance(NamedTuple):
     def of(self, contrasts: Array) -> Array:
         """Return the covariance of the contrasts. Terms that are not in the model count as 0."""
         scaled, exponent = self._scaled(contrasts)
-        forms = (max(self._forms(t, scaled), key=_Form.margin) for t in range(len(exponent)))
+        choices = (self._forms(target, scaled) for target in range(len(exponent)))
+        forms = (max(both, key=_Form.margin) if self.robust else both[0] for both in choices)
         matrices = np.array([root.T @ core @ root for root, core in forms])
         defined = ~self._undefined(contrasts)
         matrices = np.where(defined[:, :, None] & defined[:, None, :], matrices, np.nan)
@@ -75,9 +76,8 @@ class Covariance(NamedTuple):
             gap = np.ldexp(gaps[t], -exponent[t])
             margin, statistic = max(_quadratic(form, gap) for form in self._forms(t, scaled))
             fvalues[t] = statistic / count if margin > _SINGULAR else np.nan
-        return fvalues, "the covariance of the restrictions is singular" * np.isnan(
-            fvalues
-        ).any().item()
+        is_singular = np.isnan(fvalues).any()
+        return fvalues, "the covariance of the restrictions is singular" if is_singular else ""
 
     def spreads(self) -> list[Array]:
         """Return matrices whose products with ``[1, X - shift]`` give the variance of a mean.
@@ -103,12 +103,13 @@ class Covariance(NamedTuple):
         contrasts = contrasts * self.regression.kept
         powers = np.where(contrasts != 0, np.frexp(contrasts)[1] - exponent[:n_terms], -9999)
         unit = powers.max(axis=1)
-        return np.ldexp(contrasts, -exponent[:n_terms] - unit[:, None]), exponent[
-            n_terms:, None
-        ] + unit
+        scaled = np.ldexp(contrasts, -exponent[:n_terms] - unit[:, None])
+        return scaled, exponent[n_terms:, None] + unit
 
     def _undefined(self, contrasts: Array) -> NDArray[np.bool_]:
         """Return which contrasts involve a term of the model that has no standard error."""
+        if not self.robust and np.isfinite(self.scale).all():
+            return np.zeros((len(self.scale), len(contrasts)), bool)
         return (np.isnan(self.errors()) & self.regression.kept) @ (contrasts != 0).T
 
     def _forms(self, target: int, scaled: Array) -> list[_Form]:

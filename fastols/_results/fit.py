@@ -19,7 +19,7 @@ from .._inputs.wording import listed, one_line
 from .._kernels.summary import LOG_WEIGHTS
 from . import per_row
 from .covariance import Covariance
-from .hypothesis import WaldTest, independent_rows, restrictions
+from .hypothesis import WaldTest, independent_rows, restrictions, with_ones_unused
 from .report import Report
 from .robust import Robust
 from .state import State, from_state, to_state
@@ -128,7 +128,7 @@ class Fit(Statistics):
         """A cautious estimate of the correct digits in the worst coefficient, at most 15."""
         return self._by_target(correct_digits(self._regression))
 
-    @lazy
+    @functools.cached_property
     def nobs(self) -> float:
         """The number of rows of positive weight or, for frequencies, the sum of the weights."""
         return count_observations(self._regression.summary, self._frequency)
@@ -216,7 +216,7 @@ class Fit(Statistics):
                 f"Only {count} of the {len(matrix)} restriction(s) are independent. Leave out the "
                 "rest."
             )
-        test = self._test(np.pad(matrix, [(0, 0), (1 - self.has_intercept, 0)]), values)
+        test = self._test(matrix if self.has_intercept else with_ones_unused(matrix), values)
         if test.note:
             warnings.warn(f"F is NaN, because {test.note}.", RuntimeWarning, stacklevel=2)
         return test

@@ -1,5 +1,6 @@
 """`Fits`: the coefficients and statistics of many regressions, a row for each."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -151,7 +152,7 @@ class Fits(Statistics):
         rows, results = join(features, None), self._options.results(self._table)
         if fits is None:
             return predict(results, rows, np.zeros(rows.n_rows, np.int64), n_fits, 1)
-        predictions = predict(results, rows, fits, int(np.prod(target_shape)), n_fits)
+        predictions = predict(results, rows, fits, math.prod(target_shape), n_fits)
         return predictions.reshape(stack_shape or (rows.n_rows, *target_shape))
 
     def to_frame(

@@ -47,18 +47,25 @@ def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
         )
     if not (np.isfinite(matrix).all() and np.isfinite(values).all()):
         raise ValueError("A hypothesis must hold only finite numbers.")
-    return matrix, np.broadcast_to(values, len(matrix))
+    return matrix, values + np.zeros(len(matrix))
+
+
+def with_ones_unused(matrix: Array) -> Array:
+    """Return restrictions on the features as restrictions on ``[1, X]``."""
+    return np.concatenate([np.zeros((len(matrix), 1)), matrix], axis=1)
 
 
 def independent_rows(matrix: Array) -> NDArray[np.intp]:
     """Return the most restrictions of which none follows from the others or contradicts them."""
-    from scipy.linalg import qr
+    from scipy.linalg.lapack import dgeqp3
 
     for axis in (0, 1):
         largest = np.abs(matrix).max(axis=axis, keepdims=True, initial=0.0)
         matrix = matrix / np.where(largest > 0, largest, 1.0)
-    triangle, order = qr(matrix.T, mode="r", pivoting=True)
-    return np.sort(order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-13)])
+    if matrix.size == 0:
+        return np.empty(0, np.intp)
+    triangle, order, *_ = dgeqp3(matrix.T)  # a pivoted QR, which counts from 1
+    return np.sort(order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-13)]) - 1
 
 
 def _equations(text: str, names: Sequence[str]) -> list[Array]:

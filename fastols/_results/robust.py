@@ -115,12 +115,12 @@ def estimate(regression: Regression, request: Request, passes: Passes) -> Robust
     to_terms = whitener.T @ to_whitened
     direct = to_terms @ first.matrix @ to_terms.T
     size = np.abs(_diagonal(first.matrix)) @ np.square(to_terms).T
-    if (size > _MOST_CANCELLED * np.abs(_diagonal(direct))).any():
+    if np.count_nonzero(size > _MOST_CANCELLED * np.abs(_diagonal(direct))):
         direct = meat(whitener.T @ centred).matrix
 
     variance = regression.variance  # which is zero for a term that is not in the model
-    classical = regression.sse[:, None] / max(nobs - rank, 1) * variance
-    defined = (_diagonal(direct) >= NOTHING * classical) & (variance > 0) & (nobs > rank)
+    least = NOTHING / (nobs - rank) if nobs > rank else np.nan
+    defined = (_diagonal(direct) >= least * regression.sse[:, None] * variance) & (variance > 0)
     if first.n_pinned:
         reach = _diagonal(meat(whitener.T @ centred, PINNED).matrix)
         defined &= reach <= 1e-12 * variance

@@ -55,7 +55,7 @@ def as_request(kind: str, options: dict[str, Any]) -> Request | None:
 
 def cluster_keys(model: "WLS", groups: Any) -> list[Keys]:
     """Return the keys of the model's rows, which may be given for the dropped rows too."""
-    n_rows, used = model._tables()[0].n_rows, model._used
+    n_rows, used = model._tables[0].n_rows, model._used
     if used is not None and len(used) in np.shape(groups):
         ways = read_keys(groups, "groups", len(used), None)
         ways = [keys._replace(codes=keys.codes[used]) for keys in ways]

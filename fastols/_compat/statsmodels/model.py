@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._core.faults import raise_first_fault
-from ..._core.regression import regress
 from ..._core.rows import Labels, Rows
+from ..._core.tiers import regress
 from ..._fits.warning import DroppedColumnsWarning
-from ..._inputs.problem import join, require_rows
+from ..._inputs.problem import as_matrix, join, require_rows
 from ..._inputs.schema import Schema
 from ..._inputs.shortcut import regress_small
 from ..._inputs.table import Data, Table, pandas_index
@@ -74,7 +74,7 @@ class WLS:
             (i for i in map(pandas_index, (exog, endog)) if i is not None), None
         )
         self._used: NDArray[np.bool_] | None = None  # which of the given rows, if not all
-        X, y = self._tables()
+        X, y = self._tables
         self._names, self._target_names, self._n_cols = X.names, y.names, X.width
         self._column_labels = getattr(exog, "columns", None) if X.index is not None else None
         if missing == "raise":
@@ -92,9 +92,10 @@ class WLS:
 
     def __getstate__(self) -> dict[str, Any]:
         """Save a formula's columns as plain arrays."""
+        state = {name: value for name, value in self.__dict__.items() if name != "_tables"}
         if self._design is None:
-            return self.__dict__
-        return self.__dict__ | {
+            return state
+        return state | {
             "_X": self.exog,
             "_y": self.endog,
             "_design": self._design.to_state(),
@@ -146,11 +147,11 @@ class WLS:
 
     @functools.cached_property
     def exog(self) -> Array:
-        return _as_matrix(self._X, self._tables()[0])
+        return as_matrix(self._tables[0])
 
     @functools.cached_property
     def endog(self) -> Array:
-        return _as_matrix(self._y, Table(self._y, "endog", 1))[:, 0]
+        return as_matrix(Table(self._y, "endog", 1))[:, 0]
 
     @functools.cached_property
     def weights(self) -> Array:
@@ -198,12 +199,11 @@ class WLS:
 
     def _solve(self) -> Fit:
         small = regress_small(self._X, self._y, self._weights, False)
-        regression = small[0] if small else regress(self._rows(), False)
-        if regression.needs_residuals:
-            regression.refine_sse(self._rows())
+        regression = small[0] if small else regress(self._rows(), False, with_sse=True)
         regression.check_range()
         return Fit(regression, Schema(self._n_cols, None, (), None))
 
+    @functools.cached_property
     def _tables(self) -> tuple[Table, Table]:
         X = Table(self._X, "exog", 1)
         y = Table(self._y, "endog", 1 + X.width)
@@ -215,7 +215,7 @@ class WLS:
         return X, y
 
     def _rows(self) -> Rows:
-        X, y = self._tables()
+        X, y = self._tables
         require_rows(X.shape, "exog")
         return join(X, y, self._weights, False, _LABELS)
 
@@ -228,10 +228,11 @@ class WLS:
                 table[:, 1:-1].astype(np.float32 if rows.is_single else float),
                 table[:, -1],
             )
+            del self._tables
             self._weights = None if self._weights is None else table[:, 0]
             self._row_labels = None if self._row_labels is None else self._row_labels[used]
 
-    def _new_rows(self, exog: Data, transform: bool) -> Array:
+    def _new_rows(self, exog: Data, transform: bool) -> Table:
         """Return rows to predict for. A frame that has the model's names is matched by them."""
         if self._design is not None and transform:
             from ..._inputs.formula.tables import features_of, with_constant
@@ -241,9 +242,7 @@ class WLS:
                 frame = (
                     exog.to_frame() if exog.name in self._design.formula.uses else exog.to_dict()
                 )
-            return _as_matrix(
-                None, with_constant(self._design, features_of(self._design, frame, None))
-            )
+            return with_constant(self._design, features_of(self._design, frame, None))
         if np.ndim(exog) < 2 and not isinstance(exog, dict):
             exog = np.reshape(np.asarray(exog), (1, -1) if self._n_cols > 1 else (-1, 1))
         table = Table(exog, "exog", 1)
@@ -257,7 +256,7 @@ class WLS:
             raise ValueError(
                 f"`exog` has {table.width} column(s), but the model has {self._n_cols}."
             )
-        return _as_matrix(exog, table)
+        return table
 
 
 class OLS(WLS):
@@ -342,10 +341,3 @@ def _constant_columns(table: Any) -> list[int]:
         np.flatnonzero(((head == first) & (first != 0)).all(axis=0)).tolist() if len(head) else []
     )
     return [j for j in likely if (table[:, j] == first[0, j]).all()]
-
-
-def _as_matrix(value: Data, table: Table) -> Array:
-    """Return an argument as a 2-D float64 array, which is a view if it can be."""
-    if type(value) is np.ndarray and value.dtype == np.float64:
-        return value.reshape(table.n_rows, table.width)
-    return join(table, None).copy()[:, 1:]

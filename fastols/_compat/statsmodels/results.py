@@ -12,10 +12,11 @@ from ..._core.estimate import Goal, from_rows, prefers_rows
 from ..._core.minimum_norm import minimum_norm, projector
 from ..._core.regression import Regression
 from ..._core.spectrum import Root, feature_spectrum
-from ..._inputs.table import Data, pandas_index
+from ..._inputs.problem import as_matrix
+from ..._inputs.table import Data, Table, pandas_index
 from ..._results.covariance import Covariance
 from ..._results.fit import Fit
-from ..._results.hypothesis import independent_rows, restrictions
+from ..._results.hypothesis import independent_rows, restrictions, with_ones_unused
 from ..._results.report import Report
 from ..._results.robust import at_hand, estimate
 from ..._results.statistics import Goodness, lazy, two_sided
@@ -265,7 +266,7 @@ class RegressionResults(Goodness):
             weights = self.model.weights if weights is None else weights
         else:
             rows = self._new_rows(exog, transform)
-            labels = self._labels_of(exog, len(rows))
+            labels = self._labels_of(exog, rows.shape[0])
         with np.errstate(divide="ignore"):
             noise = self.scale / np.asarray(1.0 if weights is None else weights)
         errors = self._fit._mean_errors(rows, self._covariance)
@@ -347,9 +348,7 @@ class RegressionResults(Goodness):
         return self._params / self._errors
 
     def _contrasts(self, matrix: Array) -> Array:
-        return np.pad(
-            matrix if self._projector is None else matrix @ self._projector, [(0, 0), (1, 0)]
-        )
+        return with_ones_unused(matrix if self._projector is None else matrix @ self._projector)
 
     def _covariance_of(self, matrix: Array | None, covariance: Covariance) -> Array:
         with np.errstate(all="ignore"):
@@ -371,16 +370,18 @@ class RegressionResults(Goodness):
         regression = self._with_intercept if self.k_constant else self._fit._regression
         root = Root.of(regression)
         contrasts = np.ldexp(root.features, root.exponent[:-1])
-        contrasts = np.pad(contrasts[contrasts.any(axis=1)], [(0, 0), (1, 0)])
+        contrasts = with_ones_unused(contrasts[contrasts.any(axis=1)])
         contrasts = contrasts[independent_rows(contrasts)]
         return self._wald(contrasts, contrasts[:, 1:] @ self._fit.coef)
 
     def _fvalue(self) -> float:
         return super()._fvalue() if self.cov_type == "nonrobust" else self._overall[0]
 
-    def _new_rows(self, exog: Data, transform: bool) -> Array:
-        rows = self.model._new_rows(exog, transform)
-        return rows if self._projector is None else rows @ self._projector
+    def _new_rows(self, exog: Data, transform: bool) -> Array | Table:
+        table = self.model._new_rows(exog, transform)
+        if self._projector is not None:
+            return as_matrix(table) @ self._projector
+        return table if (array := table.sole_array) is None else array
 
     @staticmethod
     def _labels_of(exog: Data, n_rows: int) -> Any:
@@ -396,7 +397,7 @@ class RegressionResults(Goodness):
         pandas = sys.modules["pandas"]
         labels = model.exog_names if model._column_labels is None else model._column_labels
         if values.ndim == 1:
-            return pandas.Series(values, labels)
+            return pandas.Series(values, labels, copy=False)
         return pandas.DataFrame(values, labels, labels if square else None)
 
 

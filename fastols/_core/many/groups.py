@@ -53,7 +53,7 @@ def _fit_scattered(table: Array, options: Options, rows: Rows, codes: Codes) -> 
     lengths = [n_groups * length for length in floats_per_group(size)]
     require(n_segments * lengths[0], f"The sums of {n_groups:,} groups")
     buffers = [aligned_zeros(n_segments * length) for length in lengths]
-    edges = np.linspace(0, n_rows, n_segments + 1).astype(int).tolist()
+    edges = [n_rows * i // n_segments for i in range(n_segments + 1)]
 
     def sum_segment(task: tuple[int, tuple[int, int]]) -> None:
         index, span = task

@@ -1,20 +1,23 @@
 """One X against many series. Short ones take a lane each, and the rest share a factorisation."""
 
 import contextlib
+import functools
 from dataclasses import replace
 
 import numpy as np
 
 from ..._kernels.groups import WIDEST
+from ..._kernels.lanes import TALLY
 from ..._kernels.results import UNSETTLED, write_results
 from ..._kernels.series import Shared, fit_in_lanes
+from ..._kernels.summary import LOG_WEIGHTS, N_MISSING, N_ROWS
 from ..._kernels.target import FITS
 from ..buffers import NO_GRAM, new_block
 from ..faults import BadValueError, NoRowsError
-from ..regression import regress
 from ..rows import Role, Rows
 from ..segments import READ_COST, spread
 from ..threads import each, get_num_threads, one_thread
+from ..tiers import regress
 from .spans import fit_stack
 from .stack import Stack
 from .table import Array, Options, new_lanes
@@ -22,6 +25,7 @@ from .table import Array, Options, new_lanes
 _LONGEST_IN_LANES = 2048  # rows
 _PANEL_CELLS = 1 << 15
 _TOGETHER = 1024  # series
+_lower_triangle = functools.cache(np.tril_indices)
 
 
 def fit_series(table: Array, options: Options, stack: Stack) -> None:
@@ -54,21 +58,23 @@ def fit_series(table: Array, options: Options, stack: Stack) -> None:
 
 def _shared(rows: Rows) -> Shared | None:
     """Return what each observation adds to the sums of X, unless there is a bad value."""
-    terms = rows.copy()[:, : rows.n_terms]
-    complete = ~(np.isnan(terms).any(axis=1) & rows.drop)
-    terms[~complete] = 0.0
-    weights = terms[:, 0].copy()
+    n_terms, terms = rows.n_terms, rows.copy().T[: rows.n_terms]
+    complete = ~np.isnan(terms).any(axis=0) if rows.drop else True
+    terms = np.where(complete, terms, 0.0)
+    weights = terms[0].copy()
     if not (np.isfinite(terms).all() and weights.min() >= 0 < weights.max()):
         return None
+    i, j = _lower_triangle(n_terms)
+    parts, used = np.zeros((len(i) + TALLY, rows.n_rows + 1)), weights > 0
+    products, tally = parts[: len(i), :-1], parts[len(i) :, :-1]
     with np.errstate(all="ignore"):  # the solver declines extreme sums
-        shift = np.average(terms, axis=0, weights=weights)
-        terms -= shift
-        terms[:, 0], (i, j), used = 1.0, np.tril_indices(rows.n_terms), weights > 0
-        products = (terms[:, i] * terms[:, j]).T * weights
-        parts = np.ascontiguousarray(
-            np.vstack([products, used, complete, np.log(np.where(used, weights, 1.0))])
-        )
-        parts = np.ascontiguousarray(np.column_stack([parts, parts.sum(axis=1)]))
+        shift = np.einsum("ji,i->j", terms, weights / weights.sum())
+        terms -= shift[:, None]
+        terms[0] = 1.0
+        np.multiply(terms[i] * terms[j], weights, out=products)
+        tally[N_ROWS], tally[N_MISSING] = used, complete
+        np.log(weights, out=tally[LOG_WEIGHTS], where=used)
+        parts[:, -1] = parts.sum(axis=1)
     return Shared(parts, shift, rows.n_rows, int(weights.argmax()))
 
 
@@ -79,9 +85,8 @@ def _fit_together(table: Array, options: Options, stack: Stack) -> None:
             # The fits that are to blame for an error will show it one by one.
             with contextlib.suppress(BadValueError, NoRowsError):
                 rows = _as_targets(some)
-                regression = regress(rows, options.intercept)
+                regression = regress(rows, options.intercept, with_sse=True)
                 if not regression.is_out_of_range:
-                    regression.refine_sse(rows)
                     write_results(
                         options.results(out),
                         0,

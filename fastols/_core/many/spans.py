@@ -1,5 +1,6 @@
 """Fits that each have their own consecutive rows: stacks of problems, and sorted groups."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -28,7 +29,7 @@ def fit_ragged(table: Array, options: Options, rows: Rows, edges: Codes) -> None
 def fit_stack(table: Array, options: Options, stack: Stack) -> None:
     """Fit each problem on its own."""
     rows, steps = stack.problem(0), stack.steps
-    lengths = np.broadcast_to(rows.n_rows, table.shape[1])
+    lengths = np.full(table.shape[1], rows.n_rows)
     _fit(table, options, rows, np.array([0, rows.n_rows], np.int64), 0, steps, lengths)
 
 
@@ -49,8 +50,10 @@ def _fit(
     )
     if len(costs) == 0:
         return
-    step = min(max(int(costs[-1]) // 64, SHORTEST), LONGEST) if costs[-1] > ALONE else ALONE
-    cuts = np.unique([0, *np.searchsorted(costs, np.arange(step, costs[-1], step)) + 1, len(costs)])
+    cuts = {0, len(costs)}
+    if (whole := int(costs[-1])) > ALONE:
+        step = min(max(whole // 64, SHORTEST), LONGEST)
+        cuts.update((costs.searchsorted(range(step, whole, step)) + 1).tolist())
     longest = max(int(lengths.max()), 1)
 
     def run(mine: Iterator[tuple[int, int]]) -> None:
@@ -62,4 +65,4 @@ def _fit(
         for first, last in mine:
             fit_spans(results, lanes, block, work, own, spans, first, last)
 
-    share(run, zip(cuts[:-1].tolist(), cuts[1:].tolist(), strict=True), get_num_threads())
+    share(run, itertools.pairwise(sorted(cuts)), get_num_threads())

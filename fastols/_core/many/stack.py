@@ -1,6 +1,5 @@
 """A batch of problems of one shape, as they lie in memory."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +18,11 @@ class Stack(NamedTuple):
 
     @property
     def n_problems(self) -> int:
-        return len(self._arrays[0])
+        return len(self.parts[0].values)
 
     @property
     def steps(self) -> list[int]:
-        return [array.strides[0] for array in self._arrays]
+        return [part.values.strides[0] for part in self.parts]
 
     @property
     def shares_features(self) -> bool:
@@ -35,10 +34,8 @@ class Stack(NamedTuple):
         return all(moved == is_target for moved, is_target in moves)
 
     def problem(self, index: int) -> Rows:
-        parts = [
-            replace(part, array=a[index]) for part, a in zip(self.parts, self._arrays, strict=True)
-        ]
-        return Rows(parts, self._arrays[0].shape[1], self.n_cols, 1, self.drop, self.labels)
+        parts = [part.holding(part.values[index]) for part in self.parts]
+        return Rows(parts, len(parts[0].values), self.n_cols, 1, self.drop, self.labels)
 
     def some(self, problems: slice | NDArray[np.intp]) -> "Stack":
         """Return some of the problems. What they share is still shared."""
@@ -49,11 +46,7 @@ class Stack(NamedTuple):
             count = len(np.broadcast_to(0, len(array))[problems])
             return np.broadcast_to(array[0], (count, *array.shape[1:]))
 
-        return self._replace(parts=[replace(part, array=pick(part.values)) for part in self.parts])
+        return self._replace(parts=[part.holding(pick(part.values)) for part in self.parts])
 
     def targets(self) -> list[Part]:
         return [part for part in self.parts if part.column > self.n_cols]
-
-    @property
-    def _arrays(self) -> list[NDArray[Any]]:
-        return [part.values for part in self.parts]

@@ -1,5 +1,6 @@
 """The table of results, and the working memory of the kernels that fill it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Options(NamedTuple):
 
     def new_table(self, *shape: int) -> Array:
         require_gram(self.n_terms, self.n_terms + 1, 0)
-        require(2 * self.n_terms * int(np.prod(shape)), f"The results of {np.prod(shape):,} fits")
+        require(2 * self.n_terms * math.prod(shape), f"The results of {math.prod(shape):,} fits")
         return np.zeros((Results.height(self.n_terms), *shape))
 
     def results(self, table: Array) -> Results:

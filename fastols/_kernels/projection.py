@@ -1,0 +1,155 @@
+"""Move a solution along the null space of dependent features, to where its norm is least.
+
+That is a projection, by modified Gram-Schmidt in two words, off the null vectors or else onto
+their complement, whichever has fewer dimensions.
+"""
+
+import math
+from typing import Any
+
+from .jit import kernel, subroutine
+from .simd import keep_loops_rolled, ldexp, log, maximum
+from .solution import Solution
+from .summary import Summary, row_length
+from .tracing import Floats, record, traced
+from .twofold import Twofold, Twofolds, dot, subtract_multiple
+
+
+@record
+class Projection:
+    """The vectors that span the smaller space and then each target's solution, all scaled.
+
+    The terms are the first `n_terms` columns. Any of those that the solution treats as targets
+    must depend on its own terms. The buffer must start as zeros.
+    """
+
+    data: Floats
+    scale: Floats  # what each term's coefficient is multiplied by in the norm
+    n_terms: int
+    n_kept: int  # features
+    n_vectors: int  # the fewer of those and of the dependent ones
+
+    def __getitem__(self, row: Any) -> Twofolds:
+        start = self.data + 2 * self.n_terms * row
+        return Twofolds(start, start + self.n_terms)
+
+    @property
+    def spans_null(self) -> Any:
+        return self.n_vectors + self.n_kept >= self.n_terms - 1
+
+
+@traced
+def _in_own_units(solution: Solution, summary: Summary, j: Any, k: Any) -> Twofold:
+    """Return term k's part in the residual of column j."""
+    entry, power = solution.rows[j][k], summary.exponent[j] - summary.exponent[k]
+    return Twofold(ldexp(entry.hi, power), ldexp(entry.lo, power))
+
+
+@subroutine
+def _is_kept(solution: Solution, j: int) -> bool:
+    return j < solution.n_terms and solution.pivot.hi[j] > 0.0
+
+
+@kernel
+def load_projection(projection: Projection, solution: Solution, summary: Summary) -> None:
+    keep_loops_rolled()
+    scale, n_kept, n_dependent = projection.scale, 0, 0
+    for j in range(1, projection.n_terms):
+        if _is_kept(solution, j):
+            if not projection.spans_null:
+                projection[n_kept][j] = Twofold(1.0, 0.0) / Twofold(scale[j], 0.0)
+            n_kept += 1
+            continue
+        place = 0
+        for k in range(1, row_length(j, summary.n_terms)):
+            # An entry that rounding could explain would let a column in tiny units take over.
+            entry = solution.rows[j].hi[k]
+            if entry * entry > solution.bound[j] * solution.variance[k]:
+                part = _in_own_units(solution, summary, j, k)
+                if projection.spans_null:
+                    projection[n_dependent][k] = part * scale[k]
+                else:
+                    projection[place][j] = -part / Twofold(scale[j], 0.0)
+            place += _is_kept(solution, k)
+        if projection.spans_null:
+            projection[n_dependent][j] = scale[j]
+        n_dependent += 1
+    for j in range(projection.n_terms, summary.size):
+        coef = projection[projection.n_vectors + j - projection.n_terms]
+        for k in range(1, summary.n_terms):
+            coef[k] = -_in_own_units(solution, summary, j, k) * scale[k]
+
+
+@kernel
+def orthogonalise(projection: Projection, n_targets: int, first: int, last: int) -> None:
+    """Take vectors `first` to `last` out of all that follow them."""
+    keep_loops_rolled()
+    count = projection.n_terms
+    for i in range(first, last):
+        vector = projection[i]  # whose entry for the ones is free to hold a result
+        dot(vector, vector + 1, vector + 1, count - 1)
+        square = vector[0]
+        for later in range(i + 1, projection.n_vectors + n_targets):
+            other = projection[later]
+            dot(other, other + 1, vector + 1, count - 1)
+            subtract_multiple(other + 1, other[0] / square, vector + 1, count - 1)
+
+
+@kernel
+def write_shortest(
+    params: Floats, projection: Projection, solution: Solution, summary: Summary
+) -> None:
+    """Write each target's params. Steps go along the whole null vectors, so the fit is kept."""
+    keep_loops_rolled()
+    n_terms, sign = projection.n_terms, 1.0 if projection.spans_null else -1.0
+    for target in range(summary.size - n_terms):
+        coef, out = projection[projection.n_vectors + target], params + target * n_terms
+        for j in range(n_terms):
+            if j == 0 or _is_kept(solution, j):
+                coef[j] = -_in_own_units(solution, summary, n_terms + target, j)
+                continue
+            coef[j] = step = coef[j] / Twofold(sign * projection.scale[j], 0.0)
+            for k in range(row_length(j, summary.n_terms)):
+                if solution.rows[j].hi[k] != 0.0:
+                    coef[k] += step * _in_own_units(solution, summary, j, k)
+        for j in range(n_terms):
+            out[j] = coef.hi[j] + 0.0  # never -0.0
+
+
+@kernel
+def write_log_norms(out: Floats, solution: Solution, summary: Summary, centred: bool) -> bool:
+    """Write log2 of each feature's norm, and return whether any that was dropped is not zero."""
+    keep_loops_rolled()
+    matters = False
+    for j in range(1, summary.n_terms):
+        mean = 0.0 if centred else summary.mean.hi[j]
+        square = maximum(summary.squares.hi[j], 0.0) + summary.squares.hi[0] * mean * mean
+        out[j - 1] = log(square) / math.log(4) + summary.exponent[j]
+        matters |= square > 0.0 and not _is_kept(solution, j)
+    return matters
+
+
+@kernel
+def classify(sizes: Floats, count: int) -> bool:
+    """Replace log2 of some sizes by classes a factor of 16 wide, and return whether they rise.
+
+    The largest are in class 0.
+    """
+    keep_loops_rolled()
+    largest, rising = -math.inf, True
+    for j in range(count):
+        largest = maximum(sizes[j], largest)
+    for j in range(count):
+        sizes[j] = int(-maximum((sizes[j] - largest) / 4, -1e6))
+        rising &= j == 0 or sizes[j] >= sizes[j - 1]
+    return rising
+
+
+@kernel
+def largest_inflation(solution: Solution, summary: Summary) -> float:
+    """Return the largest of the features' centred variance inflation factors."""
+    keep_loops_rolled()
+    largest = 0.0
+    for j in range(1, summary.n_terms):
+        largest = maximum(solution.variance[j] * summary.squares.hi[j], largest)
+    return largest

@@ -1,5 +1,10 @@
 """Solve a summary: in float64 where that keeps ten digits, and otherwise in two words."""
 
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
 from .._kernels.cholesky import (
     PIVOT_FLOOR,
     Work,
@@ -10,15 +15,16 @@ from .._kernels.cholesky import (
     unload_work,
 )
 from .._kernels.solution import Solution
-from .._kernels.solve import FAILED, load_scatter, solve
+from .._kernels.solve import FAILED, Stage, all_at_once, catch_up, load_scatter, solve
 from .._kernels.summary import Summary
 from .._kernels.target import CACHED_ROWS, TILE_HEIGHT
 from .buffers import new_solution, new_work, touch
-from .segments import LONGEST
 from .threads import each, get_num_threads
 
 _BLOCK = 4 * CACHED_ROWS  # columns that threads finish between meetings
 _THREADED = 400  # columns
+_STAGE = 16  # columns of a two-word factor, whose leads stay in the second-level cache
+_STAGED = 160  # terms
 
 
 def solve_fast(summary: Summary, intercept: bool, gain: float = 0.0) -> tuple[Solution, int]:
@@ -40,7 +46,7 @@ def solve_fast(summary: Summary, intercept: bool, gain: float = 0.0) -> tuple[So
         load_work(work, summary, 1 / gain, 1 / gain)
         if not _factorise(work, n_terms - 1):
             return solution, FAILED
-    return solution, solve(solution, summary, intercept, True, 0, size)
+    return solution, solve(solution, summary, intercept, True, all_at_once(solution))
 
 
 def is_safe(summary: Summary, *, with_targets: bool, intercept: bool = False) -> bool:
@@ -61,12 +67,15 @@ def solve_precisely(summary: Summary, intercept: bool) -> tuple[Solution, int]:
     n_terms, size = summary.n_terms, summary.size
     solution, status = new_solution(n_terms, size), 0
     load_scatter(solution, summary)
-    step = max(LONGEST // (10 * n_terms * size), 1)
-    for first in range(0, size, step):
-        status |= solve(solution, summary, intercept, False, first, min(first + step, size))
+    if n_terms < _STAGED:
+        return solution, solve(solution, summary, intercept, False, all_at_once(solution))
+    for first in range(0, n_terms, _STAGE):
+        stage = Stage(np.zeros(4 * size * _STAGE), first, min(first + _STAGE, n_terms))
+        status |= solve(solution, summary, intercept, False, stage)
         if status & FAILED:
-            break
-    return solution, status
+            return solution, status
+        _in_bands(functools.partial(catch_up, solution, stage), stage.last, size)
+    return solution, status | solve(solution, summary, intercept, False, Stage(b"", n_terms, size))
 
 
 def _factorise(work: Work, height: int) -> bool:
@@ -84,9 +93,11 @@ def _finish_block(work: Work, left: int, right: int, height: int) -> bool:
     if not eliminate(work, left, right, left, right):
         return False
     bottom = min(height, work.identity + right)
-    step = TILE_HEIGHT * max((bottom - right) // (8 * TILE_HEIGHT * get_num_threads()), 16)
-    each(
-        lambda top: eliminate(work, left, right, top, min(top + step, bottom)),
-        range(right, bottom, step),
-    )
+    _in_bands(functools.partial(eliminate, work, left, right), right, bottom)
     return True
+
+
+def _in_bands(finish: Callable[[int, int], object], top: int, bottom: int) -> None:
+    """Share out rows `top` to `bottom` among the threads, in whole tiles."""
+    step = TILE_HEIGHT * max((bottom - top) // (8 * TILE_HEIGHT * get_num_threads()), 16)
+    each(lambda start: finish(start, min(start + step, bottom)), range(top, bottom, step))

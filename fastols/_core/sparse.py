@@ -14,7 +14,7 @@ from .._kernels.block import absorb
 from .._kernels.source import Source
 from .._kernels.sparse import Scratch, SparseRows, add_gram_product, sum_sparse
 from .._kernels.summary import LOG_WEIGHTS, N_MISSING, N_ROWS, Summary
-from .._kernels.target import RUN_ROWS
+from .._kernels.target import LINE, RUN_ROWS
 from .._kernels.twofold import Twofolds
 from .algebra import merged
 from .buffers import new_block, new_summary
@@ -25,7 +25,7 @@ from .segments import fold_segments
 
 Array = NDArray[np.float64]
 
-_PRODUCT_COST = 50  # of a two-word product added to a scattered cell
+_PRODUCT_COST = 25  # of a two-word product added to a scattered cell
 _NO_SOURCE = Source(b"", 0, False, False, False)
 
 
@@ -65,15 +65,15 @@ def accumulate_sparse(rows: Rows) -> Summary:
 
     def worker() -> Callable[[tuple[int, int]], Summary]:
         block, spare = new_block(n_terms, size, 1, 2), new_summary(n_terms, size)
-        crowded, places, columns = np.zeros((3, size), np.int64)
-        scratch = Scratch(crowded, places, columns, Twofolds(*np.zeros((2, size))))
+        crowded, columns, reached = np.zeros((3, size + LINE), np.int64)
+        cells, values = np.zeros(Scratch.cells_needed(n_terms, size)), np.zeros((2, size + LINE))
+        scratch = Scratch(cells, crowded, columns, reached, Twofolds(*values))
 
         def sum_span(span: tuple[int, int]) -> Summary:
             total = new_summary(n_terms, size)
             edges = np.linspace(*span, max((span[1] - span[0]) // run_rows, 1) + 1).astype(int)
             for start, stop in itertools.pairwise(edges.tolist()):
                 run, block.tally[: LOG_WEIGHTS + 1], power = _read_run(rows, start, stop)
-                block.gram[:] = 0.0
                 sum_sparse(block, run, scratch)
                 block.exponent[:size] += power
                 absorb(total, spare, block, _NO_SOURCE)
@@ -104,10 +104,12 @@ def _read_run(rows: Rows, start: int, stop: int) -> tuple[SparseRows, Array, int
         sound = np.isfinite(values) | np.repeat(gaps & rows.drop, np.diff(starts))
         if not (sound.all() and np.isfinite(side).all() and side[:, 0].min() >= 0):
             raise_first_fault(rows)
-    weights = side[:, 0]
-    used, power = weights[weights > 0], (math.frexp(weights.max())[1] + 1) // 2
-    tally[N_ROWS], tally[LOG_WEIGHTS] = len(used), np.log(used).sum()
-    weights[:] = np.ldexp(weights, -2 * power)
+    weights, power = side[:, 0], 0
+    tally[N_ROWS] = count - tally[N_MISSING]
+    if rows.is_weighted:
+        used, power = weights[weights > 0], (math.frexp(weights.max())[1] + 1) // 2
+        tally[N_ROWS], tally[LOG_WEIGHTS] = len(used), np.log(used).sum()
+        weights[:] = np.ldexp(weights, -2 * power)
     columns = np.ascontiguousarray(matrix.indices[stored], np.int64)
     return SparseRows(starts, columns, values, side, count), tally, power
 

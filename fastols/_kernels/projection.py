@@ -131,17 +131,17 @@ def write_log_norms(out: Floats, solution: Solution, summary: Summary, centred: 
 
 @kernel
 def classify(sizes: Floats, count: int) -> bool:
-    """Replace log2 of some sizes by classes a factor of 16 wide, and return whether they rise.
+    """Replace log2 of some sizes by classes a factor of 1,024 wide, and return whether they rise.
 
-    The largest are in class 0.
+    The largest are in class 0. A size of zero takes the class before it.
     """
     keep_loops_rolled()
-    largest, rising = -math.inf, True
+    largest, rising, before = -math.inf, True, 0.0
     for j in range(count):
         largest = maximum(sizes[j], largest)
     for j in range(count):
-        sizes[j] = int(-maximum((sizes[j] - largest) / 4, -1e6))
-        rising &= j == 0 or sizes[j] >= sizes[j - 1]
+        sizes[j] = int((largest - sizes[j]) / 10) if sizes[j] > -math.inf else before
+        rising, before = rising and sizes[j] >= before, sizes[j]
     return rising
 
 

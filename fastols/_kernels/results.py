@@ -8,7 +8,7 @@ from .jit import kernel, subroutine
 from .precise import read_rows
 from .simd import keep_loops_rolled, ldexp, log, maximum, minimum
 from .solution import Solution
-from .solve import DROPPED, FAILED, OUT_OF_RANGE, load_scatter, solve
+from .solve import DROPPED, FAILED, OUT_OF_RANGE, all_at_once, load_scatter, solve
 from .source import Source
 from .summary import LOG_WEIGHTS, N_MISSING, N_ROWS, PRECISE_ERROR, Summary, reach
 from .tracing import Floats, Integers, record
@@ -125,7 +125,7 @@ def settle(results: Results, fit: int, solution: Solution, summary: Summary) -> 
     for i in range(solution.length):
         solution.data[i] = 0.0
     load_scatter(solution, summary)
-    status = solve(solution, summary, results.intercept, False, 0, summary.size)
+    status = solve(solution, summary, results.intercept, False, all_at_once(solution))
     write_results(results, fit, solution, summary, status)
 
 

@@ -31,7 +31,7 @@ from .simd import (
     where,
 )
 from .solution import Solution
-from .solve import FAILED, load_scatter, solve
+from .solve import FAILED, all_at_once, load_scatter, solve
 from .source import ADDRESS, PART_SIZE, Source
 from .summary import Summary
 from .target import LINE, PANEL_ROWS
@@ -122,7 +122,7 @@ def fit_fast(out: Floats, job: Job, adder: int, intercept: bool) -> int:
         load_work(work, summary, 1 / gain, 1 / gain)
         if not eliminate(work, 0, work.n_cols, 0, work.n_cols):
             return FAILED
-    return solve(solution, summary, intercept, True, 0, block.size)
+    return solve(solution, summary, intercept, True, all_at_once(solution))
 
 
 @kernel
@@ -147,7 +147,7 @@ def fit_precisely(out: Floats, job: Job, intercept: bool) -> int:
     solution, summary = _results(out, block)
     add_precise(summary, spare, block, source, 0, job.n_rows)
     load_scatter(solution, summary)
-    return solve(solution, summary, intercept, False, 0, block.size)
+    return solve(solution, summary, intercept, False, all_at_once(solution))
 
 
 @kernel

@@ -14,6 +14,7 @@ from .simd import (
     ldexp,
     load_register,
     maximum,
+    minimum,
     sqrt,
     store,
     total,
@@ -22,8 +23,8 @@ from .simd import (
 from .solution import Solution
 from .summary import MAX_GAIN, Summary, reach, row_length, row_start
 from .target import LANES
-from .tracing import Floats, traced
-from .twofold import Twofold, dot, subtract_multiple
+from .tracing import Floats, record, traced
+from .twofold import Twofold, Twofolds, dot, subtract_multiple
 
 # Bits of the status that `solve` returns.
 FAILED = 1  # the summary is not finite, or needs the two-word factorisation after all
@@ -65,8 +66,33 @@ def _add_squares(to: Floats, row: Floats, factor: float, length: int) -> None:
         to[k] += row[k] * row[k] * factor
 
 
+@record
+class Stage:
+    """Columns `first` to `last`, which are solved together.
+
+    Later rows are at first brought up to date in those columns alone. For the rest, `catch_up`
+    takes each row once, which keeps it in cache and lets threads share the rows.
+    """
+
+    held: Floats  # zeros, 4 x size for each column; unused if there are no later rows
+    first: int
+    last: int
+
+
+@traced
+def all_at_once(solution: Solution) -> Stage:
+    return Stage(solution.data, 0, solution.size)
+
+
+@traced
+def _held(stage: Stage, size: Any, j: Any) -> tuple[Twofolds, Twofolds]:
+    """Return where column j's lead is kept, and its multiple for each later row."""
+    start = stage.held + 4 * size * (j - stage.first)
+    return Twofolds(start, start + size), Twofolds(start + 2 * size, start + 3 * size)
+
+
 @subroutine
-def _sweep(solution: Solution, j: int, pivot: Twofold) -> None:
+def _sweep(solution: Solution, j: int, pivot: Twofold, stage: Stage) -> None:
     """Take column j's residual, whose coefficients are in ``lead[:j]``, out of later columns.
 
     Each later row holds coefficients as far as column j, and what is left of its scatter
@@ -82,14 +108,34 @@ def _sweep(solution: Solution, j: int, pivot: Twofold) -> None:
     for i in range(j + 1, n_terms):
         lead[i] = solution.rows[i][j]
     lead[j] = 0.0
+    held_lead, multiples = _held(stage, solution.size, j)
+    for k in range(n_terms if stage.last < solution.size else 0):
+        held_lead[k] = lead[k]
     for i in range(j + 1, solution.size):
-        row = solution.rows[i]
+        row, start = solution.rows[i], 1
         cross = row[j]
         multiple = cross / pivot
-        subtract_multiple(row + 1, multiple, lead + 1, row_length(i, n_terms) - 1)
+        if i >= stage.last:
+            multiples[i], start = multiple, maximum(stage.first, 1)
+        stop = row_length(minimum(i, stage.last), n_terms)
+        subtract_multiple(row + start, multiple, lead + start, stop - start)
         row[j] = -multiple
         solution.pivot[i] -= multiple * cross
         solution.factor[row_start(i, n_terms) + j] = multiple.hi * solution.root[j]
+
+
+@kernel
+def catch_up(solution: Solution, stage: Stage, top: int, bottom: int) -> None:
+    """Take a solved stage out of the other columns of the later rows `top` to `bottom`."""
+    keep_loops_rolled()
+    first, last = stage.first, stage.last
+    for i in range(top, bottom):
+        row, length = solution.rows[i], row_length(i, solution.n_terms)
+        for j in range(first, last):
+            lead, multiples = _held(stage, solution.size, j)
+            if multiples.hi[i] != 0.0:
+                subtract_multiple(row + 1, multiples[i], lead + 1, first - 1)
+                subtract_multiple(row + last, multiples[i], lead + last, length - last)
 
 
 @subroutine
@@ -121,9 +167,9 @@ def load_scatter(solution: Solution, summary: Summary) -> None:
 
 @kernel
 def solve(
-    solution: Solution, summary: Summary, intercept: bool, factored: bool, first: int, last: int
+    solution: Solution, summary: Summary, intercept: bool, factored: bool, stage: Stage
 ) -> int:
-    """Complete rows `first` to `last` of `solution`, and return a status. Start from 0.
+    """Complete the rows of a stage of `solution`, and return a status. Start from 0.
 
     If `factored`, it holds what ``cholesky.unload_work`` left. Otherwise it holds what
     `load_scatter` left, and the factorisation happens here, in two words.
@@ -136,7 +182,7 @@ def solve(
     keep_loops_rolled()
     n_terms, mean, squares = summary.n_terms, summary.mean, summary.squares
     lead, toward_mean, status = solution.lead, solution.toward_mean, 0
-    if first == 0:
+    if stage.first == 0:
         if not 0.0 < squares.hi[0] < math.inf:
             return FAILED
         if intercept:
@@ -144,7 +190,7 @@ def solve(
         else:
             toward_mean[0] = squares[0]
 
-    for j in range(maximum(first, 1), last):
+    for j in range(maximum(stage.first, 1), stage.last):
         weight = toward_mean[0]
         row, length, centred = solution.rows[j], row_length(j, n_terms), solution.pivot[j]
         solution.reach[j], solution.rounding[j] = reach(summary, j), _rounding(summary, j)
@@ -189,5 +235,5 @@ def solve(
                     toward_mean[k] = toward_mean[k] * kept + lead[k] * gain
                 toward_mean[j], toward_mean[0] = gain, weight * kept
         if j < n_terms and not factored:
-            _sweep(solution, j, centred)
+            _sweep(solution, j, centred, stage)
     return status

@@ -1,17 +1,34 @@
 """Sum sparse rows in two words, at a cost that follows the stored values."""
 
 import math
+from typing import Any
 
 from .block import Block, gram_row, square_slot
 from .jit import kernel, subroutine
-from .simd import exponent, keep_loops_rolled, maximum, minimum, power_of_two
-from .tracing import Floats, Integers, record
-from .twofold import Twofold, Twofolds, exact_sum
+from .simd import (
+    concatenate,
+    exponent,
+    interleave,
+    keep_loops_rolled,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    power_of_two,
+    shuffle,
+    store,
+    where,
+)
+from .summary import row_length, row_start
+from .tracing import Floats, Integers, record, traced
+from .twofold import Twofold, Twofolds, add_product, exact_sum
+
+_WIDTH = 4  # products that are added at once
 
 
 @record
 class SparseRows:
-    """Finite rows in compressed form, with no column twice in a row."""
+    """Finite rows in compressed form, each with its columns in order and none twice."""
 
     starts: Integers  # of each row's values, and then the end of the last
     columns: Integers  # of X, from 0
@@ -22,17 +39,22 @@ class SparseRows:
 
 @record
 class Scratch:
-    """Room for an entry for each column."""
+    """Zeros: room for the sums, and in the others for an entry for each column and a line more."""
 
+    cells: Floats
     crowded: Integers  # the columns that are shifted, and so stored in every row
-    places: Integers  # one more than each column's place among those, or 0
     columns: Integers  # of the current row
+    reached: Integers  # the same, as far as the loop over them has come
     values: Twofolds
+
+    @staticmethod
+    def cells_needed(n_terms: int, size: int) -> int:
+        return 2 * (row_start(size, n_terms) + size)
 
 
 @subroutine
-def _survey(block: Block, rows: SparseRows, scratch: Scratch) -> int:
-    """Choose each column's unit and shift, and return how many columns are crowded.
+def _survey(block: Block, rows: SparseRows, scratch: Scratch) -> None:
+    """Choose each column's unit and shift, and list the crowded ones.
 
     A column that is zero in half of the weight would gain one bit at most from a shift.
     """
@@ -55,55 +77,80 @@ def _survey(block: Block, rows: SparseRows, scratch: Scratch) -> int:
     for j in range(1, size):
         peak = maximum(maximum(-low[j], high[j]), 0.0)
         block.exponent[j] = minimum(maximum(exponent(peak), -1000), 1000)
-        scratch.places[j] = 0
         if 2.0 * share[j] > share[0]:  # the shift of a constant column must be its value
             mean[j] = minimum(maximum(mean[j] / share[0] * 2.0**40, low[j]), high[j])
-            scratch.crowded[n_crowded] = j
-            scratch.places[j] = n_crowded = n_crowded + 1
+            scratch.crowded[n_crowded], n_crowded = j, n_crowded + 1
         else:
             mean[j] = 0.0
-    return n_crowded
+    scratch.crowded[n_crowded] = size
+
+
+@traced
+def _cells(scratch: Scratch, block: Block, row: Any) -> Any:
+    """Return a row's sums: a pair of words for each earlier term, and then one for its square."""
+    return scratch.cells + 2 * (row_start(row, block.n_terms) + row)
+
+
+@traced
+def _add_products(cells: Any, columns: Any, left: Twofold, right: Twofolds, count: Any) -> None:
+    """Add `left` times the first `count` values to their cells. The other columns must be 0."""
+    places = [cells + 2 * columns[lane] for lane in range(_WIDTH)]
+    pairs = [load(place, 2) for place in places]
+    sums = Twofold(*interleave(concatenate(pairs[::2]), concatenate(pairs[1::2])))
+    is_used = lane_numbers(_WIDTH) < count
+    values = Twofold(*(where(is_used, load(word, _WIDTH), 0.0) for word in (right.hi, right.lo)))
+    sums = add_product(sums, left, values)
+    for lane in reversed(range(_WIDTH)):  # so that a true sum for column 0 is the last one stored
+        store(places[lane], shuffle(sums.hi, sums.lo, [lane, _WIDTH + lane]))
 
 
 @kernel
 def sum_sparse(block: Block, rows: SparseRows, scratch: Scratch) -> None:
-    """Add the rows to a two-word Gram matrix of zeros, and set its shifts and units."""
+    """Overwrite a two-word Gram matrix with that of the rows, and set its shifts and units."""
     keep_loops_rolled()
-    n_terms, width = block.n_terms, 1 + block.size - block.n_terms
-    n_crowded, columns, values = _survey(block, rows, scratch), scratch.columns, scratch.values
-    n_features, units = n_crowded - (width - 1), block.peak  # the targets come last
-    block.exponent[0] = 0.0
+    n_terms, width, units = block.n_terms, 1 + block.size - block.n_terms, block.peak
+    crowded, columns, reached = scratch.crowded, scratch.columns, scratch.reached
+    values = scratch.values
+    _survey(block, rows, scratch)
+    block.exponent[0], values[0] = 0.0, 1.0
     for j in range(block.size):
         units[j] = power_of_two(-block.exponent[j])
-
     for i in range(rows.count):
-        weight, length = rows.side[i * width], n_features
+        weight = rows.side[i * width]
         if weight == 0.0:
             continue
-        columns[0], values[0] = 0, 1.0
-        for a in range(1, n_features):
-            columns[a] = j = scratch.crowded[a]
-            values[a] = -block.shift[j] * units[j]
-        for at in range(rows.starts[i], rows.starts[i + 1]):
-            j = rows.columns[at] + 1
-            value, place = rows.values[at] * units[j], scratch.places[j]
-            if place:
-                values[place - 1] = exact_sum(value, values.hi[place - 1])
-            else:
-                columns[length], values[length], length = j, value, length + 1
-
+        # Merge the row's stored columns with the crowded ones, in order.
+        at, stop, place, length = rows.starts[i], rows.starts[i + 1], 1, 1
+        while at < stop or crowded[place] < n_terms:
+            j, value = rows.columns[at] + 1 if at < stop else n_terms, Twofold(0.0, 0.0)
+            if j <= crowded[place] and at < stop:
+                value, at = Twofold(rows.values[at] * units[j], 0.0), at + 1
+            if j >= crowded[place]:
+                j, place = crowded[place], place + 1
+                value = exact_sum(value.hi, -block.shift[j] * units[j])
+            columns[length], values[length], length = j, value, length + 1
         for a in range(length):
-            left = values[a] * weight
-            for b in range(a + 1):
-                row = gram_row(block, maximum(columns[a], columns[b]))
-                row[minimum(columns[a], columns[b])] += left * values[b]
+            reached[a] = columns[a]
+            cells, left = _cells(scratch, block, columns[a]), values[a] * weight
+            for b in range(0, a + 1, _WIDTH):
+                _add_products(cells, reached + b, left, values + b, a + 1 - b)
         for j in range(n_terms, block.size):
             value = rows.side[i * width + 1 + j - n_terms] * units[j]
-            target: Twofold = exact_sum(value, -block.shift[j] * units[j])
-            row, left = gram_row(block, j), target * weight
-            row[square_slot(block, j)] += left * target
-            for b in range(length):
-                row[columns[b]] += left * values[b]
+            target = exact_sum(value, -block.shift[j] * units[j])
+            cells, left = _cells(scratch, block, j), target * weight
+            for b in range(0, length, _WIDTH):
+                _add_products(cells, reached + b, left, values + b, length - b)
+            square = Twofolds(cells + 2 * n_terms, cells + 2 * n_terms + 1)
+            square[0] = add_product(square[0], left, target)
+        for a in range(length):
+            reached[a] = 0
+    for j in range(block.size):
+        cells, row, length = _cells(scratch, block, j), gram_row(block, j), row_length(j, n_terms)
+        for k in range(length + 1):
+            row[k if k < length else square_slot(block, j)] = Twofold(
+                cells[2 * k], cells[2 * k + 1]
+            )
+            cells[2 * k] = cells[2 * k + 1] = 0.0
 
 
 @kernel

@@ -59,9 +59,11 @@ def exact_sum(a: Any, b: Any) -> Twofold:
 
 @traced
 def add_product(total: Twofold, a: Twofold, b: Twofold) -> Twofold:
-    """Return ``total + a * b``, without normalising the product on the way."""
-    hi = a.hi * b.hi
-    return total + Twofold(hi, fma(a.hi, b.lo, fma(a.lo, b.hi, fma(a.hi, b.hi, -hi))))
+    """Return ``total + a * b``. One fused step finds the error of the product and its sum."""
+    hi = total.hi + a.hi * b.hi
+    from_product = hi - total.hi
+    lo = fma(a.hi, b.lo, fma(a.lo, b.hi, fma(a.hi, b.hi, -from_product)))
+    return _normalised(hi, (lo + total.lo) + (total.hi - (hi - from_product)))
 
 
 @traced

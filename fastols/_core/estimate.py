@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from .._kernels.projection import largest_inflation
 from .._kernels.summary import Summary
 from .algebra import selected
+from .dual import Dual
 from .minimum_norm import minimum_norm, minimum_norm_wide
 from .penalty import penalised, with_slack
 from .readout import means
@@ -23,6 +24,7 @@ from .wide import checked_copy, is_wide
 Array = NDArray[np.float64]
 
 _NO_SKETCH = np.empty((0, 0))
+_NEARLY_SQUARE = 4  # columns a row, up to which their Gram matrix beats two-word work on the rows
 _NOISE = 5e-13  # of the centred norm of a column
 
 
@@ -78,14 +80,15 @@ def from_regression(regression: Regression, goal: Goal) -> Estimate:
 def from_rows(rows: Rows, goal: Goal) -> tuple[Estimate, Array]:
     """Solve without a matrix of columns x columns.
 
-    Also return a ``wide.sketch``, which is empty if there is no rank.
+    Also return a ``Dual.sketch``, which is empty if there is no rank.
     """
     if any(goal.penalties):
         return _for_each_penalty(functools.partial(_ridge, rows, goal), goal), _NO_SKETCH
     if goal.positive:
         root, centre = _centred(rows, goal.intercept)
         return Estimate(_with_intercept(root.nonnegative(), centre), None), _NO_SKETCH
-    params, rank, sketch = minimum_norm_wide(rows, goal.intercept)
+    dual = Dual(rows, goal.intercept)
+    (params, rank), sketch = minimum_norm_wide(dual), dual.sketch()
     if goal.cutoff is not None and _cuts(svdvals(sketch), goal.cutoff, rank):
         root, centre = _centred(rows, goal.intercept)
         coef, rank = root.truncated(goal.cutoff)
@@ -101,7 +104,13 @@ def _for_each_penalty(solve: Callable[[float], Estimate], goal: Goal) -> Estimat
 
 
 def _ridge(rows: Rows, goal: Goal, penalty: float) -> Estimate:
-    params, *_ = minimum_norm_wide(with_slack(rows, penalty), goal.intercept)
+    dual = Dual(with_slack(rows, penalty), goal.intercept)
+    if rows.n_terms > _NEARLY_SQUARE * rows.n_rows:
+        params = minimum_norm_wide(dual)[0]
+    elif (found := dual.interpolate()) is not None:
+        params = found
+    else:
+        params = summarise(rows, goal._replace(penalties=(penalty,)))[1].params
     return Estimate(params[:, : rows.n_terms], None)
 
 

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from .._kernels import projection as kernels
 from .algebra import selected
+from .dual import Dual
 from .regression import Regression
-from .rows import Rows
 from .segments import LONGEST
 from .tiers import regress
-from .wide import checked_copy, dual_of, independent_columns, interpolate, merge_repeats, sketch
+from .wide import independent_columns
 
 
 def minimum_norm(regression: Regression) -> tuple[NDArray[np.float64], int]:
@@ -54,39 +54,20 @@ def _by_class(classes: NDArray[np.float64]) -> NDArray[np.intp]:
     return np.argsort(classes, kind="stable") + 1
 
 
-def minimum_norm_wide(
-    rows: Rows, intercept: bool
-) -> tuple[NDArray[np.float64], int, NDArray[np.float64]]:
-    """Return what `minimum_norm` does and a ``wide.sketch``, for more columns than rows."""
-    n_terms, table = rows.n_terms, checked_copy(rows)
-    weights, params = table[:, 0].copy(), np.zeros((rows.size - n_terms, n_terms))
-    table = merge_repeats(table if weights.all() else table[weights > 0], n_terms)
-    largest = max(table[:, 1:n_terms].max(), -table[:, 1:n_terms].min())
-    rounding = 2 * rows.eps[1:n_terms].max() * largest * np.sqrt(n_terms)
-    origin, distinct_weights = table[0] * intercept, table[:, 0].copy()
-    if intercept:
-        table = np.subtract(table[1:], origin, out=table[1:])
-    if len(table) == 0:
-        params[:, 0] = origin[n_terms:]
-        return params, 0, np.zeros((rows.n_rows, rows.n_rows))
-
-    # Where the fit can pass through every row, the weights play no part.
-    table[:, 0] = 0.0  # a column of zeros keeps the centred dual of a square X regular
-    dual, X = dual_of(table[:, :n_terms]), table[:, 1:n_terms]
-    small = sketch(dual, distinct_weights, intercept, rows.n_rows)
-    if (coef := interpolate(dual, X, table[:, n_terms:], rounding)) is not None:
-        params[:, 0] = origin[n_terms:] - np.einsum("kj,j->k", coef, origin[1:n_terms])
-        params[:, 1:] = coef
-        return params, len(table), small
-
-    sizes = np.frexp(np.abs(X).max(axis=0, initial=1e-320))[1].astype(float)
+def minimum_norm_wide(dual: Dual) -> tuple[NDArray[np.float64], int]:
+    """Return what `minimum_norm` does, for more columns than rows."""
+    if (params := dual.interpolate()) is not None:
+        return params, len(dual.X)
+    rows, intercept, weights, n_terms = dual.rows, dual.intercept, dual.weights, dual.rows.n_terms
+    sizes = np.frexp(np.abs(dual.X).max(axis=0, initial=1e-320))[1].astype(float)
     kernels.classify(sizes, n_terms - 1)
     order = _by_class(sizes)
     kept = independent_columns(rows, order, weights, intercept)
     dependent = np.setdiff1d(order, kept).tolist()
     picked = rows.pick(kept, [*dependent, *range(n_terms, rows.size)], weights)
+    params = np.empty((rows.size - n_terms, n_terms))
     params[:, [0, *kept, *dependent]] = shortest(regress(picked, intercept, precise=True), n_terms)
-    return params, len(kept), small
+    return params, len(kept)
 
 
 def shortest(

@@ -1,0 +1,101 @@
+"""The fit of least norm that passes through every row, from the Gram matrix of the rows."""
+
+import collections
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .accumulate import accumulate
+from .factor import solve_fast
+from .regression import Regression
+from .rows import Part, Rows
+from .spectrum import Root
+from .tiers import regress
+from .wide import checked_copy
+
+Array = NDArray[np.float64]
+
+# The squared condition number up to which refinement makes the dual solution accurate.
+_MOST_GAIN = 1e9
+
+
+class Dual:
+    """The distinct rows of a problem that has more columns, less the first if it has an intercept.
+
+    Where the fit can pass through every row, the weights play no part in it.
+    """
+
+    def __init__(self, rows: Rows, intercept: bool) -> None:
+        n_terms, table = rows.n_terms, checked_copy(rows)
+        self.rows, self.intercept, self.weights = rows, intercept, table[:, 0].copy()
+        table = _merge_repeats(table if self.weights.all() else table[self.weights > 0], n_terms)
+        largest = max(table[:, 1:n_terms].max(), -table[:, 1:n_terms].min())
+        self._rounding = 2 * rows.eps[1:n_terms].max() * largest * np.sqrt(n_terms)  # of X's norm
+        self._origin, self._distinct_weights = table[0] * intercept, table[:, 0].copy()
+        if intercept:
+            table = np.subtract(table[1:], self._origin, out=table[1:])
+        table[:, 0] = 0.0  # a column of zeros keeps the centred dual of a square X regular
+        self.X, self._y = table[:, 1:n_terms], table[:, n_terms:]
+        self._turned = Rows([Part(table[:, :n_terms].T, 1, len(table))], n_terms, len(table), 0)
+        self._rough = self._solve_roughly() if len(table) else None
+
+    def interpolate(self) -> Array | None:
+        """Return each target's params, if the rows are far from dependent despite any rounding."""
+        (n_rows, n_cols), origin = self.X.shape, self._origin
+        coef = np.zeros((self._y.shape[1], n_cols))
+        if n_rows:
+            if (whitener := self._whitener()) is None:
+                return None
+            for _ in range(3):  # einsum, unlike BLAS, gives the same bits on any number of threads
+                residuals = self._y.T - np.einsum("ij,kj->ki", self.X, coef)
+                whitened = np.einsum("ji,ki->kj", whitener, residuals)
+                coef += np.einsum("ki,ij->kj", np.einsum("kj,ji->ki", whitened, whitener), self.X)
+        intercepts = origin[1 + n_cols :] - np.einsum("kj,j->k", coef, origin[1 : 1 + n_cols])
+        return np.column_stack([intercepts, coef])
+
+    def sketch(self) -> Array:
+        """Return a short row for each row, with the singular values of the weighted, centred X."""
+        weights, n_rows = self._distinct_weights, self.rows.n_rows
+        sketch = np.zeros((n_rows, n_rows + 1))
+        if len(self.X):
+            root = Root.of(self._rough or regress(self._turned, intercept=False, precise=True))
+            used = sketch[: len(weights), : len(root.features)]
+            used[self.intercept :] = np.ldexp(root.features, root.exponent).T
+            if self.intercept:
+                used -= np.einsum("i,ij->j", weights / weights.sum(), used)
+            used *= np.sqrt(weights)[:, None]
+        return sketch
+
+    def _solve_roughly(self) -> Regression | None:
+        summary = accumulate(self._turned, precise=False)
+        solution, status = solve_fast(summary, False, _MOST_GAIN)
+        return None if status else Regression(summary, solution, status, False, True)
+
+    def _whitener(self) -> Array | None:
+        """Return a root of the inverse of the rows' Gram matrix, if that is small enough."""
+        if self._rough is None:
+            return None
+        with np.errstate(all="ignore"):  # extreme units fail the test
+            whitener = self._rough.whiteners()[0, :, 1:] * np.ldexp(1.0, -self._rough.exponent[1:])
+            mean_square = np.einsum("ij,ij->", self.X, self.X) / len(self.X)
+            least = max(mean_square / _MOST_GAIN, self._rounding * self._rounding)
+            return whitener if 0 < np.einsum("ij,ij->", whitener, whitener) * least < 1 else None
+
+
+def _merge_repeats(table: Array, n_terms: int) -> Array:
+    """Return one row of ``[weights, X, y]`` for each distinct X, with its targets' weighted mean.
+
+    That leaves the fit as it is, and lets `interpolate` take resampled data.
+    """
+    with np.errstate(all="ignore"):
+        if len(np.unique(table[:, 1:n_terms].sum(axis=1))) == len(table):
+            return table
+    repeats = collections.defaultdict(list)
+    for index, row in enumerate(table):
+        repeats[row[1:n_terms].tobytes()].append(index)
+    distinct = table[[same[0] for same in repeats.values()]]
+    for row, same in zip(distinct, repeats.values(), strict=True):
+        weights = table[same, 0]
+        row[n_terms:] = np.average(table[same, n_terms:], axis=0, weights=weights / weights.max())
+        row[0] = weights.sum()
+    return distinct

@@ -182,3 +182,22 @@ def test_frames_that_cannot_be_read():
         fastols.fit({"a": [1, 2], "b": [1]}, [1, 2])
     with pytest.raises(TypeError, match="lazy frame"):
         fastols.fit(pl.LazyFrame({"a": [1, 2]}), [1, 2])
+
+
+def test_pandas_columns_that_lie_in_blocks_out_of_order(rng):
+    X, y = rng.integers(0, 99, (200, 6)).astype(float), rng.standard_normal(200)
+    dtypes = dict(zip("abcdef", [float, int, float, float, np.int8, int], strict=True))
+    data = pd.DataFrame(X, columns=list(dtypes)).astype(dtypes).copy()  # a block for each dtype
+    for names in ("abcdef", "fedcba", "cad", "bf"):
+        columns = ["abcdef".index(name) for name in names]
+        fit, wanted = fastols.fit(data[list(names)], y), fastols.fit(X[:, columns], y)
+        assert fit.names[1:] == tuple(names)
+        assert_array_equal(fit.params, wanted.params)
+        assert_array_equal(fit.predict(data), wanted.predict(X[:, columns]))
+
+
+def test_a_model_cannot_write_to_its_frame(rng):
+    model = fastols.OLS(pd.Series(rng.random(9)), pd.DataFrame(rng.random((9, 2))))
+    for array in (model.exog, model.endog):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0.0

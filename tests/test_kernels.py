@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from exact import assert_keeps_promise, correct_digits, digits, exact_fit
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from samples import LAYOUTS, by_lapack, conditioned, ordinary
 
 import fastols
+from fastols._core import factor
 from fastols._core.tiers import regress
 from fastols._inputs.problem import join
 from fastols._inputs.table import Table
@@ -119,3 +120,29 @@ def test_rotations_and_predictions_by_rows(rng, n_cols):
     assert_allclose(result.predict(X), A @ result.params)
     assert_allclose(result.leverage(X), np.square(np.linalg.qr(A)[0]).sum(axis=1))
     assert_allclose(fastols.lstsq(A, y)[3], np.linalg.svdvals(A))
+
+
+@pytest.mark.parametrize("n_rows", around(LINE, 2048, 2048 + LINE))
+@pytest.mark.parametrize("n_cols", [1, 8, 9, 17])
+def test_predictions_by_columns_are_those_of_the_panel(rng, n_rows, n_cols):
+    fit, X = fastols.fit(*ordinary(rng, 40, n_cols)), rng.standard_normal((n_rows, n_cols))
+    X[-1, -1] = np.nan
+    in_a_panel = fit.predict(LAYOUTS["every other cell"](X))
+    assert_array_equal(fit.predict(np.asfortranarray(X)), in_a_panel)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("n_cols", [174, 175, 176, 450])
+def test_a_two_word_solve_in_stages_has_the_bits_of_one_in_a_piece(
+    rng, monkeypatch, n_cols, intercept
+):
+    X, y = ordinary(rng, 500, n_cols, 3)
+    X[:, 14:17], X[:, -1] = X[:, :3] + X[:, 1:4], 0.0
+
+    def solution():
+        rows = join(Table(X, "X", 1), Table(y, "y", 1 + n_cols))
+        return regress(rows, intercept, precise=True).solution.data
+
+    staged = solution()
+    monkeypatch.setattr(factor, "_STAGED", 1000)
+    assert_array_equal(staged, solution())

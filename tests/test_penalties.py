@@ -112,3 +112,13 @@ def test_a_penalty_is_not_taken_for_the_rounding_of_wide_float32(rng):
     assert_allclose(
         Ridge().fit(X, y).coef_, original.Ridge().fit(X.astype(float), y).coef_, rtol=1e-5
     )
+
+
+@pytest.mark.parametrize("n_cols", [200, 300])
+def test_wide_ridge_with_one_column_that_dwarfs_the_rest(rng, n_cols):
+    X, y = rng.integers(-9, 9, (60, n_cols)).astype(float), rng.standard_normal(60)
+    X[:, 0] *= 2.0**30
+    # So large a column is all but free of the penalty, as an intercept is.
+    rest = np.eye(60) - np.outer(X[:, 0], X[:, 0]) / (X[:, 0] @ X[:, 0])
+    wanted = original.Ridge(fit_intercept=False).fit(rest @ X[:, 1:], rest @ y).coef_
+    assert_allclose(Ridge(fit_intercept=False).fit(X, y).coef_[1:], wanted, atol=1e-11)

@@ -30,8 +30,9 @@ _LONG_LINE = 1024
 _PRECISE_COST = 5
 _PROBED = 8  # segments; with fewer, a probe would save too little
 
-# Folding a segment into the total costs as much as a hundred rows.
-_FEWEST_ROWS = 4096
+# Folding a segment into the total costs as much as a hundred rows. Shorter ones pay only as the
+# two halves of a short input.
+_FEWEST_ROWS, _SHORTEST_HALF = 4096, 1024
 
 # With more terms than this, threads always share one Gram matrix and split its rows.
 _WIDE = 800
@@ -109,7 +110,8 @@ def _schedule(rows: Rows, precise: bool) -> tuple[_Adder, list[tuple[int, int]],
     """Return how to sum a segment, the segments, and how many to sum at once."""
     n_rows, n_terms, size = rows.n_rows, rows.n_terms, rows.size
     add: _Adder = fast_adder(rows.is_line, n_rows)
-    cost, fewest_rows = row_cost(n_terms, size), _FEWEST_ROWS
+    cost = row_cost(n_terms, size)
+    fewest_rows = min(_FEWEST_ROWS, max(n_rows // 2, _SHORTEST_HALF, 4 * n_terms))
     if precise:
         add, cost, fewest_rows = add_precise, cost * _PRECISE_COST, PANEL_ROWS
     elif n_terms > _WIDE:
@@ -119,7 +121,8 @@ def _schedule(rows: Rows, precise: bool) -> tuple[_Adder, list[tuple[int, int]],
 
     n_threads = min(get_num_threads(), require_gram(n_terms, size, n_rows))
     spans = segments(n_rows, cost, fewest_rows)
-    if not precise and n_terms > (_NARROW if len(spans) < 2 * n_threads else _WIDE):
+    leaves_idle = len(spans) < 2 * n_threads and len(spans) != n_threads
+    if not precise and n_terms > (_NARROW if leaves_idle else _WIDE):
         return _add_in_bands, spans, 1
     return add, spans, n_threads
 

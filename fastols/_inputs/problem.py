@@ -75,8 +75,8 @@ def as_matrix(table: Table) -> NDArray[np.float64]:
     if array is None or array.dtype != np.float64:
         return join(table, None).copy()[:, 1:]
     view = array.reshape(table.n_rows, table.width)
-    if table.names is not None:  # a frame would not know that its memory was written
-        view.flags.writeable = False
+    if table.names is not None or table.index is not None:
+        view.flags.writeable = False  # a frame would not know that its memory was written
     return view
 
 

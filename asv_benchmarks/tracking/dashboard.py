@@ -5,6 +5,8 @@ import sys
 
 from .suite import HOME
 
+_SOME_FAILED = 2  # asv's status if some benchmarks failed, which leaves the rest worth seeing
+
 
 def _asv(*arguments):
     return subprocess.run([sys.executable, "-m", "asv", *arguments], cwd=HOME).returncode
@@ -12,13 +14,10 @@ def _asv(*arguments):
 
 def run(commits, only):
     chosen = ["--bench", only] if only else []
-    status = _asv("machine", "--yes") or _asv(
-        "run", "--skip-existing-successful", "--show-stderr", *chosen, commits
-    )
-    if status not in (
-        0,
-        2,
-    ):  # 2 says that some benchmarks failed, which leaves the rest worth seeing
+    status = _asv("machine", "--yes")
+    if status == 0:
+        status = _asv("run", "--skip-existing-successful", "--show-stderr", *chosen, commits)
+    if status not in (0, _SOME_FAILED):
         return status
     status = _asv("publish") or status
     print(f"To see the dashboard, run `asv preview` in {HOME}.")

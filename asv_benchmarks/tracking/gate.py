@@ -38,13 +38,12 @@ def run(base, head, only):
     if not names:
         raise SystemExit(f"No benchmark matches {only!r}.")
     with tempfile.TemporaryDirectory() as folder:
-        trees = [
-            _export(commit, Path(folder, side)) for side, commit in (("base", base), ("head", head))
-        ]
+        old_tree = _export(base, Path(folder, "base"))
+        new_tree = _export(head, Path(folder, "head"))
         suspects = dict.fromkeys(names)
         for trial in range(1, TRIALS + 1):
             print(f"Trial {trial}: {len(suspects)} benchmark(s)", flush=True)
-            with _sampler(trees[0]) as old, _sampler(trees[1]) as new:
+            with _sampler(old_tree) as old, _sampler(new_tree) as new:
                 suspects = {
                     name: fault
                     for name in suspects
@@ -53,11 +52,9 @@ def run(base, head, only):
             if not suspects:
                 print(f"Passed: {head} is no worse than {base} on {len(names)} benchmark(s).")
                 return 0
-    print(
-        f"Failed: {head} is worse than {base}.",
-        *(f"  {name}: {fault}" for name, fault in suspects.items()),
-        sep="\n",
-    )
+    print(f"Failed: {head} is worse than {base}.")
+    for name, fault in suspects.items():
+        print(f"  {name}: {fault}")
     return 1
 
 
@@ -76,11 +73,10 @@ def _compare(name, old, new, seconds):
     if after is None:
         return "is now skipped"
     if tracked := GROWTH_AND_FLOOR.get(suite.cases()[name].benchmark.func.__name__):
-        return (
-            None
-            if after <= max(tracked[0] * before, tracked[1])
-            else f"grew from {before:.3g} to {after:.3g}"
-        )
+        growth, floor = tracked
+        if after <= max(growth * before, floor):
+            return None
+        return f"grew from {before:.3g} to {after:.3g}"
     ratio = slowdown(lambda: old(name), lambda: new(name), seconds)
     return f"takes {ratio:.2f} times as long" if ratio > SLOWDOWN else None
 

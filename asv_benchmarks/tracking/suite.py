@@ -52,7 +52,8 @@ def sample(name):
     started = time.perf_counter()
     result = getattr(instance, method)(*params)
     if method.startswith("timeraw_"):
-        return _in_new_process(*((result, "") if isinstance(result, str) else result))
+        statement, setup = (result, "") if isinstance(result, str) else result
+        return _in_new_process(statement, setup)
     return result if method.startswith("track_") else time.perf_counter() - started
 
 

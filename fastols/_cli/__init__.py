@@ -20,11 +20,12 @@ _OPTION = re.compile(
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
     options = vars(build_parser().parse_args(arguments))
+    command = options.pop("command")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            code = importlib.import_module(f".{options.pop('command')}", __name__).run(**options)
+            code = importlib.import_module(f".{command}", __name__).run(**options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -35,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _say(f'error: this needs {error.name}: pip install "fastols[data]"')
         return _MISTAKE
     except (ImportError, MemoryError, OSError, TypeError, ValueError) as error:
-        _say(f"error: {_OPTION.sub(lambda found: f'--{found[1]} {found[2]}'.strip(), str(error))}")
+        _say(f"error: {_with_flags(str(error))}")
         return _MISTAKE
     return int(code or 0)
 
@@ -43,6 +44,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def discard_output() -> None:
     """Give up on stdout, which Python would otherwise try to flush again as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _with_flags(message: str) -> str:
+    """Return a message with each of the library's options spelt as the command's flag."""
+    return _OPTION.sub(lambda found: f"--{found[1]} {found[2]}".strip(), message)
 
 
 def _say(message: str) -> None:

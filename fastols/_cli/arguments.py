@@ -49,15 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_columns(predict, "--keep", "copy this column to the output; may be repeated")
 
     for reader in (fit, update, predict):
-        files = reader.add_argument_group("text files")
-        files.add_argument(
-            "--sep", type=_separator, help="between cells (default: from the header)"
-        )
-        files.add_argument("--decimal", default=".", metavar="MARK", help=". (default) or ,")
-        files.add_argument("--encoding", default="utf-8", help="such as cp1252 (default: utf-8)")
-        files.add_argument(
-            "--na", action="append", default=[], metavar="TEXT", help="also read this as missing"
-        )
+        _add_file_options(reader)
 
     command("demo", "fit a real data set, then time a large fit beside scikit-learn")
     command("warmup", "compile every kernel into the disk cache, as for a container image")
@@ -75,6 +67,16 @@ def _add_model_options(parser: Any) -> None:
     parser.add_argument("--alpha", type=_share, default=0.05, help="for intervals (default: 0.05)")
     parser.add_argument(
         "--json", dest="as_json", action="store_true", help="print JSON, not a table"
+    )
+
+
+def _add_file_options(parser: Any) -> None:
+    files = parser.add_argument_group("text files")
+    files.add_argument("--sep", type=_separator, help="between cells (default: from the header)")
+    files.add_argument("--decimal", default=".", metavar="MARK", help=". (default) or ,")
+    files.add_argument("--encoding", default="utf-8", help="such as cp1252 (default: utf-8)")
+    files.add_argument(
+        "--na", action="append", default=[], metavar="TEXT", help="also read this as missing"
     )
 
 

@@ -14,16 +14,19 @@ _SHAPE = (1_000_000, 20)
 
 
 def run() -> None:
+    _fit_diabetes()
+    _time_beside_sklearn()
+
+
+def _fit_diabetes() -> None:
     print("Diabetes progression in 442 patients (Efron, Hastie, Johnstone and Tibshirani, 2004).")
     print("The first run compiles the kernels, which takes a few seconds.\n", flush=True)
     diabetes = sklearn.datasets.load_diabetes(scaled=False)
-    print(
-        fit(
-            dict(zip(diabetes.feature_names, diabetes.data.T, strict=True)),
-            {"progression": diabetes.target},
-        ).summary()
-    )
+    features = dict(zip(diabetes.feature_names, diabetes.data.T, strict=True))
+    print(fit(features, {"progression": diabetes.target}).summary())
 
+
+def _time_beside_sklearn() -> None:
     rng = np.random.default_rng(0)
     X = rng.standard_normal(_SHAPE)
     y = (X * rng.standard_normal(_SHAPE[1])).sum(axis=1) + rng.standard_normal(_SHAPE[0])

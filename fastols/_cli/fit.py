@@ -77,11 +77,10 @@ def _print_groups(
     groups = []
     for key, fit in fits.items():
         named = dict(zip(by, key, strict=True))
-        if as_json:
-            outcome = (
-                {"fit": as_values(fit, alpha)} if isinstance(fit, Fit) else {"error": str(fit)}
-            )
-            groups.append({"key": named, **outcome})
+        if as_json and isinstance(fit, Fit):
+            groups.append({"key": named, "fit": as_values(fit, alpha)})
+        elif as_json:
+            groups.append({"key": named, "error": str(fit)})
         else:
             title = ", ".join(one_line(f"{name} = {level}") for name, level in named.items())
             print_text(f"== {title}\n{fit.summary(alpha) if isinstance(fit, Fit) else fit}\n")

@@ -16,7 +16,7 @@ _STATISTICS = ("rsquared", "rsquared_adj", "fvalue", "f_pvalue", "sigma", "llf",
 
 def as_values(fit: Fit, alpha: float) -> Any:
     """Return a dict for JSON, or a list of them for several targets."""
-    columns, several = term_columns(fit, alpha), len(fit.target_names) > 1
+    columns = term_columns(fit, alpha)
 
     def of(target: str, pick: Any) -> dict[str, Any]:
         terms = {
@@ -31,7 +31,7 @@ def as_values(fit: Fit, alpha: float) -> Any:
             "notes": list(notes(fit, pick)),
         }
 
-    if several:
+    if len(fit.target_names) > 1:
         return [of(target, pick) for pick, target in enumerate(fit.target_names)]
     return of(fit.target_names[0], ())
 

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from .._fits.files import replacing
+from .._fits.atomic import replacing
 from .._fits.formula_totals import design_of
 from .._inputs.batches import Batch, open_batches
 from .._inputs.files.names import bracketed
-from .._inputs.files.paths import find_files
+from .._inputs.files.paths import PARQUET_SUFFIXES, find_files
 from .._inputs.formula.dataset import columns_to_read
 from .._inputs.formula.levels import NUMERAL
 from .reading import watched
@@ -25,13 +25,15 @@ _LIKE_A_FORMULA = r"^[=+\-@\t\r]"
 
 def run(model: str, data: str, output: str | None, keep: list[str], **options: Any) -> None:
     moments = load_model(model)
-    fit, output = moments.fit(), None if output in ("-", "/dev/stdout") else output
+    fit = moments.fit()
+    if output in ("-", "/dev/stdout"):
+        output = None
     if output:
         _check_output(output, [model, *find_files(data)])
-    design, keep = design_of(fit._schema), list(dict.fromkeys(keep))
-    titles = [
-        pa.array([title]) for title in (*keep, *(f"predicted_{name}" for name in fit.target_names))
-    ]
+    design = design_of(fit._schema)
+    keep = list(dict.fromkeys(keep))
+    predicted = [f"predicted_{name}" for name in fit.target_names]
+    titles = [pa.array([title]) for title in keep + predicted]
     wanted = columns_to_read(design.formula.feature_uses, design, None, ())._replace(verbatim=keep)
     options["na"] += moments.__getstate__()["formula"]["na"]
     with (
@@ -56,7 +58,7 @@ def run(model: str, data: str, output: str | None, keep: list[str], **options: A
 
 
 def _check_output(path: str, inputs: list[str]) -> None:
-    if path.lower().endswith((".gz", ".parquet", ".parq", ".pq")):
+    if path.lower().endswith((".gz", *PARQUET_SUFFIXES)):
         raise ValueError(
             f"Predictions are written as plain CSV, which {path!r} would not be taken for."
         )

@@ -32,15 +32,15 @@ def run(
     settings: dict[str, Any] = {"weights": weights, "weight_kind": weight_kind, "missing": missing}
     with _lock_for(model):
         if os.path.exists(model):
-            _check_same(moments := load_model(model), model, formula, settings)
+            moments = load_model(model)
+            _check_same(moments, model, formula, settings)
         elif formula is None:
             raise ValueError(
                 f'{model!r} does not exist. To create it, add a formula such as "y ~ x".'
             )
         else:
-            moments = Moments(
-                formula=formula, **{name: value for name, value in settings.items() if value}
-            )
+            given = {name: value for name, value in settings.items() if value}
+            moments = Moments(formula=formula, **given)
         with watched(data) as path:
             moments.update(path, **options)
         fit = moments.fit() if moments.nobs else None
@@ -80,7 +80,9 @@ def _check_same(moments: Moments, path: str, formula: str | None, given: dict[st
     if formula is not None and not same_formula(formula, str(moments.formula)):
         raise ValueError(f"{path!r} has the formula {moments.formula!r}, not {formula!r}.")
     state = moments.__getstate__()
+    settings = state | state["formula"]
     for name, value in given.items():
-        if value not in (None, saved := (state | state["formula"])[name]):
+        saved = settings[name]
+        if value not in (None, saved):
             flag = name.replace("_", "-")
             raise ValueError(f"{path!r} was made with --{flag} {saved or 'unset'}, not {value}.")

@@ -2,8 +2,6 @@
 
 import collections
 import functools
-import math
-import numbers
 import os
 import threading
 from typing import Any, ClassVar, Self
@@ -103,10 +101,8 @@ class LinearModel(BaseEstimator):
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the centred R² of the predictions. With Dask, they and `y` must fit in memory."""
-        given: list[Any] = [y, self.predict(X), sample_weight]
-        y, predictions, sample_weight = (
-            part.compute() if is_dask(part) else part for part in given
-        )
+        parts: list[Any] = [y, self.predict(X), sample_weight]
+        y, predictions, sample_weight = (p.compute() if is_dask(p) else p for p in parts)
         return r2_score(y, predictions, sample_weight=sample_weight)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -114,7 +110,8 @@ class LinearModel(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.array_api_support = True, False
+        tags.input_tags.sparse = True
+        tags.array_api_support = False
         return tags
 
     def __getattr__(self, name: str) -> Any:
@@ -142,30 +139,16 @@ class LinearModel(BaseEstimator):
     def _match_names(self, X: Any, *, reset: bool) -> None:
         """Record or check column names as scikit-learn does, which is slow, if there may be any."""
         if type(X) is not np.ndarray or "feature_names_in_" in self.__dict__:
-            validate_data(
-                self, getattr(X, "_meta", X), reset=reset, skip_check_array=True, ensure_2d=False
-            )
-
-
-def check_flag(name: str, value: Any) -> bool:
-    if value is not True and value is not False and not isinstance(value, np.bool_):
-        raise ValueError(f"`{name}` must be True or False; got {value!r}.")
-    return bool(value)
-
-
-def check_amount(name: str, value: Any) -> float:
-    if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
-        raise ValueError(f"`{name}` must be a finite number, 0 or more; got {value!r}.")
-    return float(value)
+            frame = getattr(X, "_meta", X)  # a Dask frame's names, without its rows
+            validate_data(self, frame, reset=reset, skip_check_array=True, ensure_2d=False)
 
 
 def _predict(model: Model, coef: NDArray[Any], name: str, X: Any) -> NDArray[Any]:
     features = Table(X, "X", 1)
     check_matrix(features.shape, coef.shape[-1], name)
     rows = join(features, None, labels=LABELS)
-    return _as_given(
-        apply(model, rows, check=True), coef, coef.dtype == np.float32 and rows.is_single
-    )
+    predictions = apply(model, rows, check=True)
+    return _as_given(predictions, coef, coef.dtype == np.float32 and rows.is_single)
 
 
 def _as_given(predictions: NDArray[Any], coef: NDArray[Any], is_single: bool) -> NDArray[Any]:

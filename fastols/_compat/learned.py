@@ -63,9 +63,9 @@ class Learned:
         cls, X: Any, y: Any, weights: Any, goal: Goal, tolerance: float, most_steps: int | None
     ) -> "Learned":
         """Fit all the rows. The last two arguments are for a sparse X that is solved by steps."""
-        small = not any(goal.penalties) and regress_small(
-            X, y, weights, goal.intercept, False, False
-        )
+        small = None
+        if not any(goal.penalties):
+            small = regress_small(X, y, weights, goal.intercept, False, False)
         if small and X.ndim == 2:
             regression, schema = small
             _check_penalties(goal, schema)
@@ -80,14 +80,11 @@ class Learned:
         check_matrix(features.shape)
         require_rows(features.shape)
         targets = Table(y, "y", 1 + features.width)
-        rows, schema = join(features, targets, weights, False, LABELS), Schema.of(features, targets)
+        rows = join(features, targets, weights, False, LABELS)
+        schema = Schema.of(features, targets)
         _check_penalties(goal, schema)
-        n_cells = rows.n_rows * schema.n_cols
-        if (
-            sparse_matrix(rows) is not None
-            and schema.n_cols > _WIDEST_SPARSE
-            and n_cells > _SMALL_SPARSE
-        ):
+        is_large = schema.n_cols > _WIDEST_SPARSE and rows.n_rows * schema.n_cols > _SMALL_SPARSE
+        if is_large and sparse_matrix(rows) is not None:
             estimate, n_steps = _by_steps(rows, goal, tolerance, most_steps)
             return cls(None, schema, goal, estimate, is_single=rows.is_single, n_steps=n_steps)
         if not prefers_rows(rows, goal):
@@ -101,18 +98,18 @@ class Learned:
     def with_batch(
         cls, before: "Learned | None", X: Any, y: Any, weights: Any, goal: Goal
     ) -> "Learned | None":
-        totals = add_batch(
-            before._totals() if before else None, X, y, weights, False, False, LABELS
-        )
+        totals = before._totals() if before else None
+        totals = add_batch(totals, X, y, weights, False, False, LABELS)
         return totals and cls(*totals, _check_penalties(goal, totals.schema))
 
     @property
     def dtype(self) -> type[np.floating[Any]]:
         """Of the results, which is float32 if every feature was."""
-        eps = None if self.summary is None else self.summary.eps
-        is_single = (
-            self.is_single if eps is None else eps[1] > 1e-9 < eps[1 : 1 + self.schema.n_cols].min()
-        )
+        if self.summary is None:
+            is_single = self.is_single
+        else:
+            eps = self.summary.eps
+            is_single = eps[1] > 1e-9 and eps[1 : 1 + self.schema.n_cols].min() > 1e-9
         return np.float32 if is_single else np.float64
 
     def solved(self) -> Estimate:
@@ -146,9 +143,8 @@ class Learned:
     def from_state(cls, state: State) -> "Learned":
         summary, schema = from_state(state) if state["arrays"] else (None, read_schema(state))
         estimate = state["estimate"] and Estimate(**state["estimate"])
-        return cls(
-            summary, schema, Goal(**state["goal"]), estimate, *(state[name] for name in _SAVED)
-        )
+        saved = (state[name] for name in _SAVED)
+        return cls(summary, schema, Goal(**state["goal"]), estimate, *saved)
 
     def _totals(self) -> Totals | None:
         if self.summary is not None:

@@ -116,18 +116,17 @@ def linregress(
         )
     if type(x) is list or type(y) is list:  # which `np.ndim` would convert, and then forget
         x, y = (as_numbers(v, name) if type(v) is list else v for v, name in ((x, "x"), (y, "y")))
+    tail = _TAILS[alternative]
     if axis == 0 and not keepdims and np.ndim(x) == np.ndim(y) == 1:
-        return _one_line(x, y, _TAILS[alternative], nan_policy)
+        return _one_line(x, y, tail, nan_policy)
     xs, ys, shape, kept_shape = _as_rows_of_points(x, y, axis)
+    found: Iterable[Any]
     if len(xs) == 1:
-        found: Iterable[Any] = (
-            _one_line(xs[0], ys[0], _TAILS[alternative], nan_policy)._asdict().values()
-        )
+        found = _one_line(xs[0], ys[0], tail, nan_policy)._asdict().values()
     else:
-        found = _many_lines(xs, ys, _TAILS[alternative], nan_policy)
-    return LinregressResult(
-        *(np.reshape(values, kept_shape if keepdims else shape)[()] for values in found)
-    )
+        found = _many_lines(xs, ys, tail, nan_policy)
+    shape = kept_shape if keepdims else shape
+    return LinregressResult(*(np.reshape(values, shape)[()] for values in found))
 
 
 def _as_rows_of_points(
@@ -146,14 +145,12 @@ def _as_rows_of_points(
         )
     whole = np.broadcast_shapes(*(array.shape for array in arrays))
     others = [k for k in range(ndim) if k not in along]
-    shape, n_points = tuple(whole[k] for k in others), math.prod(whole[k] for k in along)
+    shape = tuple(whole[k] for k in others)
+    n_points = math.prod(whole[k] for k in along)
 
     def as_rows(array: Any) -> Any:
-        return (
-            np.broadcast_to(array, whole)
-            .transpose(*others, *along)
-            .reshape(math.prod(shape), n_points)
-        )
+        points_last = np.broadcast_to(array, whole).transpose(*others, *along)
+        return points_last.reshape(math.prod(shape), n_points)
 
     xs, ys = (
         as_rows(a) if mask_of(a) is None else np.ma.array(as_rows(a), mask=as_rows(mask_of(a)))
@@ -167,28 +164,22 @@ def _many_lines(xs: Any, ys: Any, tail: int, nan_policy: str) -> Iterable[Any]:
         if len(xs):
             _warn_of_too_few()
         return np.full((6, len(xs)), np.nan)
-    omit, masked = nan_policy == "omit", mask_of(xs) is not None or mask_of(ys) is not None
-    visible = None
+    omit = nan_policy == "omit"
+    masked = mask_of(xs) is not None or mask_of(ys) is not None
+    visible = None  # which lines have a NaN that no mask hides
     if nan_policy == "raise" or (masked and not omit):
-        visible = np.ma.filled(np.isnan(xs), False).any(axis=1) | np.ma.filled(
-            np.isnan(ys), False
-        ).any(axis=1)
+        visible = np.ma.filled(np.isnan(xs), False).any(axis=1)
+        visible |= np.ma.filled(np.isnan(ys), False).any(axis=1)
         if nan_policy == "raise" and visible.any():
             raise ValueError(f"Line {visible.argmax()} has NaN. {_LABELS.gap_remedy}")
-    options, stack = (
-        Options(2, True),
-        new_stack(
-            stacked_parts(xs[..., None], "x", 1, (*xs.shape, 1)),
-            ys,
-            None,
-            (*xs.shape, 1),
-            omit or masked,
-        ),
-    )
+    shape = (*xs.shape, 1)
+    stack = new_stack(stacked_parts(xs[..., None], "x", 1, shape), ys, None, shape, omit or masked)
+    options = Options(2, True)
     fits = Fits(fit_problems(stack, options), options, Schema(1, None, (), None), Layout({}))
     if (fits.status == "too few rows").any():
         _warn_of_too_few()
-    sign, df = np.where(fits.coef[:, 0] < 0, -1.0, 1.0), fits.df_resid
+    df = fits.df_resid
+    sign = np.where(fits.coef[:, 0] < 0, -1.0, 1.0)
     r, t = sign * np.sqrt(fits.rsquared), sign * np.sqrt(fits.fvalue)
     is_pair = (df == 0) & (fits.rank > 0)
     pvalue = np.where(is_pair, np.isnan(r), _pvalue(t, df, tail))
@@ -205,19 +196,15 @@ def _one_line(x: Data, y: Data, tail: int, nan_policy: str) -> LinregressResult:
         return _result(small[0], tail)
 
     xs, ys = Table(x, "x", 1), Table(y, "y", 2)
-    omit, masked = nan_policy == "omit", mask_of(x) is not None or mask_of(y) is not None
+    omit = nan_policy == "omit"
+    masked = mask_of(x) is not None or mask_of(y) is not None
     rows = join(xs, ys, None, omit or masked, _LABELS)
     try:
-        if (
-            masked and not omit
-        ):  # a mask leaves pairs out, but it does not excuse a NaN in plain sight
-            raise_first_fault(
-                join(
-                    Table(np.ma.filled(x, 0), "x", 1),
-                    Table(np.ma.filled(y, 0), "y", 2),
-                    labels=_LABELS,
-                )
-            )
+        if masked and not omit:
+            # A mask leaves pairs out, but it does not excuse a NaN in plain sight.
+            plain_x = Table(np.ma.filled(x, 0), "x", 1)
+            plain_y = Table(np.ma.filled(y, 0), "y", 2)
+            raise_first_fault(join(plain_x, plain_y, labels=_LABELS))
         regression = regress(rows, True, with_sse=True) if rows.n_rows else None
     except NoRowsError:
         regression = None
@@ -250,8 +237,7 @@ def _result(line: Regression, tail: int) -> LinregressResult:
     slope, intercept, r, t, slope_error, intercept_error, df = line.line_statistics()
     if df == 0:
         pvalue = np.float64(math.isnan(r))
-        slope_error = np.float64(0)
-        intercept_error = np.float64(0)
+        slope_error = intercept_error = np.float64(0)
     else:
         pvalue = _pvalue(t, df, tail)
     return LinregressResult(slope, intercept, r, pvalue, slope_error, intercept_error)

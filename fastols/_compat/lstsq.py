@@ -81,7 +81,8 @@ def _solve(a: Array, b: Array, goal: Goal) -> tuple[Array, Array, int, Array]:
         return _read(small[0], goal, len(a))
     if a.size == 0 or b.size == 0:
         n_targets = 1 if b.ndim == 1 else b.shape[1]
-        x, squares = np.zeros((n_targets, a.shape[1])), np.abs(b.reshape(len(b), n_targets)) ** 2.0
+        x = np.zeros((n_targets, a.shape[1]))
+        squares = np.abs(b.reshape(len(b), n_targets)) ** 2.0
         rank, singular = _solve(a, a[:, 0], goal)[2:] if a.size else (0, np.empty(0))
         return x, squares.sum(axis=0), rank, singular
     if a.dtype.kind == "c" or b.dtype.kind == "c":

@@ -74,16 +74,19 @@ def polyfit(
         raise ValueError(f"`deg` must be 0 or more; got {deg}.")
     x, y, w = (np.asarray(given) if type(given) is list else given for given in (x, y, w))
     # Powers are never far from dependent, and the fast tier would lose digits that NumPy keeps.
-    precise, wants_sse = order > 2 or full or rcond is not None, bool(full or cov)
-    regression, x_exponent = regress_small_powers(x, y, w, order, wants_sse, precise), 0
+    precise = order > 2 or full or rcond is not None
+    wants_sse = bool(full or cov)
+    regression = regress_small_powers(x, y, w, order, wants_sse, precise)
     if regression and _needs_no_unit(regression):
-        n_rows, y_ndim = len(x), y.ndim
+        n_rows, x_exponent, y_ndim = len(x), 0, y.ndim
     else:
         rows, x_exponent, y_ndim = _read(x, y, w, order)
-        regression, n_rows = regress(rows, False, with_sse=wants_sse, precise=precise), rows.n_rows
-    coef, rank = (
-        _least_norm(regression) if regression.has_dropped else (regression.params[:, 1:], order)
-    )
+        regression = regress(rows, False, with_sse=wants_sse, precise=precise)
+        n_rows = rows.n_rows
+    if regression.has_dropped:
+        coef, rank = _least_norm(regression)
+    else:
+        coef, rank = regression.params[:, 1:], order
     if full or rcond is not None:
         singular, sse = spectrum_and_sse(regression, normalised=True)
         if rcond is not None and singular[rank - 1] <= rcond * singular[0]:
@@ -94,8 +97,9 @@ def polyfit(
     coef = (_in_units_of_x(coef, x_exponent) if x_exponent else coef).T[::-1]
     coef = (coef if y_ndim == 2 else coef[:, 0]).copy()
     if full:
-        sse, cutoff = sse if rank == order < n_rows else sse[:0], n_rows * 2.0**-52
-        return coef, sse, np.int32(rank), singular[:n_rows], cutoff if rcond is None else rcond
+        sse = sse if rank == order < n_rows else sse[:0]
+        cutoff = n_rows * 2.0**-52 if rcond is None else rcond
+        return coef, sse, np.int32(rank), singular[:n_rows], cutoff
     if not cov:
         return coef
     covariance = _covariance(regression, n_rows - order, x_exponent, scaled=cov != "unscaled")
@@ -111,7 +115,8 @@ def _needs_no_unit(regression: Regression) -> bool:
 def _read(x: Data, y: Data, w: Data, order: int) -> tuple[Rows, int, int]:
     """Return the rows, the exponent of the unit in which they take x, and y's dimensions."""
     xs, ys = Table(x, "x", 1), Table(y, "y", 1 + order)
-    roots, n_rows = None if w is None else Table(w, "w", 0), xs.n_rows
+    roots = None if w is None else Table(w, "w", 0)
+    n_rows = xs.n_rows
     # NumPy raises TypeError for wrong shapes.
     if xs.ndim != 1 or n_rows == 0:
         raise TypeError(f"`x` must be a 1-D array that is not empty, but its shape is {xs.shape}.")
@@ -126,9 +131,9 @@ def _read(x: Data, y: Data, w: Data, order: int) -> tuple[Rows, int, int]:
 
     values, exponent = xs.parts[0].array[0:n_rows], 0
     if abs(_exponent(values)) * order > _SAFE_EXPONENT:
-        exponent = _exponent(
-            np.where(roots.parts[0].array[0:n_rows], values, 0) if roots else values
-        )
+        if roots:  # a row of weight 0 has no say in the unit
+            values = np.where(roots.parts[0].array[0:n_rows], values, 0)
+        exponent = _exponent(values)
     return join_powers(xs, ys, roots, order, exponent), exponent, ys.ndim
 
 
@@ -162,9 +167,8 @@ def _in_units_of_x(coef: NDArray[np.float64], x_exponent: int) -> NDArray[np.flo
     x_units = x_exponent * np.arange(coef.shape[1])
     with np.errstate(all="ignore"):
         converted = np.ldexp(coef, -x_units)
-        lost = np.abs(np.ldexp(converted, x_units) - coef) > 1e-12 * np.abs(coef).max(
-            axis=1, keepdims=True
-        )
+        largest = np.abs(coef).max(axis=1, keepdims=True)
+        lost = np.abs(np.ldexp(converted, x_units) - coef) > 1e-12 * largest
     if lost.any():
         raise ValueError(
             "A coefficient is beyond the range of float64 (1e-308 to 1e308). Change the units of "

@@ -1,5 +1,7 @@
 """scikit-learn's `LinearRegression` and `Ridge`, with `partial_fit`."""
 
+import math
+import numbers
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn import linear_model
 
 from .._core.estimate import Goal
-from .estimator import LinearModel, check_amount, check_flag
+from .estimator import LinearModel
 from .learned import Learned
 
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
@@ -78,18 +80,15 @@ class LinearRegression(LinearModel, linear_model.LinearRegression):
     @property
     def singular_(self) -> NDArray[np.floating[Any]]:
         learned = self.__dict__.get("_learned")
-        if (
-            not hasattr(self, "rank_")
-            or not learned
-            or (values := learned.singular_values()) is None
-        ):
+        values = learned.singular_values() if learned and hasattr(self, "rank_") else None
+        if not learned or values is None:
             raise AttributeError("singular_")
         return values.astype(learned.dtype)
 
     def _goal(self) -> Goal:
-        cutoff = None if self.tol is None else check_amount("tol", self.tol)
-        intercept = check_flag("fit_intercept", self.fit_intercept)
-        return Goal(intercept, (0.0,), check_flag("positive", self.positive), cutoff)
+        cutoff = None if self.tol is None else _check_amount("tol", self.tol)
+        intercept = _check_flag("fit_intercept", self.fit_intercept)
+        return Goal(intercept, (0.0,), _check_flag("positive", self.positive), cutoff)
 
     def _step_limits(self) -> tuple[float, int | None]:
         return self.tol or _TOLERANCE, None
@@ -170,17 +169,15 @@ class Ridge(LinearModel, linear_model.Ridge):
     def _goal(self) -> Goal:
         if self.solver not in _SOLVERS:
             raise ValueError(f"`solver` must be one of {', '.join(_SOLVERS)}; got {self.solver!r}.")
-        penalties = tuple(check_amount("alpha", alpha) for alpha in np.ravel(self.alpha).tolist())
-        intercept = check_flag("fit_intercept", self.fit_intercept)
-        return Goal(intercept, penalties, check_flag("positive", self.positive))
+        penalties = tuple(_check_amount("alpha", alpha) for alpha in np.ravel(self.alpha).tolist())
+        intercept = _check_flag("fit_intercept", self.fit_intercept)
+        return Goal(intercept, penalties, _check_flag("positive", self.positive))
 
     def _step_limits(self) -> tuple[float, int | None]:
-        most_steps = self.max_iter
-        if most_steps is not None and not (
-            isinstance(most_steps, int | np.integer) and most_steps > 0
-        ):
-            raise ValueError(f"`max_iter` must be None or at least 1; got {most_steps!r}.")
-        return check_amount("tol", self.tol or _TOLERANCE), self.max_iter
+        steps = self.max_iter
+        if steps is not None and not (isinstance(steps, int | np.integer) and steps > 0):
+            raise ValueError(f"`max_iter` must be None or at least 1; got {steps!r}.")
+        return _check_amount("tol", self.tol or _TOLERANCE), steps
 
     def _present(self, learned: Learned) -> dict[str, Any]:
         fitted = super()._present(learned)
@@ -190,3 +187,15 @@ class Ridge(LinearModel, linear_model.Ridge):
             "n_iter_": learned.n_steps or 1,
             "solver_": "sparse_cg" if learned.n_steps else "cholesky",
         }
+
+
+def _check_flag(name: str, value: Any) -> bool:
+    if value is not True and value is not False and not isinstance(value, np.bool_):
+        raise ValueError(f"`{name}` must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def _check_amount(name: str, value: Any) -> float:
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
+        raise ValueError(f"`{name}` must be a finite number, 0 or more; got {value!r}.")
+    return float(value)

@@ -60,9 +60,8 @@ def fit_batch(
     """
     refuse_dask(X, y, weights)
     is_stack = not isinstance(X, dict) and np.ndim(X) == 3
-    stack, schema, series = (_read_stack if is_stack else _read_series)(
-        X, y, weights, drops_rows(missing)
-    )
+    read = _read_stack if is_stack else _read_series
+    stack, schema, series = read(X, y, weights, drops_rows(missing))
     n_rows = stack.problem(0).n_rows
     options = Options(1 + schema.n_cols, bool(intercept), counts_repeats(weight_kind), 0, n_rows)
 
@@ -71,14 +70,9 @@ def fit_batch(
             try:
                 raise_first_fault(stack.problem(index))
             except BadValueError as error:
-                place = (
-                    f"problem {index}"
-                    if is_stack
-                    else f"series {series[index]!r}"
-                    if series
-                    else f"series {index}"
-                )
-                raise BadValueError(f"In {place}, {error}") from None
+                kind = "problem" if is_stack else "series"
+                label = series[index] if series else index
+                raise BadValueError(f"In {kind} {label!r}, {error}") from None
 
     layout = Layout({"series": np.fromiter(series, object)} if series else {})
     return finish(fit_problems(stack, options), options, schema, layout, check)
@@ -97,11 +91,8 @@ def _read_stack(X: Data, y: Data, weights: Data, drop: bool) -> tuple[Stack, Sch
         raise ValueError(
             f"`X` has shape {shape}, so `y` needs shape {shape[:2]}; got {np.shape(y)}."
         )
-    return (
-        new_stack(stacked_parts(X, "X", 1, shape), y, weights, shape, drop),
-        Schema(shape[2], None, (), None),
-        None,
-    )
+    stack = new_stack(stacked_parts(X, "X", 1, shape), y, weights, shape, drop)
+    return stack, Schema(shape[2], None, (), None), None
 
 
 def _read_series(
@@ -123,13 +114,10 @@ def _read_series(
         for part in parts
     ]
     stack = new_stack(shared, _matrix(y, targets).T, weights, shape, drop)
+    stack = stack._replace(labels=NATIVE._replace(features=features.names))
     schema = Schema(features.width, features.names, (), None)
     series = getattr(y, "columns", None) if targets.index is not None else targets.names
-    return (
-        stack._replace(labels=NATIVE._replace(features=features.names)),
-        schema,
-        None if series is None else list(series),
-    )
+    return stack, schema, None if series is None else list(series)
 
 
 def new_stack(X: list[Part], y: Data, weights: Data, shape: tuple[int, ...], drop: bool) -> Stack:

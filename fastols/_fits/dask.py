@@ -24,14 +24,9 @@ class Partitioned:
     def __init__(
         self, X: Any, y: Any, weights: Any, cluster: Any, drop: bool, labels: Labels = NATIVE
     ) -> None:
-        is_pair = (
-            isinstance(cluster, list | tuple) and len(cluster) == 2 and hasattr(cluster[0], "shape")
-        )
-        ways = (
-            {f"cluster[{j}]": keys for j, keys in enumerate(cluster)}
-            if is_pair
-            else {"cluster": cluster}
-        )
+        ways = {"cluster": cluster}
+        if isinstance(cluster, list | tuple) and len(cluster) == 2 and hasattr(cluster[0], "shape"):
+            ways = {"cluster[0]": cluster[0], "cluster[1]": cluster[1]}
         self._arguments = {labels.X: X, labels.y: y, labels.weights: weights, **ways}
         self._drop, self._labels = drop, labels
 
@@ -58,10 +53,9 @@ class Partitioned:
 def _on_partition(
     task: _Task, drop: bool, labels: Labels, X: Any, y: Any, weights: Any, *ways: Any
 ) -> Any:
+    cluster = ways if len(ways) > 1 else ways[0]
     try:
-        rows, schema, keys = read_problem(
-            X, y, weights, ways if ways[1:] else ways[0], drop, labels
-        )
+        rows, schema, keys = read_problem(X, y, weights, cluster, drop, labels)
         return task(rows, schema, keys) if rows.n_rows else None
     except BadValueError as error:
         raise ValueError(f"{error} (Rows are counted from the start of their partition.)") from None

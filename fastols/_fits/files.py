@@ -1,41 +1,15 @@
 """The file that `Moments.save` writes: a NumPy .npz archive. See docs/file-format.md."""
 
-import contextlib
 import json
 import os
-import secrets
-import shutil
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import BinaryIO, TypeVar
+from collections.abc import Callable
 
 import numpy as np
 
 from .._results.state import State, check_version
+from .atomic import replacing
 
-_T = TypeVar("_T")
 _FORMAT = "fastols.Moments"
-
-
-@contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Give a file that replaces the one at `path` in one step, so a crash leaves the old whole."""
-    target = Path(path).resolve()  # write through a link, rather than over it
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {os.fspath(path)!r}: its folder does not exist.")
-    if target.exists() and not target.is_file():
-        raise OSError(f"Cannot save to {os.fspath(path)!r}: it is a folder or a device.")
-    draft = target.with_name(f".fastols-{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write(state: State, path: str | os.PathLike[str]) -> None:
@@ -45,8 +19,8 @@ def write(state: State, path: str | os.PathLike[str]) -> None:
         np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
 
-def read(path: str | os.PathLike[str], build: Callable[[State], _T]) -> _T:
-    """Return what `build` makes of the state in a file. Nothing in the file is ever run."""
+def read(path: str | os.PathLike[str], restore: Callable[[State], None]) -> None:
+    """Hand the state in a file to `restore`. Nothing in the file is ever run."""
     refusal = f"Cannot load {os.fspath(path)!r}"
     with open(path, "rb") as file:
         try:
@@ -61,7 +35,7 @@ def read(path: str | os.PathLike[str], build: Callable[[State], _T]) -> _T:
             ) from error
     try:
         check_version(state.get("version"))
-        return build(state)
+        restore(state)
     except ValueError as error:
         raise ValueError(f"{refusal}: {str(error).rstrip('.')}.") from None
     except (AttributeError, KeyError, TypeError) as error:

@@ -53,8 +53,7 @@ def fit(
         that share one. A missing key is a missing value.
     lags : int, optional
         How many rows apart HAC errors allow for correlation. A dropped row keeps its place.
-        The default is
-        ``floor(4 * (n / 100) ** (2 / 9))``.
+        The default is ``floor(4 * (n / 100) ** (2 / 9))``.
 
     Returns
     -------
@@ -94,7 +93,8 @@ def fit(
         from .dask import Partitioned
 
         problem = Partitioned(X, y, weights, cluster, drop)
-        (summary, schema), passes = problem.totals(with_targets=True), problem.passes
+        summary, schema = problem.totals(with_targets=True)
+        passes = problem.passes
         regression = Regression.without_rows(summary, intercept, with_sse=True)
     else:
         rows, schema, keys = read_problem(X, y, weights, cluster, drop)

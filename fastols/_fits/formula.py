@@ -155,6 +155,5 @@ def finish_fit(
 
         return fold(add, merge)
 
-    return Fit(
-        regression, schema, frequency, None, request and estimate(regression, request, passes)
-    )
+    robust = request and estimate(regression, request, passes)
+    return Fit(regression, schema, frequency, robust=robust)

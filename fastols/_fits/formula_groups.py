@@ -53,7 +53,8 @@ def fit_by(
         for key, (start, stop) in zip(levels, itertools.pairwise(edges.tolist()), strict=True):
             group, piece = groups[key], values.take(order[start:stop], cluster)
             group.totals = add_values(group.totals, piece)
-            group.pieces += [piece] * bool(request)
+            if request:
+                group.pieces.append(piece)
         return (n_keyless or 0) + values.batch.n_rows - len(order)
 
     n_keyless = dataset.fold(add, operator.add)
@@ -61,10 +62,9 @@ def fit_by(
         raise no_rows()
     fits: dict[Key, Fit | ValueError] = {}
     for key in _in_order(list(groups)):
+        group = groups[key]
         try:
-            fits[key] = finish_fit(
-                groups[key].totals, frequency, request, cluster, groups[key].fold
-            )
+            fits[key] = finish_fit(group.totals, frequency, request, cluster, group.fold)
         except ValueError as error:
             fits[key] = error
     return fits, n_keyless or 0
@@ -75,6 +75,8 @@ def _in_order(keys: list[Key]) -> list[Key]:
         {level: place for place, level in enumerate(in_natural_order(set(column)))}
         for column in zip(*keys, strict=True)
     ]
-    return sorted(
-        keys, key=lambda key: [place[level] for place, level in zip(places, key, strict=True)]
-    )
+
+    def rank(key: Key) -> list[int]:
+        return [place[level] for place, level in zip(places, key, strict=True)]
+
+    return sorted(keys, key=rank)

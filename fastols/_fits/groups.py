@@ -4,7 +4,8 @@ from typing import Literal
 
 from .._core.codes import narrowed
 from .._core.many import groups as core
-from .._core.many.table import Options
+from .._core.many.table import Array, Options
+from .._core.rows import Rows
 from .._inputs.problem import counts_repeats, drops_rows
 from .._inputs.table import Data
 from .._results.fits import Fits
@@ -52,12 +53,10 @@ def fit_groups(
     rows, schema, features = read_rows(X, y, weights, drop)
     keys = read_groups(groups, features, drop)
     options = Options(rows.n_terms, bool(intercept), counts_repeats(weight_kind))
-    table = for_each_target(
-        lambda table, rows: core.fit_groups(table, options, rows, keys.codes),
-        options,
-        rows,
-        schema,
-        keys.n_levels,
-    )
+
+    def fill(table: Array, rows: Rows) -> None:
+        core.fit_groups(table, options, rows, keys.codes)
+
+    table = for_each_target(fill, options, rows, schema, keys.n_levels)
     layout = Grouped(keys.by_name(), narrowed(keys.codes, keys.n_levels))
     return finish(table, options, schema, layout, checker(rows))

@@ -140,9 +140,8 @@ class Moments:
             raise ValueError(f"`factor` must be between 0 and 1; got {factor}.")
         with self._lock:
             if self._totals is not None:
-                self._totals = Totals(
-                    decayed(self._totals.summary, float(factor)), self._totals.schema
-                )
+                summary, schema = self._totals
+                self._totals = Totals(decayed(summary, float(factor)), schema)
         return self
 
     def merge(self, other: "Moments") -> "Moments":
@@ -207,9 +206,8 @@ class Moments:
             intercept = schema.design.formula.intercept
         if columns is not None:
             positions = _positions(columns, schema.feature_names)
-            summary = selected(
-                summary, (j + 1 for j in positions), range(summary.n_terms, summary.size)
-            )
+            targets = range(summary.n_terms, summary.size)
+            summary = selected(summary, (j + 1 for j in positions), targets)
             schema = schema.picked(positions)
         regression = Regression.without_rows(summary, bool(intercept), with_sse=True)
         regression.check_range()
@@ -305,9 +303,7 @@ class Moments:
         return sums(summary).of_products.reshape(*schema.target_shape, -1)
 
     def __repr__(self) -> str:
-        subject = (
-            f"{len(self.names)} feature(s)" if self._formula is None else repr(self._formula.text)
-        )
+        subject = f"{len(self.names)} feature(s)" if self.formula is None else repr(self.formula)
         return f"<Moments of {subject}, {self.nobs:,.10g} rows>"
 
     def __getstate__(self) -> State:
@@ -345,17 +341,15 @@ class Moments:
 
 
 def _positions(columns: Sequence[str | int], names: tuple[str, ...]) -> list[int]:
-    known = {name: j for j, name in enumerate(names)} | {
-        j: j % len(names) for j in range(-len(names), len(names))
-    }
+    known: dict[str | int, int] = {name: j for j, name in enumerate(names)}
+    known |= {j: j % len(names) for j in range(-len(names), len(names))}
     chosen: list[Any] = [columns] if np.isscalar(columns) else list(columns)
-    if unknown := [
-        column for column in chosen if isinstance(column, bool | np.bool_) or column not in known
-    ]:
-        raise ValueError(
-            f"`columns` must be names or positions among the {len(names)} features, and "
-            f"{unknown[0]!r} is neither."
-        )
+    for column in chosen:
+        if isinstance(column, bool | np.bool_) or column not in known:
+            raise ValueError(
+                f"`columns` must be names or positions among the {len(names)} features, and "
+                f"{column!r} is neither."
+            )
     positions = [known[column] for column in chosen]
     if not positions or len(set(positions)) < len(positions):
         raise ValueError(f"`columns` must list at least one feature, and none twice; got {chosen}.")

@@ -78,13 +78,15 @@ def fit_rolling(
         times = features.index
     length = 0 if window is None or times is not None else _count(window, "window")
     min_rows = length if min_rows is None else _count(min_rows, "min_rows")
-    if 0 < length < (least := max(min_rows, schema.n_cols + bool(intercept))):
+    least = max(min_rows, schema.n_cols + bool(intercept))
+    if 0 < length < least:
         raise ValueError(
             f"A window of {length} row(s) can never have the {least} that a fit needs."
         )
     options = Options(rows.n_terms, bool(intercept), counts_repeats(weight_kind), min_rows, length)
 
-    order, firsts, clock = None, None, None if times is None else read_times(times, features)
+    clock = None if times is None else read_times(times, features)
+    order, firsts = None, None
     if groups is not None:
         keys = read_groups(groups, features, drop)
         order, edges = sorted_rows(keys.codes, keys.n_levels)
@@ -94,10 +96,8 @@ def fit_rolling(
         firsts = np.zeros(rows.n_rows, np.int64)
     labels = {} if features.index is None else {"": features.index}
     if firsts is None:
-        frames, layout = (
-            core.Frames(min(length or rows.n_rows, rows.n_rows)),
-            Rolled(labels, rows.n_rows),
-        )
+        layout = Rolled(labels, rows.n_rows)
+        frames = core.Frames(min(length or rows.n_rows, rows.n_rows))
     else:
         layout = _layout(labels, rows.n_rows, order, firsts, clock)
         frames = _frames(window, halflife, firsts, clock)
@@ -141,7 +141,8 @@ def _layout(
     """Check that times never fall within a group, and number the steps."""
     is_new = np.ones(len(firsts), bool)
     if clock:
-        follows, (before, after) = firsts[1:] == firsts[:-1], (clock.values[:-1], clock.values[1:])
+        follows = firsts[1:] == firsts[:-1]
+        before, after = clock.values[:-1], clock.values[1:]
         if (falls := follows & (after < before)).any():
             place = int(falls.argmax()) + 1
             row, within = (place, "") if order is None else (order[place], " in its group")

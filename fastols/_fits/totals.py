@@ -50,11 +50,9 @@ def add_batch(
         targets = schema.read_targets(y, spare_ok=False)
         schema = schema.named_like(Schema.of(features, targets))
     rows = join(features, targets, weights, drop, labels)
-    return (
-        Totals(extended(summary, rows, with_targets=with_targets), schema)
-        if rows.n_rows
-        else totals
-    )
+    if not rows.n_rows:
+        return totals
+    return Totals(extended(summary, rows, with_targets=with_targets), schema)
 
 
 def combine(first: Totals | None, second: Totals | None) -> Totals | None:
@@ -70,9 +68,8 @@ def combine(first: Totals | None, second: Totals | None) -> Totals | None:
         )
     features = _order(theirs.features, ours.features, 1, ours.n_cols)
     targets = _order(theirs.targets, ours.targets, 1 + ours.n_cols, ours.n_targets)
-    return Totals(
-        merged(first.summary, selected(second.summary, features, targets)), ours.named_like(theirs)
-    )
+    reordered = selected(second.summary, features, targets)
+    return Totals(merged(first.summary, reordered), ours.named_like(theirs))
 
 
 def _order(

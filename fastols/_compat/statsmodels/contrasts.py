@@ -65,9 +65,9 @@ class TTest:
         return "t" if self.distribution == "t" else "z"
 
     def _names(self, xname: Any) -> list[str]:
-        names = (
-            [f"c{j}" for j in range(len(self.effect))] if xname is None else list(map(str, xname))
-        )
+        if xname is None:
+            return [f"c{j}" for j in range(len(self.effect))]
+        names = list(map(str, xname))
         if len(names) != len(self.effect):
             raise ValueError(f"`xname` must have {len(self.effect)} names; got {len(names)}.")
         return names
@@ -137,12 +137,8 @@ class Prediction:
     def summary_frame(self, alpha: float = 0.05) -> Any:
         import pandas
 
-        limits = [f"{kind}_ci_{side}" for kind in ("mean", "obs") for side in ("lower", "upper")]
-        columns = [
-            self.predicted_mean,
-            self.se_mean,
-            *(self.conf_int(obs, alpha) for obs in (False, True)),
-        ]
-        return pandas.DataFrame(
-            np.column_stack(columns), self.row_labels, ["mean", "mean_se", *limits]
-        )
+        columns = {"mean": self.predicted_mean, "mean_se": self.se_mean}
+        columns["mean_ci_lower"], columns["mean_ci_upper"] = self.conf_int(False, alpha).T
+        columns["obs_ci_lower"], columns["obs_ci_upper"] = self.conf_int(True, alpha).T
+        table = np.column_stack(list(columns.values()))
+        return pandas.DataFrame(table, self.row_labels, list(columns))

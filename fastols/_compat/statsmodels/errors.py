@@ -24,7 +24,7 @@ _SPELLINGS = {kind.lower(): kind for kind in _OPTIONS}
 
 
 def read_options(cov_type: str, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """Return the kind's own spelling and all its options. None is ever ignored."""
+    """Return the kind's own spelling and all its options. An unknown option raises."""
     kind = _SPELLINGS.get(str(cov_type).lower().replace("_", " "))
     if kind is None:
         raise ValueError(f"cov_type={cov_type!r} is not supported. Use one of {list(_OPTIONS)}.")

@@ -10,7 +10,7 @@ from ..._fits.formula import caller_namespace
 from ..._inputs.formula.dataset import Dataset
 from ..._inputs.formula.tables import complete_rows
 from ..._inputs.table import Data, pandas_index
-from .model import OLS, WLS, snapshot
+from .model import OLS, WLS, check_missing, snapshot
 
 Missing = Literal["drop", "raise", "none"]
 
@@ -72,8 +72,7 @@ def from_formula(
     missing: Missing = "drop",
     hasconst: bool | None = None,
 ) -> Any:
-    if missing not in ("none", "drop", "raise"):
-        raise ValueError(f'`missing` must be "none", "drop" or "raise"; got {missing!r}.')
+    check_missing(missing)
     if kind is OLS and weights is not None:
         raise TypeError("`OLS` takes no weights. Use `wls`.")
     if subset is not None:

@@ -1,7 +1,6 @@
-"""`OLS`, `WLS` and `add_constant`."""
+"""`OLS` and `WLS`."""
 
 import functools
-import sys
 import warnings
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -17,6 +16,8 @@ from ..._inputs.schema import Schema
 from ..._inputs.shortcut import regress_small
 from ..._inputs.table import Data, Table, pandas_index
 from ..._results.fit import Fit
+from .constant import add_constant as add_constant
+from .constant import constant_columns
 from .results import RegressionResults
 
 if TYPE_CHECKING:
@@ -62,17 +63,13 @@ class WLS:
         missing: Literal["none", "drop", "raise"] = "none",
         hasconst: bool | None = None,
     ) -> None:
-        if missing not in ("none", "drop", "raise"):
-            raise ValueError(f'`missing` must be "none", "drop" or "raise"; got {missing!r}.')
+        check_missing(missing)
         self._y, self._X, self._hasconst = snapshot(endog), snapshot(exog), hasconst
-        self._weights = (
-            None
-            if np.isscalar(weights) and weights == 1
-            else np.array(weights, subok=np.ma.isMaskedArray(weights))[()]
-        )
-        self._row_labels = next(
-            (i for i in map(pandas_index, (exog, endog)) if i is not None), None
-        )
+        self._weights: Any = None
+        if not (np.isscalar(weights) and weights == 1):
+            self._weights = np.array(weights, subok=np.ma.isMaskedArray(weights))[()]
+        index = pandas_index(exog)
+        self._row_labels = pandas_index(endog) if index is None else index
         self._used: NDArray[np.bool_] | None = None  # which of the given rows, if not all
         X, y = self._tables
         self._names, self._target_names, self._n_cols = X.names, y.names, X.width
@@ -189,7 +186,7 @@ class WLS:
     def exog_names(self) -> list[str]:
         if self._names is not None:
             return list(self._names)
-        constant = _constant_columns(self.exog)[:1]
+        constant = constant_columns(self.exog)[:1]
         names = [f"x{j}" for j in range(1, self._n_cols + 1 - len(constant))]
         return [*names[: constant[0]], "const", *names[constant[0] :]] if constant else names
 
@@ -224,10 +221,8 @@ class WLS:
         used = np.concatenate([~np.isnan(batch).any(axis=1) for _, batch in rows.batches()])
         if not used.all():
             table, self._used = rows.copy()[used], used
-            self._X, self._y = (
-                table[:, 1:-1].astype(np.float32 if rows.is_single else float),
-                table[:, -1],
-            )
+            self._X = table[:, 1:-1].astype(np.float32 if rows.is_single else float)
+            self._y = table[:, -1]
             del self._tables
             self._weights = None if self._weights is None else table[:, 0]
             self._row_labels = None if self._row_labels is None else self._row_labels[used]
@@ -239,19 +234,15 @@ class WLS:
 
             frame = exog
             if pandas_index(exog) is not None and exog.ndim == 1:  # one column, or else one row
-                frame = (
-                    exog.to_frame() if exog.name in self._design.formula.uses else exog.to_dict()
-                )
+                is_column = exog.name in self._design.formula.uses
+                frame = exog.to_frame() if is_column else exog.to_dict()
             return with_constant(self._design, features_of(self._design, frame, None))
         if np.ndim(exog) < 2 and not isinstance(exog, dict):
             exog = np.reshape(np.asarray(exog), (1, -1) if self._n_cols > 1 else (-1, 1))
         table = Table(exog, "exog", 1)
-        if (
-            self._names
-            and table.names != self._names
-            and set(table.names or ()) >= set(self._names)
-        ):
-            table = Table(exog, "exog", 1, self._names, spare_ok=True)
+        names = self._names
+        if names and table.names != names and set(table.names or ()) >= set(names):
+            table = Table(exog, "exog", 1, names, spare_ok=True)
         if table.width != self._n_cols:
             raise ValueError(
                 f"`exog` has {table.width} column(s), but the model has {self._n_cols}."
@@ -281,63 +272,12 @@ class OLS(WLS):
         super().__init__(endog, exog, 1.0, missing, hasconst)
 
 
-def add_constant(
-    data: Data, prepend: bool = True, has_constant: Literal["skip", "add", "raise"] = "skip"
-) -> Any:
-    """Return `data` with a column of ones, in place of ``statsmodels.api.add_constant``.
-
-    Parameters
-    ----------
-    data : array-like or frame of shape (n,) or (n, p)
-        A pandas frame or series gives a frame, in which the new column is named "const".
-    prepend : bool
-        Whether the column comes first rather than last.
-    has_constant : {"skip", "add", "raise"}
-        What to do if a column is already constant and not zero.
-
-    Examples
-    --------
-    >>> add_constant([5, 6])
-    array([[1., 5.],
-           [1., 6.]])
-    """
-    if has_constant not in ("skip", "add", "raise"):
-        raise ValueError(f'`has_constant` must be "skip", "add" or "raise"; got {has_constant!r}.')
-    is_pandas = pandas_index(data) is not None
-    table = sys.modules["pandas"].DataFrame(data) if is_pandas else np.asanyarray(data)
-    if not 1 <= table.ndim <= 2:
-        raise ValueError(f"`data` must have 1 or 2 dimensions, but its shape is {table.shape}.")
-    table = table if table.ndim == 2 else table[:, None]
-    constant = [] if has_constant == "add" else _constant_columns(getattr(table, "iloc", table))
-    if constant and has_constant == "raise":
-        raise ValueError(f"`data` already has a constant in column(s) {constant}.")
-    if constant:
-        return table
-    place = 0 if prepend else table.shape[1]
-    if is_pandas:
-        table = table.copy(deep=False)
-        table.insert(place, "const", 1.0, allow_duplicates=True)
-        return table
-    columns = [np.ones((len(table), 1)), table]
-    return (np.ma if np.ma.isMaskedArray(table) else np).hstack(
-        columns if prepend else columns[::-1]
-    )
+def check_missing(missing: str) -> None:
+    if missing not in ("none", "drop", "raise"):
+        raise ValueError(f'`missing` must be "none", "drop" or "raise"; got {missing!r}.')
 
 
 def snapshot(value: Data) -> Data:
     """Return pandas data as it is now, at no cost, so that later edits cannot reach the results."""
     is_pandas = pandas_index(value) is not None and not isinstance(value, Table)
     return value.copy(deep=False) if is_pandas else value
-
-
-def _constant_columns(table: Any) -> list[int]:
-    """Return the columns that hold one number other than 0. Few are read past the first rows."""
-    head = np.asarray(table[:16])
-    first = head[:1]
-    if head.dtype == object:  # pandas' NA cannot be compared
-        head = np.vectorize(lambda cell: cell if np.isscalar(cell) else np.nan, "O")(head)
-        first = head[:1]
-    likely = (
-        np.flatnonzero(((head == first) & (first != 0)).all(axis=0)).tolist() if len(head) else []
-    )
-    return [j for j in likely if (table[:, j] == first[0, j]).all()]

@@ -53,7 +53,8 @@ class RegressionResults(Goodness):
         cls, model: "WLS", fit: Fit, cov_type: str, cov_kwds: dict[str, Any], use_t: bool | None
     ) -> Self:
         """Return the results of a classical `fit`, with the errors that are asked for."""
-        use_t = (cov_kwds := dict(cov_kwds)).pop("use_t", use_t)
+        cov_kwds = dict(cov_kwds)
+        use_t = cov_kwds.pop("use_t", use_t)
         kind, options = read_options(cov_type, cov_kwds)
         robust, regression = None, fit._regression
         if request := as_request(kind, options):
@@ -69,9 +70,8 @@ class RegressionResults(Goodness):
         self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
     ) -> Self:
         """Return the same fit with another kind of standard errors."""
-        return self.of(
-            self.model, self._fit, cov_type, cov_kwds, self.use_t if use_t is None else use_t
-        )
+        use_t = self.use_t if use_t is None else use_t
+        return self.of(self.model, self._fit, cov_type, cov_kwds, use_t)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SAVED}
@@ -79,10 +79,10 @@ class RegressionResults(Goodness):
     def __getattr__(self, name: str) -> Any:
         if name in _FROM_FIT:
             return getattr(self._fit, name)
-        if name.startswith("cov_HC") and name[6:] in list("0123"):
-            return np.asarray(self.get_robustcov_results(name[4:]).cov_params())
-        if name.endswith("_se") and name[:-3] in ("HC0", "HC1", "HC2", "HC3"):
-            return self.get_robustcov_results(name[:3]).bse
+        if name in ("cov_HC0", "cov_HC1", "cov_HC2", "cov_HC3"):
+            return np.asarray(self.get_robustcov_results(name.removeprefix("cov_")).cov_params())
+        if name in ("HC0_se", "HC1_se", "HC2_se", "HC3_se"):
+            return self.get_robustcov_results(name.removesuffix("_se")).bse
         raise AttributeError(f"fastols' RegressionResults does not support {name!r}.")
 
     # Counts and sums of squares
@@ -239,9 +239,8 @@ class RegressionResults(Goodness):
 
     @cached_property
     def resid_pearson(self) -> Array:
-        return np.asarray(self.wresid) / (
-            np.sqrt(self.scale) if "scale" in self.cov_kwds else self.sigma
-        )
+        sigma = np.sqrt(self.scale) if "scale" in self.cov_kwds else self.sigma
+        return np.asarray(self.wresid) / sigma
 
     def predict(self, exog: Data = None, transform: bool = True) -> Any:
         """Return the predictions for `exog`, by default for the model's own rows."""
@@ -289,13 +288,8 @@ class RegressionResults(Goodness):
         slim: bool = False,
     ) -> Report:
         """Return the regression table. `slim` leaves out the diagnostics of the residuals."""
-        terms = TTest(
-            self._params,
-            self._errors,
-            self._tvalues,
-            self.df_inference,
-            "t" if self.use_t else "norm",
-        )
+        distribution = "t" if self.use_t else "norm"
+        terms = TTest(self._params, self._errors, self._tvalues, self.df_inference, distribution)
         grid = terms.grid(self.model.exog_names if xname is None else xname, alpha)
         return describe(self, grid, yname or self.model.endog_names, title, slim)
 
@@ -311,9 +305,9 @@ class RegressionResults(Goodness):
 
     @property
     def _explained(self) -> float:
-        return (
-            np.maximum(self._centred - self._sse, 0.0) if self.k_constant else self._fit._explained
-        )
+        if self.k_constant:
+            return np.maximum(self._centred - self._sse, 0.0)
+        return self._fit._explained
 
     @cached_property
     def _projector(self) -> Array | None:
@@ -323,8 +317,10 @@ class RegressionResults(Goodness):
     @cached_property
     def _params(self) -> Array:
         regression = self._fit._regression
-        if regression.has_dropped and prefers_rows(rows := self.model._rows(), goal := Goal(False)):
-            return from_rows(rows, goal)[0].params[0, 1:]
+        if regression.has_dropped:
+            rows, goal = self.model._rows(), Goal(intercept=False)
+            if prefers_rows(rows, goal):
+                return from_rows(rows, goal)[0].params[0, 1:]
         return minimum_norm(regression)[0][0, 1:]
 
     @cached_property
@@ -333,9 +329,8 @@ class RegressionResults(Goodness):
         return self._fit._covariance if scale is None else self._with_scale(scale)
 
     def _with_scale(self, scale: float) -> Covariance:
-        return Covariance(
-            self._fit._regression, np.ldexp([float(scale)], -2 * self._exponent), None
-        )
+        in_summary_units = np.ldexp([float(scale)], -2 * self._exponent)
+        return Covariance(self._fit._regression, in_summary_units, None)
 
     @lazy
     def _errors(self) -> Array:
@@ -386,9 +381,9 @@ class RegressionResults(Goodness):
     @staticmethod
     def _labels_of(exog: Data, n_rows: int) -> Any:
         index = pandas_index(exog)
-        return (
-            index if index is None or len(index) == n_rows else [exog.name]
-        )  # one row as a series
+        if index is None or len(index) == n_rows:
+            return index
+        return [exog.name]  # one row as a series
 
     def _by_column(self, values: Array, square: bool = False) -> Any:
         model = self.model

@@ -4,6 +4,8 @@ import glob
 import os
 import re
 
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+
 
 def find_files(path: str | os.PathLike[str]) -> list[str]:
     """Return at least one file, sorted by name. A file's own name wins over a glob."""

@@ -10,10 +10,8 @@ from .engine import Engine
 from .names import positions
 from .options import FileOptions
 from .parquet import ParquetFiles
-from .paths import find_files
+from .paths import PARQUET_SUFFIXES, find_files
 from .text import TextFiles
-
-_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 
 
 class Files:
@@ -29,17 +27,17 @@ class Files:
         options: FileOptions = FileOptions(),  # noqa: B008
     ) -> None:
         paths = find_files(path)
-        parquet = [path for path in paths if path.lower().endswith(_PARQUET_SUFFIXES)]
+        parquet = [path for path in paths if path.lower().endswith(PARQUET_SUFFIXES)]
         if 0 < len(parquet) < len(paths):
             raise ValueError(
                 f"{os.fspath(path)!r} matches both Parquet and other files, such as "
                 f"{min(set(paths) - set(parquet))!r}. Narrow it to one format."
             )
-        self._format = (
-            ParquetFiles(paths, required, options)
-            if parquet
-            else TextFiles(paths, required, options)
-        )
+        self._format: ParquetFiles | TextFiles
+        if parquet:
+            self._format = ParquetFiles(paths, required, options)
+        else:
+            self._format = TextFiles(paths, required, options)
         self._sizes = [os.path.getsize(path) for path in paths]
         names = (name for file in self._format.files for name in file.names if name)
         self.columns: tuple[str, ...] = tuple(dict.fromkeys(names))

@@ -86,7 +86,8 @@ def as_batch(frame: Any, start: int | None = 0) -> Batch:
     if isinstance(frame, Mapping):
         one_row = all(value is None or np.isscalar(value) for value in frame.values())
         frame = pandas.DataFrame(as_one_row(frame) if one_row else dict(frame), copy=False)
-    if not (found := columns_of(frame, "data")) or not found[1]:
+    found = columns_of(frame, "data")
+    if not found or not found[1]:
         raise TypeError(
             f"Each item of `data` must be a frame or a dict of columns; got {type(frame).__name__}."
         )
@@ -128,7 +129,8 @@ class _Sequential(Batches):
         for frame in self._read(wanted):
             batch = frame if isinstance(frame, Batch) else as_batch(frame, n_rows)
             if batch.n_rows:
-                total, n_rows = add(total, batch), n_rows + batch.n_rows
+                total = add(total, batch)
+                n_rows += batch.n_rows
         if self._n_rows not in (None, n_rows):
             raise ValueError(
                 f"`data` gave {self._n_rows:,} rows when first read and {n_rows:,} when read "
@@ -147,7 +149,8 @@ class InMemory(_Sequential):
 
     def attach(self, name: str, values: Any) -> None:
         """Add a column that was given apart from the frame, under a name in brackets."""
-        n_rows, argument = self.batch.n_rows, name.strip("()").split()[0]
+        n_rows = self.batch.n_rows
+        argument = name.strip("()").split()[0]
         values = np.broadcast_to(values, n_rows) if np.isscalar(values) else values
         if np.shape(values) != (n_rows,):
             raise ValueError(
@@ -155,9 +158,8 @@ class InMemory(_Sequential):
                 f"({n_rows},), but its shape is {np.shape(values)}."
             )
         check_indexes({"data": pandas_index(self._frame), argument: pandas_index(values)})
-        self.batch = self.batch._replace(
-            columns={**self.batch.columns, **as_batch({name: values}).columns}
-        )
+        columns = {**self.batch.columns, **as_batch({name: values}).columns}
+        self.batch = self.batch._replace(columns=columns)
 
     def _read(self, wanted: Wanted) -> Iterator[Batch]:
         whole = self.batch
@@ -198,7 +200,8 @@ class _OnDisk(_Sequential):
     ) -> None:
         from .files import FileOptions, Files
 
-        self._files, self._at = Files(at.path, required, FileOptions(**options)), at
+        self._at = at
+        self._files = Files(at.path, required, FileOptions(**options))
         self.columns = self._files.columns
 
     def _read(self, wanted: Wanted) -> Iterable[Any]:
@@ -211,9 +214,8 @@ class _OnDisk(_Sequential):
         )
         for batch in batches:
             n_more = self._at.least_cells // max(len(batch) * len(wanted.columns), 1)
-            yield sys.modules["pyarrow"].Table.from_batches(
-                [batch, *itertools.islice(batches, n_more)]
-            )
+            joined = [batch, *itertools.islice(batches, n_more)]
+            yield sys.modules["pyarrow"].Table.from_batches(joined)
 
 
 class _Partitioned(Batches):
@@ -232,7 +234,9 @@ class _Partitioned(Batches):
         used = self._frame[[label for label in self._frame.columns if str(label) in wanted.columns]]
         calls = over_partitions(functools.partial(_add_partition, add), {"data": used})
         added = merged_in_tree(merge, calls)
-        return added if total is None else total if added is None else merge(total, added)
+        if total is None:
+            return added
+        return total if added is None else merge(total, added)
 
 
 def _add_partition(add: Callable[[None, Batch], _T], frame: Any) -> _T | None:

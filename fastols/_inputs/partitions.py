@@ -42,7 +42,8 @@ def over_partitions(function: Callable[..., Any], arguments: dict[str, Any]) -> 
 
     lead = _lead(spread)
     spread = {name: _whole_rows(value, name) for name, value in spread.items()}
-    blocks, lengths = {lead: _blocks(spread[lead])}, _lengths(spread.pop(lead))
+    leader = spread.pop(lead)
+    blocks, lengths = {lead: _blocks(leader)}, _lengths(leader)
     for name, value in spread.items():
         if is_dask(value):
             blocks[name] = _blocks(value)
@@ -53,12 +54,12 @@ def over_partitions(function: Callable[..., Any], arguments: dict[str, Any]) -> 
         if np.isnan(lengths).any():
             lengths = dask.compute(*map(dask.delayed(len), blocks[lead]))
         blocks[name] = _cut(value, lengths, name, lead)
-    return [
-        dask.delayed(task)(
-            *(blocks[name][index] if name in blocks else value for name, value in arguments.items())
-        )
-        for index in range(len(blocks[lead]))
-    ]
+
+    def call(index: int) -> Any:
+        own = {name: parts[index] for name, parts in blocks.items()}
+        return dask.delayed(task)(*(arguments | own).values())
+
+    return [call(index) for index in range(len(blocks[lead]))]
 
 
 def merged_in_tree(merge: Callable[[Any, Any], Any], calls: list[Any]) -> Any:

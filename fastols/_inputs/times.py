@@ -2,9 +2,9 @@
 
 import datetime
 import math
-import numbers
 import re
 from fractions import Fraction
+from numbers import Rational, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +15,20 @@ from .problem import check_indexes
 from .table import Table, pandas_index
 
 _SECOND = 10**9
+_DAY = 86_400 * _SECOND
 _NANOSECONDS = {
-    **{"ns": 1, "us": 10**3, "ms": 10**6, "s": _SECOND, "m": 60 * _SECOND, "min": 60 * _SECOND},
-    **{"h": 3600 * _SECOND, "d": 86_400 * _SECOND, "w": 7 * 86_400 * _SECOND},
+    "ns": 1,
+    "us": 10**3,
+    "ms": 10**6,
+    "s": _SECOND,
+    "m": 60 * _SECOND,
+    "min": 60 * _SECOND,
+    "h": 3600 * _SECOND,
+    "d": _DAY,
+    "w": 7 * _DAY,
+    "D": _DAY,
+    "W": 7 * _DAY,
 }
-_NANOSECONDS |= {"D": _NANOSECONDS["d"], "W": _NANOSECONDS["w"]}
 _PIECE = re.compile(rf"\s*(\d+(?:\.\d+)?)\s*({'|'.join(sorted(_NANOSECONDS, key=len)[::-1])})\s*")
 
 
@@ -50,11 +59,9 @@ def is_duration(value: Any) -> bool:
 
 
 def positive(value: Any, name: str) -> Fraction:
-    if isinstance(value, bool) or not (
-        isinstance(value, numbers.Real) and 0 < float(value) < math.inf
-    ):
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise ValueError(f"`{name}` must be positive and finite; got {value!r}.")
-    return Fraction(value if isinstance(value, numbers.Rational) else float(value))
+    return Fraction(value if isinstance(value, Rational) else float(value))
 
 
 def read_times(times: Any, X: Table) -> Times:
@@ -74,11 +81,10 @@ def read_times(times: Any, X: Table) -> Times:
     mask = mask_of(times)
     if (gaps := ~np.isfinite(values) | (False if mask is None else mask)).any():
         raise ValueError(f"`times` has no finite time at row {gaps.argmax()}. Leave such rows out.")
-    if values.dtype.kind not in "mM":
-        return Times(
-            np.ascontiguousarray(values, float if values.dtype.kind == "f" else np.int64), None
-        )
-    return Times(*in_ticks(values))
+    if values.dtype.kind in "mM":
+        return Times(*in_ticks(values))
+    dtype = float if values.dtype.kind == "f" else np.int64
+    return Times(np.ascontiguousarray(values, dtype), None)
 
 
 def in_ticks(times: NDArray[Any]) -> tuple[NDArray[np.int64], int]:

@@ -102,12 +102,12 @@ class Column:
     def _misfit(self, cells: pa.Array, path: str) -> ValueError:
         """Return the error for the first of `cells`."""
         cell = cells[0].as_py()
-        notation = (
-            f" Numbers need the form -1234{self.options.decimal}5, without thousands separators, "
-            "currency or percent signs."
-            if self.kind is Kind.NUMBER and _numerals(cells[:1])
-            else ""
-        )
+        notation = ""
+        if self.kind is Kind.NUMBER and _numerals(cells[:1]):
+            notation = (
+                f" Numbers need the form -1234{self.options.decimal}5, without thousands "
+                "separators, currency or percent signs."
+            )
         return ValueError(
             f"Column {self.name!r} of {path!r} holds {cell!r}, which is not {self.kind.value}."
             f"{notation} {self._remedies(cell)}"
@@ -130,11 +130,13 @@ def trimmed(cells: pa.Array, options: FileOptions) -> pa.Array:
 def without_na(values: pa.Array, options: FileOptions) -> pa.Array:
     """Return typed values with null for the user's own spellings. -999 also stands for -999.0."""
     is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
-    for spelling in options.na if is_number or pa.types.is_string(values.type) else ():
+    if not (is_number or pa.types.is_string(values.type)):
+        return values
+    for spelling in options.na:
         code = pa.array([spelling])
-        if (
-            code := _numbers(code, values.type, options.decimal) if is_number else code
-        ) is not None:
+        if is_number:
+            code = _numbers(code, values.type, options.decimal)
+        if code is not None:
             values = _without(values, pc.equal(values, code[0]))
     return values
 

@@ -75,10 +75,9 @@ class DelimitedFile:
         n_yielded = 0
         while True:
             n_seen = 0
+            query = self._query(columns, floats, verbatim)
             try:
-                with contextlib.closing(
-                    engine.scan(self._query(columns, floats, verbatim))
-                ) as batches:
+                with contextlib.closing(engine.scan(query)) as batches:
                     for batch in batches:
                         n_seen += len(batch)
                         if n_seen > n_yielded:
@@ -132,9 +131,8 @@ class DelimitedFile:
             with open(handle, "w", encoding="utf-8", newline="\n") as copy, self._opened() as file:
                 copy.write("\n" * self._n_header_lines)
                 rows = itertools.islice(file, self._n_header_lines, None)
-                copy.writelines(
-                    "\n" if row.isspace() and self._sep not in row else row for row in rows
-                )
+                sep = self._sep
+                copy.writelines("\n" if row.isspace() and sep not in row else row for row in rows)
             self._copy = path
         return self._copy
 

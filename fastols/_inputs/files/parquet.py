@@ -17,7 +17,8 @@ _CELLS_IN_FLIGHT = 32_000_000  # each thread decodes a whole row group: 256 MB o
 
 class ParquetFiles:
     def __init__(self, paths: Sequence[str], required: Sequence[str], options: FileOptions) -> None:
-        self.files, self._options = [_ParquetFile(path, required) for path in paths], options
+        self.files = [_ParquetFile(path, required) for path in paths]
+        self._options = options
 
     def scans(
         self,
@@ -84,9 +85,8 @@ class _ParquetFile:
         try:
             with contextlib.closing(engine.scan(query, most_threads)) as batches:
                 for batch in batches:
-                    yield pa.record_batch(
-                        list(map(self._cast, batch.columns, own, schema)), schema=schema
-                    )
+                    arrays = list(map(self._cast, batch.columns, own, schema))
+                    yield pa.record_batch(arrays, schema=schema)
         except ScanError as error:
             raise self._unreadable(error) from None
 

@@ -66,11 +66,9 @@ def _typed(
 ) -> Batches:
     names = [column.name for column in columns]
     floats = {column.name for column in columns if column.kind is Kind.NUMBER}
-    with contextlib.closing(
-        file.scan(engine, [*names, *verbatim], floats, bool(verbatim))
-    ) as batches:
+    titles = [*names, *map(bracketed, verbatim)]
+    batches = file.scan(engine, [*names, *verbatim], floats, bool(verbatim))
+    with contextlib.closing(batches):
         for batch in batches:
             arrays = [column.read(batch[j], file.path) for j, column in enumerate(columns)]
-            yield pa.record_batch(
-                [*arrays, *batch.columns[len(names) :]], [*names, *map(bracketed, verbatim)]
-            )
+            yield pa.record_batch([*arrays, *batch.columns[len(names) :]], titles)

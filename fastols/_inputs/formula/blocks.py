@@ -26,10 +26,9 @@ class Block:
         return math.prod(len(coding.suffixes) for coding in self.codings.values())
 
     def names(self) -> Iterator[str]:
-        pieces = (
-            [name + suffix for suffix in coding.suffixes] for name, coding in self.codings.items()
-        )
-        return map(":".join, combinations(list(pieces)))
+        codings = self.codings.items()
+        pieces = [[name + suffix for suffix in coding.suffixes] for name, coding in codings]
+        return map(":".join, combinations(pieces))
 
     def part(self, factors: Mapping[str, Any], column: int) -> Part:
         """Describe the block to the kernels. A level that its coding lacks becomes a gap."""
@@ -59,7 +58,8 @@ def _joint_codes(pairs: Sequence[tuple[Coded, Any]]) -> NDArray[Any]:
     for coded, coding in pairs:
         columns = np.where(coding.matrix.any(axis=1), step * coding.matrix.argmax(axis=1), width)
         table = np.append(columns, -1)[places(coded, coding.levels)].astype(CODE)
-        codes, step = table.take(coded.codes), step * len(coding.suffixes)
+        codes = table.take(coded.codes)
+        step *= len(coding.suffixes)
         if joint is not None:
             codes = np.where((joint | codes) < 0, -1, np.minimum(joint + codes, width))
         joint = codes
@@ -86,9 +86,8 @@ class _Product:
             values[rows] if table is None else table(values.codes[rows])
             for values, table in self._factors
         )
-        return functools.reduce(
-            _times, (some.reshape(len(some), -1).astype(self._dtype, copy=False) for some in slices)
-        )
+        columns = (some.reshape(len(some), -1).astype(self._dtype, copy=False) for some in slices)
+        return functools.reduce(_times, columns)
 
 
 def _code_rows(coded: Coded, coding: Any) -> Callable[[NDArray[Any]], NDArray[Any]]:

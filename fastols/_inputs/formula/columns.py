@@ -58,9 +58,8 @@ def read_labels(series: Any) -> Coded:
     levels = [level_of(value) for value in values]
     if gaps := [code for code, value in enumerate(values) if value is None or value != value]:
         codes = np.where(np.isin(codes, gaps), -1, codes)
-    return Coded(
-        codes, levels, tuple(levels) if declared and levels != in_natural_order(levels) else ()
-    )
+    has_own_order = declared and levels != in_natural_order(levels)
+    return Coded(codes, levels, tuple(levels) if has_own_order else ())
 
 
 def _by_pandas(series: Any) -> tuple[NDArray[Any], list[Any], bool]:
@@ -89,6 +88,6 @@ def gaps_in(values: NDArray[Any] | Coded) -> NDArray[np.bool_]:
 def nulls_in(series: Any) -> NDArray[np.bool_]:
     """Return which rows of a column of any type lack a value."""
     nulls = series.is_null()
-    return (
-        nulls | series.is_nan().fill_null(False) if series.dtype.is_float() else nulls
-    ).to_numpy()
+    if series.dtype.is_float():
+        nulls = nulls | series.is_nan().fill_null(False)
+    return nulls.to_numpy()

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..batches import Batch, InMemory, Wanted, no_column, open_batches
 from .design import Design
-from .expressions import Column, Transformed, Use, evaluating
+from .expressions import Column, Node, Transformed, Use, evaluating
 from .parse import Formula
 from .syntax import named_columns
 from .values import Values
@@ -59,41 +59,37 @@ class Dataset:
             return otherwise
 
         self.keys = [named(key, f"(cluster {j + 1})") for j, key in enumerate(keys)]
-        self._weights, self._drop = None if weights is None else named(weights, "(weights)"), drop
+        self._weights = None if weights is None else named(weights, "(weights)")
+        self._drop = drop
         extras = [name for name in (*keys, weights) if isinstance(name, str)]
-        known = formula if isinstance(formula, Design) else None
-        self.formula = (
-            formula.formula
-            if isinstance(formula, Design)
-            else Formula.parse(formula, None, namespace or {})
-        )
-        self.batches = open_batches(
-            data, list(dict.fromkeys([*self.formula.uses, *extras])), options
-        )
+        if isinstance(formula, Design):
+            known, self.formula = formula, formula.formula
+        else:
+            known, self.formula = None, Formula.parse(formula, None, namespace or {})
+        required = list(dict.fromkeys([*self.formula.uses, *extras]))
+        self.batches = open_batches(data, required, options)
         columns = self.batches.columns
+        bare = []
         if known is None:  # only now can a column be told from a variable
-            self.formula = Formula.parse(
-                self.formula.text, columns, namespace or {}, extras, trusted=namespace is not None
-            )
-        bare = (
-            [] if known else [name for name in named_columns(self.formula.text) if "." not in name]
-        )
+            text, trusted = self.formula.text, namespace is not None
+            self.formula = Formula.parse(text, columns, namespace or {}, extras, trusted=trusted)
+            bare = [name for name in named_columns(text) if "." not in name]
         for name in (*self.formula.uses, *extras, *bare):
             if name not in columns:
                 raise no_column(name, columns)
 
         if namespace is None:
             self.formula.require_row_wise()
-        if not isinstance(self.batches, InMemory):
+        if isinstance(self.batches, InMemory):
+            for name, column in apart.items():
+                self.batches.attach(name, column)
+        else:
             self.formula.require_batchable()
             if apart:
                 argument = "weights" if "(weights)" in apart else "cluster"
                 raise ValueError(
                     f"For data that is read in batches, `{argument}` must name a column."
                 )
-        else:
-            for name, column in apart.items():
-                self.batches.attach(name, column)
         wanted = columns_to_read(self.formula.uses, known, self._weights, self.keys)
         self._wanted = wanted._replace(whole=bool(self.formula.unbatchable))
         while ready := self._ready_to_learn():
@@ -127,19 +123,13 @@ class Dataset:
 
     def _ready_to_learn(self) -> list[Transformed]:
         """Return the transforms yet to learn whose inputs depend on no other such."""
-        waiting = {
-            node.text: node
-            for node in self.formula.learners
-            if node.text not in self.formula.learned
-        }
-        return [
-            node
-            for node in waiting.values()
-            if not any(
-                isinstance(part, Transformed) and part.text in waiting
-                for part in node.argument.walk()
-            )
-        ]
+        learned = self.formula.learned
+        waiting = {node.text: node for node in self.formula.learners if node.text not in learned}
+
+        def is_waiting(node: Node) -> bool:
+            return isinstance(node, Transformed) and node.text in waiting
+
+        return [node for node in waiting.values() if not any(map(is_waiting, node.argument.walk()))]
 
     def _learn(self, nodes: list[Transformed]) -> None:
         self.require_repeatable(f"`{nodes[0].text}`")
@@ -173,17 +163,19 @@ def columns_to_read(
 ) -> Wanted:
     """Return the columns with these uses, each read as a `known` design first found it."""
     ways = {name: set(own) for name, own in uses.items()}
-    for name, use in known.uses.items() if known else ():
-        column = known.formula.factors[name].expression if known else None
-        # Words are left to show their own kind, so that a day of numbers cannot join them.
-        if known and isinstance(column, Column) and not known.has_only_words(name):
-            ways[column.name] = ways[column.name] - {"either"} | {use}
+    if known:
+        for name, use in known.uses.items():
+            column = known.formula.factors[name].expression
+            # Words are left to show their own kind, so that a day of numbers cannot join them.
+            if isinstance(column, Column) and not known.has_only_words(name):
+                ways[column.name] = ways[column.name] - {"either"} | {use}
     if weights is not None:
         ways.setdefault(weights, set()).add("numbers")
     for key in keys:
         ways.setdefault(key, {"labels"})
     numbers = [name for name, own in ways.items() if "numbers" in own]
-    return Wanted(list(ways), numbers, [name for name, own in ways.items() if own == {"labels"}])
+    labels = [name for name, own in ways.items() if own == {"labels"}]
+    return Wanted(list(ways), numbers, labels)
 
 
 def _read(

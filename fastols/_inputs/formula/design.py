@@ -1,8 +1,9 @@
 """`Design`: the columns of a formula, given the levels of its categories.
 
-Rows are summed in a *running* design, in which each category leaves out the first level met and
-a new level only adds columns that were zero so far. It stays of full rank, and so in the fast
-tier, whatever the contrasts. The *final* design is patsy's, and a linear map of the running one.
+Rows are summed in a *running* design, in which each category leaves out the commonest level of the
+first batch, and a new level only adds columns that were zero so far. It stays of full rank, and so
+in the fast tier, whatever the contrasts. The *final* design is patsy's, and a linear map of the
+running one.
 """
 
 import functools
@@ -40,8 +41,8 @@ class Design:
             for name, shape in shapes.items()
             if isinstance(shape, Levels)
         }
-        plan = patsy_plans if final else reduced_plans
-        plans = plan(formula.terms, self._levels) if shapes else []
+        planner = patsy_plans if final else reduced_plans
+        plans = planner(formula.terms, self._levels) if shapes else []
         self._check_width(plans)
         self.blocks = [
             Block({name: self._coding(name, whole) for name, whole in plan.items()})
@@ -110,9 +111,9 @@ class Design:
                 )
             if isinstance(ours, Levels) and isinstance(theirs, Levels):
                 both[name] = ours.joined(theirs)
-                listed = self.formula.factors[name].levels
-                if listed and (strays := set(theirs.seen).difference(listed)):
-                    raise _unknown_level(name, min(strays), listed)
+                allowed = self.formula.factors[name].levels
+                if allowed and (strays := set(theirs.seen).difference(allowed)):
+                    raise _unknown_level(name, min(strays), allowed)
         return self if both == self.shapes else Design(self.formula, both)
 
     @functools.cached_property
@@ -128,7 +129,8 @@ class Design:
         ours = [frozenset[Any]()]
         for block in self.blocks:
             ours += map(frozenset, combinations([self._picks(name) for name in block.codings]))
-        place, start = {picks: column for column, picks in enumerate(ours)}, 0
+        place = {picks: column for column, picks in enumerate(ours)}
+        start = 0
         for block in other.blocks:
             choices = []
             product: NDArray[Any] = np.ones((1, 1))
@@ -149,9 +151,8 @@ class Design:
 
     def _picks(self, name: str) -> list[Any]:
         shape = self.shapes[name]
-        return [
-            (name, pick) for pick in (range(shape) if isinstance(shape, int) else shape.seen[1:])
-        ]
+        picks = range(shape) if isinstance(shape, int) else shape.seen[1:]
+        return [(name, pick) for pick in picks]
 
     # Reading
 
@@ -198,28 +199,25 @@ class Design:
     # Saving
 
     def to_state(self) -> dict[str, Any]:
-        shapes = {
-            name: shape
-            if isinstance(shape, int)
-            else {"seen": [*shape.seen], "order": [*shape.order]}
-            for name, shape in self.shapes.items()
-        }
+        shapes = {name: _shape_to_state(shape) for name, shape in self.shapes.items()}
         return {**self.formula.to_state(), "factors": shapes, "final": self.is_final}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Design":
         formula = Formula.from_state(state)
-        shapes: dict[str, Shape] = {
-            name: shape
-            if type(shape) is int
-            else Levels(tuple(shape["seen"]), tuple(shape["order"]))
-            for name, shape in state["factors"].items()
-        }
-        if (shapes and shapes.keys() != formula.factors.keys()) or not all(
-            map(_is_sound, shapes.values())
-        ):
+        shapes = {name: _shape_from_state(saved) for name, saved in state["factors"].items()}
+        names_match = not shapes or shapes.keys() == formula.factors.keys()
+        if not (names_match and all(map(_is_sound, shapes.values()))):
             raise ValueError("the levels of its formula are damaged")
         return cls(formula, shapes, bool(state["final"]))
+
+
+def _shape_to_state(shape: Shape) -> Any:
+    return shape if isinstance(shape, int) else {"seen": [*shape.seen], "order": [*shape.order]}
+
+
+def _shape_from_state(saved: Any) -> Shape:
+    return saved if type(saved) is int else Levels(tuple(saved["seen"]), tuple(saved["order"]))
 
 
 def _is_sound(shape: Shape) -> bool:

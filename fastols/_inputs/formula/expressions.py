@@ -19,6 +19,9 @@ from .transforms import Learned
 
 Use = Literal["numbers", "labels", "either"]
 
+# What an expression raises if it does not suit the data.
+_MISTAKES = (ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError)
+
 
 @dataclass
 class Scope:
@@ -73,9 +76,8 @@ class Column(Node):
 
     def operand(self, scope: Scope) -> Any:
         series = scope.batch.column(self.name)
-        if self.use == "labels" or (
-            self.use == "either" and kind_of(series, self.name) == "labels"
-        ):
+        kind = kind_of(series, self.name) if self.use == "either" else self.use
+        if kind == "labels":
             coded = read_labels(series)
             scope.gaps.append(gaps_in(coded))
             return np.array([*coded.levels, ""], object)[coded.codes]
@@ -178,12 +180,5 @@ def evaluating(text: str) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        NameError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except _MISTAKES as error:
         raise ValueError(f"Cannot evaluate `{text}`: {str(error).rstrip('.')}.") from error

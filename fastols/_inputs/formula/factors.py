@@ -84,7 +84,8 @@ def _levels(name: str, values: Any) -> tuple[str, ...]:
 def _contrast(syntax: ast.expr, translator: Translator) -> Contrast:
     call = syntax if isinstance(syntax, ast.Call) else ast.Call(syntax, [], [])
     if dotted(call.func) in CONTRASTS:
-        function, (arguments, keywords) = CONTRASTS[dotted(call.func)], translator.options(call)
+        function = CONTRASTS[dotted(call.func)]
+        arguments, keywords = translator.options(call)
     elif isinstance(syntax, ast.Call | ast.Attribute):
         raise ValueError(
             f"`{ast.unparse(syntax)}` is not a known contrast. Use a matrix or one of "

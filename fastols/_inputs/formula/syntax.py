@@ -64,13 +64,11 @@ def split(text: str, dot: tuple[str, ...]) -> tuple[Side, Side]:
         return aliases.setdefault(found[0], f"_quoted{len(aliases)}_")
 
     plain = _QUOTED.sub(hidden, text)
-    context = {
-        "__formulaic_variables_available__": [aliases.get(f"`{name}`", name) for name in dot]
-    }
+    available = [aliases.get(f"`{name}`", name) for name in dot]
+    context = {"__formulaic_variables_available__": available}
+    parser = DefaultFormulaParser(operator_resolver=_Operators(), feature_flags={"twosided"})
     try:
-        parsed: Any = DefaultFormulaParser(
-            operator_resolver=_Operators(), feature_flags={"twosided"}
-        ).get_terms(plain, context=context)
+        parsed: Any = parser.get_terms(plain, context=context)
     except (FormulaicError, RecursionError, SyntaxError) as error:
         reason = str(error).splitlines()[0].rstrip(".")
         raise ValueError(f"Cannot parse the formula {text!r}: {reason}.") from None
@@ -85,9 +83,8 @@ def split(text: str, dot: tuple[str, ...]) -> tuple[Side, Side]:
 
 def named_columns(text: str) -> list[str]:
     """Return the factors on the right that are bare names, those that are subtracted included."""
-    added = re.sub(
-        rf"{_QUOTED.pattern}|-", lambda found: "+" if found[0] == "-" else found[0], text
-    )
+    quoted_or_minus = rf"{_QUOTED.pattern}|-"
+    added = re.sub(quoted_or_minus, lambda found: "+" if found[0] == "-" else found[0], text)
     return [name for term in split(added, ())[1] for name, is_name in term if is_name]
 
 
@@ -102,11 +99,11 @@ def _factors(term: Any, quoted: dict[str, str]) -> list[Written]:
         return []
     if "literal" in kinds.values():
         raise ValueError(f"The term `{term}` holds a constant. Put arithmetic in `I(...)`.")
-    return [
-        Written(quoted[code].strip("`"), True)
-        if code in quoted
-        else Written(
-            _ALIAS.sub(lambda found: quoted.get(found[0], found[0]), code), kind == "lookup"
-        )
-        for code, kind in kinds.items()
-    ]
+
+    def written(code: str, kind: str) -> Written:
+        if code in quoted:
+            return Written(quoted[code].strip("`"), True)
+        text = _ALIAS.sub(lambda found: quoted.get(found[0], found[0]), code)
+        return Written(text, kind == "lookup")
+
+    return [written(code, kind) for code, kind in kinds.items()]

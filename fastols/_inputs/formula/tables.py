@@ -65,10 +65,13 @@ def complete_rows(
     """Return the final design, X `with_constant`, y and weights, and which rows had no gap."""
     if not values.kept.any() or (running := Design(values.formula, {}).grown(values)) is None:
         raise ValueError("No rows are left to fit: `data` has none without a missing value.")
-    index, kept = pandas.RangeIndex(values.batch.n_rows) if index is None else index, values.kept
+    if index is None:
+        index = pandas.RangeIndex(values.batch.n_rows)
+    kept = values.kept
     if not kept.all():
         values, index = values.take(np.flatnonzero(kept), ()), index[kept]
-    rows, design = running.final.rows(values), running.final
+    design = running.final
+    rows = design.rows(values)
     parts = [
         part for part in rows.parts if 0 < part.column < rows.n_terms and part.role is not Role.MASK
     ]

@@ -14,6 +14,7 @@ from .functions import CONSTANTS, GLOBALS, OPERATORS, ROW_WISE, accepts, among, 
 from .transforms import TRANSFORMS
 
 _LONGEST_CONSTANT = 10_000
+_SEQUENCES = (list, tuple, range, np.ndarray, pandas.Index, pandas.api.extensions.ExtensionArray)
 
 
 class _UnknownError(Exception):
@@ -33,14 +34,8 @@ def _plain(value: Any) -> Any:
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    sequences = (
-        list | tuple | range | np.ndarray | pandas.Index | pandas.api.extensions.ExtensionArray
-    )
-    if (
-        isinstance(value, sequences)
-        and getattr(value, "shape", None) != ()
-        and len(value) <= _LONGEST_CONSTANT
-    ):
+    is_sequence = isinstance(value, _SEQUENCES) and getattr(value, "shape", None) != ()
+    if is_sequence and len(value) <= _LONGEST_CONSTANT:
         return [_plain(item) for item in value]
     raise _UnknownError
 
@@ -153,13 +148,13 @@ class Translator:
                 raise _UnknownError
             return _comparison(Call(among, (self._known(operands[0], "either"), Constant(values))))
         if function in (equal, unequal):
-            return _comparison(
-                Call(function, tuple(self._known(side, "either") for side in operands))
-            )
+            sides = tuple(self._known(side, "either") for side in operands)
+            return _comparison(Call(function, sides))
         return Call(function, tuple(map(self._known, operands)))
 
     def _transformed(self, call: ast.Call, name: str) -> Transformed:
-        text, (arguments, keywords) = ast.unparse(call), self.options(call, skip=1)
+        text = ast.unparse(call)
+        arguments, keywords = self.options(call, skip=1)
         if not call.args:
             raise ValueError(f"`{text}` needs a column as its first argument.")
         try:

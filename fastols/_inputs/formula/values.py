@@ -35,6 +35,10 @@ def _as_levels(keys: Keys) -> Keys:
     return keys._replace(codes=np.append(named.codes, -1)[keys.codes], levels=named.levels)
 
 
+def _taken(factor: NDArray[Any] | Coded, rows: NDArray[np.int64]) -> NDArray[Any] | Coded:
+    return factor._replace(codes=factor.codes[rows]) if isinstance(factor, Coded) else factor[rows]
+
+
 class Values:
     """The factors, targets and weights of some rows. A gap in one of `keys` counts as well."""
 
@@ -75,18 +79,11 @@ class Values:
         """Return a copy of some rows, whose batch has only the columns of `keys`."""
         some = copy.copy(self)
         some.batch = Batch({key: self.batch.column(key)[rows] for key in keys}, len(rows))
-        some.factors = {
-            name: factor._replace(codes=factor.codes[rows])
-            if isinstance(factor, Coded)
-            else factor[rows]
-            for name, factor in self.factors.items()
-        }
+        some.factors = {name: _taken(factor, rows) for name, factor in self.factors.items()}
         some.targets = {name: target[rows] for name, target in self.targets.items()}
         some.key_gaps = {key: self.key_gaps[key][rows] for key in keys}
-        some.weights, some.kept = (
-            None if self.weights is None else self.weights[rows],
-            self.kept[rows],
-        )
+        some.weights = None if self.weights is None else self.weights[rows]
+        some.kept = self.kept[rows]
         return some
 
     def require_complete(self) -> None:

@@ -16,7 +16,7 @@ from .._inputs.formula.dataset import Dataset
 from .._inputs.formula.values import Values
 from .._inputs.wording import one_line
 from .._results.fit import Fit
-from .._results.robust import read_request
+from .._results.request import read_request
 from .output import as_values, print_fit, print_json, print_text
 from .reading import watched
 

@@ -147,16 +147,17 @@ def _as_rows_of_points(
     others = [k for k in range(ndim) if k not in along]
     shape = tuple(whole[k] for k in others)
     n_points = math.prod(whole[k] for k in along)
+    kept_shape = tuple(1 if k in along else whole[k] for k in range(ndim))
 
     def as_rows(array: Any) -> Any:
         points_last = np.broadcast_to(array, whole).transpose(*others, *along)
         return points_last.reshape(math.prod(shape), n_points)
 
-    xs, ys = (
-        as_rows(a) if mask_of(a) is None else np.ma.array(as_rows(a), mask=as_rows(mask_of(a)))
-        for a in arrays
-    )
-    return xs, ys, shape, tuple(1 if k in along else whole[k] for k in range(ndim))
+    def with_mask(array: Any) -> Any:
+        mask = mask_of(array)
+        return as_rows(array) if mask is None else np.ma.array(as_rows(array), mask=as_rows(mask))
+
+    return with_mask(arrays[0]), with_mask(arrays[1]), shape, kept_shape
 
 
 def _many_lines(xs: Any, ys: Any, tail: int, nan_policy: str) -> Iterable[Any]:

@@ -11,7 +11,8 @@ from .._inputs.problem import counts_repeats, drops_rows, require_rows
 from .._inputs.shortcut import regress_small
 from .._inputs.table import Data
 from .._results.fit import Fit
-from .._results.robust import Passes, at_hand, estimate, read_request
+from .._results.request import read_request
+from .._results.robust import Passes, at_hand, estimate
 from .warning import warn_of_dropped
 
 

@@ -16,7 +16,8 @@ from .._inputs.problem import counts_repeats, drops_rows
 from .._inputs.table import Data
 from .._kernels.summary import N_MISSING, N_ROWS
 from .._results.fit import Fit
-from .._results.robust import Request, estimate, read_request
+from .._results.request import Request, read_request
+from .._results.robust import estimate
 from .formula_totals import add_dataset, design_of, finished
 from .totals import Totals
 from .warning import warn_of_dropped

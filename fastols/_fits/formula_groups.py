@@ -14,7 +14,7 @@ from .._inputs.formula.levels import in_natural_order, level_of
 from .._inputs.formula.values import Values
 from .._inputs.keys import crossed
 from .._results.fit import Fit
-from .._results.robust import Request
+from .._results.request import Request
 from .formula import finish_fit
 from .formula_totals import add_values
 from .totals import Totals

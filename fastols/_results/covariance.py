@@ -63,13 +63,14 @@ class Covariance(NamedTuple):
 
     def wald(self, contrasts: Array, gaps: Array) -> tuple[Array, str]:
         """Return F for independent contrasts that are `gaps` from zero, and why any is NaN."""
-        (scaled, exponent), count = self._scaled(contrasts), len(contrasts)
+        scaled, exponent = self._scaled(contrasts)
+        count = len(contrasts)
         fvalues = np.full(len(exponent), np.nan)
-        if self.robust and count >= (clusters := min(self.robust.n_clusters, default=count + 1)):
-            return fvalues, (
-                f"{clusters} clusters can test at most {clusters - 1} restriction(s) at once, "
-                f"not {count}"
-            )
+        if self.robust and self.robust.n_clusters:
+            fewest = min(self.robust.n_clusters)
+            if count >= fewest:
+                limit = f"{fewest} clusters can test at most {fewest - 1} restriction(s) at once"
+                return fvalues, f"{limit}, not {count}"
         if not np.isfinite(self.scale).all():
             return fvalues, "there are no residual degrees of freedom"
         for t in np.flatnonzero(~self._undefined(contrasts).any(axis=1)).tolist():
@@ -93,7 +94,8 @@ class Covariance(NamedTuple):
         # A variance that is zero must not pass for a small one.
         noise = 1e-14 * np.abs(values).max(axis=1, initial=0.0) + NOTHING * self.scale
         values = np.where(values > noise[:, None], values, np.minimum(values, 0.0) - noise[:, None])
-        turned, roots = vectors.transpose(0, 2, 1) @ centred, np.sqrt(np.abs(values))[:, :, None]
+        turned = vectors.transpose(0, 2, 1) @ centred
+        roots = np.sqrt(np.abs(values))[:, :, None]
         sides = [values > 0] if (values > 0).all() else [values > 0, values <= 0]
         return [roots * side[:, :, None] * turned for side in sides]
 
@@ -116,8 +118,10 @@ class Covariance(NamedTuple):
         root = self.regression.whiteners()[0] @ scaled.T
         if not self.robust:
             return [_Form(root * np.sqrt(self.scale[target]), np.eye(len(root)))]
-        whitened, direct = self.robust.whitened[target], np.nan_to_num(self.robust.direct[target])
-        largest, errors = np.abs(whitened).max() or 1.0, np.sqrt(direct.diagonal())
+        whitened = self.robust.whitened[target]
+        largest = np.abs(whitened).max() or 1.0
+        direct = np.nan_to_num(self.robust.direct[target])
+        errors = np.sqrt(direct.diagonal())
         divisors = np.where(errors > 0, errors, 1.0)
         return [
             _Form(root * np.sqrt(largest), whitened / largest),

@@ -23,7 +23,7 @@ from .hypothesis import WaldTest, independent_rows, restrictions, with_ones_unus
 from .report import Report
 from .robust import Robust
 from .state import State, from_state, to_state
-from .statistics import Array, PerFit, Statistics, critical_value, lazy
+from .statistics import Array, PerFit, Statistics, critical_value, lazy, term_names
 from .summary import describe, to_frame
 
 
@@ -104,8 +104,7 @@ class Fit(Statistics):
     @lazy
     def names(self) -> tuple[str, ...]:
         """The name of each of `params`."""
-        constant = "Intercept" if self._schema.design else "const"
-        return (constant,) * self.has_intercept + self._schema.feature_names
+        return term_names(self._schema, self.has_intercept)
 
     @property
     def target_names(self) -> tuple[str, ...]:
@@ -334,9 +333,8 @@ class Fit(Statistics):
     @property
     def _covariance(self) -> Covariance:
         df = self.df_resid
-        return Covariance(
-            self._regression, self._regression.sse / (df if df > 0 else np.nan), self._robust
-        )
+        scale = self._regression.sse / (df if df > 0 else np.nan)
+        return Covariance(self._regression, scale, self._robust)
 
     def _test(self, contrasts: Array, values: Any) -> WaldTest:
         """Test independent restrictions on the coefficients of ``[1, X]``."""
@@ -349,7 +347,8 @@ class Fit(Statistics):
             used = contrasts if self._columns is None else contrasts[:, [0, *self._columns]]
             with np.errstate(all="ignore"):
                 fvalues, note = self._covariance.wald(used, gaps)
-        fvalue, count, df = self._by_target(fvalues), len(contrasts), self.df_inference
+        fvalue = self._by_target(fvalues)
+        count, df = len(contrasts), self.df_inference
         return WaldTest(fvalue, fdtrc(count, df, fvalue), count, df, note)
 
     @lazy
@@ -367,11 +366,10 @@ class Fit(Statistics):
     def _model(self) -> Model:
         if self._columns is None:
             return self._regression.model()
-        (shift, terms), n_terms = self._regression.model(), self._regression.summary.n_terms
-        return Model(
-            np.concatenate([self._widen(shift[:n_terms], 0.0), shift[n_terms:]]),
-            self._widen(terms, 0.0),
-        )
+        shift, terms = self._regression.model()
+        n_terms = self._regression.summary.n_terms
+        shift = np.concatenate([self._widen(shift[:n_terms], 0.0), shift[n_terms:]])
+        return Model(shift, self._widen(terms, 0.0))
 
     def _spreads(self, covariance: Covariance) -> per_row.Spreads:
         matrices = [self._widen(side, 0.0) for side in covariance.spreads()]

@@ -15,7 +15,7 @@ from .._kernels import results as row
 from .frame import build_frame
 from .layouts import Layout, layout_from_state
 from .state import State, read_schema, to_state
-from .statistics import Array, Statistics, lazy, per_term
+from .statistics import Array, Statistics, lazy, per_term, term_names
 
 _STATUS = np.array(["ok", "too few rows", "dropped", "out of range"], object)
 _SUFFIXES = {"params": "", "bse": "_se", "tvalues": "_t", "pvalues": "_p"}
@@ -83,8 +83,7 @@ class Fits(Statistics):
     @property
     def names(self) -> tuple[str, ...]:
         """The name of each of `params`."""
-        constant = "Intercept" if self._schema.design else "const"
-        return (constant,) * self.has_intercept + self._schema.feature_names
+        return term_names(self._schema, self.has_intercept)
 
     @lazy
     def status(self) -> NDArray[np.object_]:
@@ -149,7 +148,8 @@ class Fits(Statistics):
         features = self._schema.read_features(X, spare_ok=True)
         n_fits, target_shape = self._table.shape[-1], self._table.shape[1:-1]
         fits = self._layout.fits_of(features, groups, lag, stack_shape)
-        rows, results = join(features, None), self._options.results(self._table)
+        rows = join(features, None)
+        results = self._options.results(self._table)
         if fits is None:
             return predict(results, rows, np.zeros(rows.n_rows, np.int64), n_fits, 1)
         predictions = predict(results, rows, fits, math.prod(target_shape), n_fits)
@@ -181,9 +181,8 @@ class Fits(Statistics):
             values: Any = getattr(self, name, None)
             if name in _SUFFIXES:
                 by_term = np.reshape(values, (-1, len(self.names))).T
-                columns += zip(
-                    (term + _SUFFIXES[name] for term in self.names), by_term, strict=True
-                )
+                titles = [term + _SUFFIXES[name] for term in self.names]
+                columns += zip(titles, by_term, strict=True)
             elif np.shape(values) == self._sse.shape:
                 columns.append((name, np.ravel(values)))
             else:

@@ -15,7 +15,8 @@ def build_frame(index: Mapping[str, Any], columns: Iterable[tuple[str, Any]], ba
     """
     if backend not in ("pandas", "polars", "pyarrow"):
         raise ValueError(f'`backend` must be "pandas", "polars" or "pyarrow"; got {backend!r}.')
-    library, columns = importlib.import_module(backend), list(columns)
+    library = importlib.import_module(backend)
+    columns = list(columns)
     if backend != "pandas":
         kept = [(name or "row", keys) for name, keys in index.items() if name or len(index) > 1]
         columns = kept + columns

@@ -71,10 +71,10 @@ def independent_rows(matrix: Array) -> NDArray[np.intp]:
 def _equations(text: str, names: Sequence[str]) -> list[Array]:
     """Return rows that, times ``[params, 1]``, are zero under the hypothesis."""
     units = np.eye(len(names) + 1)
-    if text not in names and (
-        members := [j for j, name in enumerate(names) if _TRAILING_LEVEL.sub("", name) == text]
-    ):
-        return list(units[members])  # every level of a category
+    if text not in names:
+        members = [j for j, name in enumerate(names) if _TRAILING_LEVEL.sub("", name) == text]
+        if members:  # every level of a category
+            return list(units[members])
 
     # A name can hold any character, so each gives way to an identifier before Python parses it.
     places = {name: f"_{j}_" for j, name in enumerate(names)}

@@ -70,10 +70,8 @@ class Grouped(Layout):
             raise ValueError(
                 f"`groups` has {len(columns)} column(s), but the fits have {len(self.labels)}."
             )
-        keys, known = (
-            crossed(columns),
-            {key: fit for fit, key in enumerate(_tuples(self.labels.values()))},
-        )
+        keys = crossed(columns)
+        known = {key: fit for fit, key in enumerate(_tuples(self.labels.values()))}
         for ours, theirs in zip(self.labels.values(), keys.levels, strict=True):
             if len(theirs) and isinstance(ours[0], str) != isinstance(theirs[0], str):
                 raise TypeError(
@@ -120,11 +118,8 @@ def _tuples(levels: Iterable[NDArray[Any]]) -> Iterator[tuple[Any, ...]]:
 
 
 def _comparable(keys: NDArray[Any]) -> list[Any]:
-    if (
-        keys.dtype == object
-        and len(keys)
-        and isinstance(keys[0], datetime.date | datetime.timedelta)
-    ):
+    first = keys[0] if keys.dtype == object and len(keys) else None
+    if isinstance(first, datetime.date | datetime.timedelta):
         keys = as_times(keys)
     if keys.dtype.kind not in "mM":
         return keys.tolist()

@@ -30,7 +30,8 @@ _NAMED_ROWS = 3
 
 def plot(fit: "Fit", X: Any, y: Any, weights: Any, alpha: float, step: int = 1) -> Any:
     """Return a figure with a row of panels for each target, for rows taken `step` apart."""
-    names, is_line = fit.target_names, fit._schema.n_cols == 1
+    names = fit.target_names
+    is_line = fit._schema.n_cols == 1
     if len(names) > _MOST_TARGETS:
         raise ValueError(
             f"A plot takes at most {_MOST_TARGETS} targets; this fit has {len(names)}."
@@ -82,7 +83,8 @@ def save(figure: Any, path: str) -> None:
 
 def _line(axes: Any, fit: "Fit", target: int, x: Array, y: Array, alpha: float) -> None:
     _cloud(axes, x, y)
-    grid, level = np.linspace(x.min(), x.max(), 200), f"{100 * (1 - alpha):g}%"
+    grid = np.linspace(x.min(), x.max(), 200)
+    level = f"{100 * (1 - alpha):g}%"
     mean, new = (
         fit.predict_interval(grid, alpha, kind=kind).reshape(len(grid), -1, 2)[:, target].T
         for kind in ("confidence", "prediction")
@@ -122,17 +124,12 @@ def _influence(
     distance = standard * standard * leverage / np.maximum(1 - leverage, 1e-12)
     for _ in range(min(_NAMED_ROWS, len(distance))):
         place = int(distance.argmax())
-        distance[place], point = -1.0, (leverage[place], standard[place])
+        distance[place] = -1.0
+        point = leverage[place], standard[place]
         row = place if len(shown) == len(distance) else np.flatnonzero(shown)[place]
         axes.plot(*point, "o", color=_LINE, markerfacecolor="none")
-        axes.annotate(
-            f"row {row * step:,}",
-            point,
-            (-6, -2),
-            textcoords="offset points",
-            fontsize=7,
-            ha="right",
-        )
+        text = f"row {row * step:,}"
+        axes.annotate(text, point, (-6, -2), textcoords="offset points", fontsize=7, ha="right")
     _label(axes, "Leverage", "leverage", "standardised residual")
 
 

@@ -37,9 +37,8 @@ class Report(str):
     @property
     def tables(self) -> list["Report"]:
         """A report of each table alone."""
-        return [
-            Report.of([Section("", [grid], [])]) for part in self._sections for grid in part.grids
-        ]
+        grids = (grid for part in self._sections for grid in part.grids)
+        return [Report.of([Section("", [grid], [])]) for grid in grids]
 
     @property
     def data(self) -> list[list[str]]:
@@ -90,5 +89,6 @@ def _as_html(section: Section) -> Iterator[str]:
 
 
 def _html_cell(text: str, is_label: bool, is_heading: bool) -> str:
-    tag, side = "th" if is_label or is_heading else "td", "left" if is_label else "right"
+    tag = "th" if is_label or is_heading else "td"
+    side = "left" if is_label else "right"
     return f'<{tag} style="text-align: {side}; padding: 0.2em 0.6em">{html.escape(text)}</{tag}>'

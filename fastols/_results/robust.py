@@ -15,6 +15,7 @@ from .._core.rows import Rows
 from .._core.scores import MovingSums, ScoreTotals, gram_of, moving_sums, scoring, total_scores
 from .._inputs.keys import Keys, crossed, encode_column
 from .._kernels.scores import OVER_REST, OVER_ROOT, PINNED, PLAIN, Scoring
+from .request import Request
 
 Array = NDArray[np.float64]
 
@@ -22,8 +23,6 @@ Array = NDArray[np.float64]
 # each with those that follow it. It is called again for each pass.
 Passes = Callable[[Callable[[Rows, Sequence[Keys]], Any], Callable[[Any, Any], Any]], Any]
 
-_KINDS = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
-_SPELLINGS = {kind.lower(): kind for kind in _KINDS}
 _RESIDUALS = {"HC2": OVER_ROOT, "HC3": OVER_REST}
 
 # A variance this many times smaller than its terms is summed again, free of cancellation.
@@ -31,41 +30,6 @@ _MOST_CANCELLED = 1e5
 
 # Rounding leaves about this share of the classical variance where the robust one is zero.
 NOTHING = 1e-24
-
-
-class Request(NamedTuple):
-    """Which estimator is wanted."""
-
-    kind: str
-    lags: int | None = None
-    frequency: bool = False  # whether weights count repeats of a row
-    corrected: bool = True  # for clusters and HAC, by the small-sample factor
-    uniform: bool = False  # for HAC, whether all lags weigh the same
-
-
-def read_request(cov: Any, clustered: bool, lags: Any, frequency: bool) -> Request | None:
-    """Check the options against each other. Classical errors give None."""
-    implied = "cluster" if clustered else "nonrobust" if lags is None else "HAC"
-    kind = _SPELLINGS.get(str(implied if cov is None else cov).lower())
-    if kind is None:
-        raise ValueError(f"`cov` must be None or one of {', '.join(_KINDS)}; got {cov!r}.")
-    if clustered != (kind == "cluster"):
-        raise ValueError(
-            f"`cluster` selects clustered errors, so it cannot go with cov={cov!r}."
-            if clustered
-            else 'cov="cluster" needs `cluster`, a key for each row.'
-        )
-    if lags is not None and kind != "HAC":
-        raise ValueError(f'`lags` belongs to cov="HAC", so it cannot go with {kind} errors.')
-    if lags is not None and (not isinstance(lags, int | np.integer) or lags < 0):
-        raise ValueError(f"`lags` must be a whole number, 0 or more; got {lags!r}.")
-    if kind == "HAC" and frequency:
-        raise ValueError("HAC errors need a time for each row, so weights cannot be frequencies.")
-    return (
-        None
-        if kind == "nonrobust"
-        else Request(kind, None if lags is None else int(lags), frequency)
-    )
 
 
 def at_hand(rows: Rows, keys: Sequence[Keys]) -> Passes:
@@ -95,11 +59,13 @@ class _Meat(NamedTuple):
 
 def estimate(regression: Regression, request: Request, passes: Passes) -> Robust:
     """Return the covariance, from one more pass over the rows. A few hard cases take two."""
-    nobs, rank = count_observations(regression.summary, request.frequency), regression.rank
+    nobs = count_observations(regression.summary, request.frequency)
+    rank = regression.rank
     if request.kind == "HAC":
         request = request._replace(lags=_lags(request, nobs))
     if rank == 0:
-        undefined = np.full((len(regression.sse), *[regression.summary.n_terms] * 2), np.nan)
+        n_terms = regression.summary.n_terms
+        undefined = np.full((len(regression.sse), n_terms, n_terms), np.nan)
         return Robust(request.kind, request.lags, (), undefined[:, :0, :0], undefined, 0)
     repeated = request.frequency and request.kind != "cluster"
 
@@ -161,9 +127,8 @@ def _by_time(how: Scoring, request: Request, passes: Passes) -> _Meat:
     """Rows that are l apart share L + 1 - l windows of L + 1 rows, which is Bartlett's weight."""
 
     def windows(length: int) -> Array:
-        return passes(
-            lambda rows, keys: moving_sums(rows, how, length), MovingSums.followed_by
-        ).total()
+        sums = passes(lambda rows, keys: moving_sums(rows, how, length), MovingSums.followed_by)
+        return sums.total()
 
     lags = request.lags or 0
     if request.uniform and lags:
@@ -191,13 +156,12 @@ def _joined(
     first: list[list[_Clustered]], second: list[list[_Clustered]]
 ) -> list[list[_Clustered]]:
     """Unite each way's parts whenever they have doubled, which keeps the whole cost linear."""
-    ways = (ours + theirs for ours, theirs in zip(first, second, strict=True))
-    return [
-        [_united(parts)]
-        if sum(len(part.totals) for part in parts) >= 2 * len(parts[0].totals)
-        else parts
-        for parts in ways
-    ]
+    ways = []
+    for ours, theirs in zip(first, second, strict=True):
+        parts = ours + theirs
+        has_doubled = sum(len(part.totals) for part in parts) >= 2 * len(parts[0].totals)
+        ways.append([_united(parts)] if has_doubled else parts)
+    return ways
 
 
 def _united(parts: Sequence[_Clustered]) -> _Clustered:
@@ -205,9 +169,12 @@ def _united(parts: Sequence[_Clustered]) -> _Clustered:
         return parts[0]
     columns = zip(*(part.levels for part in parts), strict=True)
     keys = crossed([encode_column(np.concatenate(column), "cluster") for column in columns])
-    totals, start = np.zeros((keys.n_levels, parts[0].totals.shape[1])), 0
+    totals = np.zeros((keys.n_levels, parts[0].totals.shape[1]))
+    start = 0
     for part in parts:
-        totals[keys.codes[start : (start := start + len(part.totals))]] += part.totals
+        stop = start + len(part.totals)
+        totals[keys.codes[start:stop]] += part.totals
+        start = stop
     return _Clustered(keys.levels, totals)
 
 
@@ -216,7 +183,8 @@ def _by_cluster(how: Scoring, request: Request, passes: Passes) -> _Meat:
     held = passes(functools.partial(_sum_clusters, how), _joined)
     terms, counts = [], []
     for totals, sign in zip((_united(parts).totals for parts in held), (1, 1, -1), strict=False):
-        counts.append(count := np.count_nonzero(totals[:, 0]))
+        count = np.count_nonzero(totals[:, 0])
+        counts.append(count)
         if count < 2:
             raise ValueError("Clustered errors need at least 2 clusters, but `cluster` has 1.")
         gram = gram_of(totals[:, 1:].reshape(len(totals), len(how.terms), -1))

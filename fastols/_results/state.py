@@ -79,16 +79,14 @@ def read_schema(state: Mapping[str, Any]) -> Schema:
     schema = Schema(
         n_cols, features and tuple(features), tuple(target_shape), targets and tuple(targets)
     )
-    counts_valid = (
-        all(type(count) is int and count >= 0 for count in (n_cols, *target_shape))
-        and len(target_shape) < 2
-    )
-    for names, count in ((features, n_cols), (targets, schema.n_targets)):
-        if not counts_valid or (
-            names is not None
-            and (len(set(names)) != count or any(type(name) is not str for name in names))
-        ):
-            raise ValueError("its list of columns is damaged")
+    counts = (n_cols, *target_shape)
+    if not (
+        len(target_shape) < 2
+        and all(type(count) is int and count >= 0 for count in counts)
+        and _are_sound(features, n_cols)
+        and _are_sound(targets, schema.n_targets)
+    ):
+        raise ValueError("its list of columns is damaged")
     if state.get("formula") is None:
         return schema
     from .._inputs.formula.design import Design
@@ -99,3 +97,8 @@ def read_schema(state: Mapping[str, Any]) -> Schema:
     if made.targets != schema.targets or not set(schema.feature_names) <= set(design.names):
         raise ValueError("its columns are not those of its formula")
     return schema._replace(features=schema.feature_names, design=design)
+
+
+def _are_sound(names: Any, count: int) -> bool:
+    """Return whether saved names, if there are any, are so many distinct strings."""
+    return names is None or (len(set(names)) == count and all(type(name) is str for name in names))

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .._inputs.schema import Schema
+
 Array = NDArray[np.float64]
 PerFit = Any  # a float for one fit of a 1-D y, and otherwise an array
 
@@ -46,6 +48,12 @@ def two_sided(tvalues: Any, df: Any) -> Any:
     return 2 * stdtr(df, -np.abs(tvalues))
 
 
+def term_names(schema: Schema, has_intercept: bool) -> tuple[str, ...]:
+    """Return the name of any intercept, which is patsy's for a formula, and of each feature."""
+    constant = "Intercept" if schema.design else "const"
+    return (constant,) * has_intercept + schema.feature_names
+
+
 def per_term(values: Any) -> Any:
     """Give values for each fit a last axis, so that they broadcast against `params`."""
     return np.asarray(values)[..., None]
@@ -79,7 +87,7 @@ class Goodness:
 
     @property
     def df_inference(self) -> Any:
-        """The degrees of freedom of t and F: `df_resid`, or one less than the clusters."""
+        """The degrees of freedom of t and F: `df_resid`, for classical errors."""
         return self.df_resid
 
     @lazy

@@ -91,9 +91,8 @@ def notes_on_errors(fit: "Fit", reason: str, lacking: Sequence[str]) -> Iterator
     if reason:
         yield f"F is NaN, because {reason}."
     if fit._robust and lacking and fit.df_resid > 0:
-        cause = (
-            f"they rest on {fit._robust.n_pinned:,} row(s) of leverage 1"
-            if fit._robust.n_pinned
-            else "their robust variance is zero or negative"
-        )
+        if fit._robust.n_pinned:
+            cause = f"they rest on {fit._robust.n_pinned:,} row(s) of leverage 1"
+        else:
+            cause = "their robust variance is zero or negative"
         yield f"No standard error, because {cause}: {listed(lacking, one_line)}."

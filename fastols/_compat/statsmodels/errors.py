@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._inputs.clusters import check_ways
 from ..._inputs.keys import Keys, read_keys
-from ..._results.robust import Request, read_request
+from ..._results.request import Request, read_request
 
 if TYPE_CHECKING:
     from .model import WLS

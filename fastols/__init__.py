@@ -22,7 +22,7 @@ _HOMES = {
     "Ridge": "._compat.sklearn",
     "WLS": "._compat.statsmodels.model",
     "WaldTest": "._results.hypothesis",
-    "add_constant": "._compat.statsmodels.model",
+    "add_constant": "._compat.statsmodels.constant",
     "fit": "._fits.fit",
     "fit_batch": "._fits.batch",
     "fit_formula": "._fits.formula",
@@ -45,11 +45,11 @@ if TYPE_CHECKING:
     from ._compat.polyfit import polyfit as polyfit
     from ._compat.sklearn import LinearRegression as LinearRegression
     from ._compat.sklearn import Ridge as Ridge
+    from ._compat.statsmodels.constant import add_constant as add_constant
     from ._compat.statsmodels.formula import ols as ols
     from ._compat.statsmodels.formula import wls as wls
     from ._compat.statsmodels.model import OLS as OLS
     from ._compat.statsmodels.model import WLS as WLS
-    from ._compat.statsmodels.model import add_constant as add_constant
     from ._compat.statsmodels.results import RegressionResults as RegressionResults
     from ._core.threads import get_num_threads as get_num_threads
     from ._core.threads import set_num_threads as set_num_threads

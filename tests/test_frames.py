@@ -141,6 +141,9 @@ def test_a_pandas_view_of_a_matrix(rng, columns):
     assert_array_equal(fastols.fit(data, y).params, fastols.fit(X[:, columns], y).params)
 
 
+@pytest.mark.filterwarnings(
+    "ignore:Support for the dataframe interchange"
+)  # scikit-learn 1.7 uses it
 def test_wide_frames(rng, frame):
     X, y = ordinary(rng, 6, 90)
     X[:, 1] = X[:, 1] > X[0, 1]
@@ -196,8 +199,22 @@ def test_pandas_columns_that_lie_in_blocks_out_of_order(rng):
         assert_array_equal(fit.predict(data), wanted.predict(X[:, columns]))
 
 
-def test_a_model_cannot_write_to_its_frame(rng):
-    model = fastols.OLS(pd.Series(rng.random(9)), pd.DataFrame(rng.random((9, 2))))
-    for array in (model.exog, model.endog):
-        with pytest.raises(ValueError, match="read-only"):
-            array[0] = 0.0
+def test_a_model_has_arrays_of_its_own_for_a_frame(rng):
+    y, X = pd.Series(rng.random(9)), pd.DataFrame(rng.random((9, 2)))
+    model = fastols.OLS(y, X)
+    assert not np.shares_memory(model.exog, X.to_numpy())
+    assert not np.shares_memory(model.endog, y.to_numpy())
+
+
+def test_labels_read_the_same_whatever_the_dtypes(rng):
+    X, y = ordinary(rng, 30, 2)
+    data = pd.DataFrame(X, columns=pd.MultiIndex.from_tuples([("a", 1), ("a", 2)]))
+    fit = fastols.fit(data, y)
+    assert fit.names[1:] == ("('a', 1)", "('a', 2)")
+    assert_array_equal(fit.predict(data.astype("Float64")), fit.predict(data))
+
+
+def test_dates_in_a_time_zone_are_refused_by_name():
+    dates = pd.Series(pd.date_range("2024-01-01", periods=3, tz="UTC"))
+    with pytest.raises(ValueError, match="`X` must hold numbers"):
+        fastols.fit(dates, [1, 2, 4])

@@ -1,17 +1,24 @@
 """Ridge, positive fits, cutoffs and singular values."""
 
+import decimal
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pytest
+import sklearn
 import sklearn.linear_model as original
 from exact import digits, exact_fit
 from numpy.testing import assert_allclose
+from packaging.version import Version
 from samples import conditioned, ordinary
 
 from fastols import LinearRegression, Ridge
 
 SHAPES = [(30, 4), (3000, 20), (25, 30), (12, 150)]
+CUTS_DENSE = pytest.mark.skipif(
+    Version(sklearn.__version__) < Version("1.9"), reason="the original ignores `tol` for a dense X"
+)
 
 
 def assert_alike(ours, theirs, X, names=("coef_", "intercept_"), tolerance=1e-9):
@@ -68,7 +75,7 @@ def test_a_positive_fit_is_exact_in_any_units(rng):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("tol", [1e-9, 0.5])
+@pytest.mark.parametrize("tol", [1e-9, pytest.param(0.5, marks=CUTS_DENSE)])
 def test_singular_values_and_a_cutoff(rng, shape, fit_intercept, tol):
     (X, y), weights = ordinary(rng, *shape), rng.uniform(1, 9, shape[0])
     X[:, 0], X[1] = X[:, 0] * 3, X[0]
@@ -122,3 +129,21 @@ def test_wide_ridge_with_one_column_that_dwarfs_the_rest(rng, n_cols):
     rest = np.eye(60) - np.outer(X[:, 0], X[:, 0]) / (X[:, 0] @ X[:, 0])
     wanted = original.Ridge(fit_intercept=False).fit(rest @ X[:, 1:], rest @ y).coef_
     assert_allclose(Ridge(fit_intercept=False).fit(X, y).coef_[1:], wanted, atol=1e-11)
+
+
+@pytest.mark.parametrize("shape", [(10, 130), (44, 170)])
+@pytest.mark.parametrize("alpha", [2.0**-10, 2.0**-20, 2.0**-40, 2.0**-60])
+def test_wide_ridge_on_rows_that_are_dependent_but_for_rounding(rng, shape, alpha):
+    X, y = rng.standard_normal(shape).round(2), rng.standard_normal(shape[0])
+    X[-1] = (X[0] + X[1]) / 3
+    with decimal.localcontext(prec=100):  # fractions would take minutes
+        rows, z = (np.vectorize(Decimal, [object])(array) for array in (X, y))
+        kernel = rows @ rows.T + np.diag([Decimal(alpha)] * len(y))
+        system = np.column_stack([kernel, z])
+        for j in range(len(y)):
+            lead = system[j] / system[j, j]
+            system -= np.outer(system[:, j], lead)
+            system[j] = lead
+        wanted = (system[:, -1] @ rows).astype(float)
+    got = Ridge(alpha, fit_intercept=False).fit(X, y).coef_
+    assert np.abs(got - wanted).max() < 1e-10 * max(np.abs(wanted).max(), 1)

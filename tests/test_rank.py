@@ -163,3 +163,13 @@ def test_wide_rows_that_repeat_with_other_targets(rng, intercept, picks):
     assert_allclose(model.coef_, coef, atol=1e-13)
     assert_allclose(model.intercept_, constant - intercept * coef @ X[0], atol=1e-12)
     assert model.rank_ == n_distinct - intercept
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (3, 5), (70, 100), (5, 200)])
+@pytest.mark.parametrize(
+    "units", [(1e-200, 1e200), (1e200, 1e-200), (1e-80, 1e250), (1e80, 1e-250)]
+)
+def test_a_least_norm_beyond_the_range_of_float64_raises(rng, shape, units):
+    X, y = rng.standard_normal(shape) * units[0], rng.standard_normal(shape[0]) * units[1]
+    with pytest.raises(ValueError, match="beyond the range of float64"):
+        LinearRegression().fit(X, y)

@@ -142,7 +142,7 @@ def test_a_dropped_row_keeps_its_place_in_time(rng):
         lambda codes: np.where(codes < 0, np.nan, codes * 1e300),
         lambda codes: np.ma.masked_less(codes * 10**17, 0),
         lambda codes: np.ma.masked_where(codes < 0, codes.astype("U3")),
-        lambda codes: np.where(codes < 0, np.datetime64("NaT"), codes.astype("M8[D]")),
+        lambda codes: np.where(codes < 0, np.datetime64("NaT", "D"), codes.astype("M8[D]")),
         lambda codes: pd.Series(codes).astype("Int64").mask(codes < 0),
         lambda codes: pd.Series(codes).astype(str).mask(codes < 0),
         lambda codes: pd.Categorical.from_codes(codes, list("zyxwvutsrqponm")),

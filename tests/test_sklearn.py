@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import conditioned, ordinary
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import RFE
+from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -158,9 +159,13 @@ def test_inside_meta_estimators(rng, name):
         )
         with sklearn.config_context(enable_metadata_routing=True):
             model = kind().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+            scorer = make_scorer(r2_score).set_score_request(sample_weight=True)
             pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
             search = GridSearchCV(
-                pipeline, {f"{name.lower()}__fit_intercept": [True, False]}, n_jobs=2
+                pipeline,
+                {f"{name.lower()}__fit_intercept": [True, False]},
+                scoring=scorer,
+                n_jobs=2,
             )
             yield search.fit(X, y, sample_weight=weights).cv_results_["mean_test_score"]
 
@@ -185,6 +190,4 @@ def test_dependent_columns_stay_dependent_after_standardising(rng, n_rows):
         StandardScaler().fit_transform(np.column_stack([a, b, a + b])),
         rng.standard_normal(n_rows),
     )
-    assert_allclose(
-        LinearRegression().fit(X, y).coef_, sklearn.linear_model.LinearRegression().fit(X, y).coef_
-    )
+    assert_allclose(LinearRegression().fit(X, y).coef_, np.linalg.lstsq(X, y - y.mean(), 1e-6)[0])

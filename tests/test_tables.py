@@ -54,4 +54,6 @@ def test_printed_digits(file, model):
     for name, printed in model["expected"].items():
         for value, text in zip(np.ravel(got[name]), np.ravel(printed), strict=True):
             unit = 0 if text.isdigit() else 10.0 ** Decimal(text).as_tuple().exponent
-            assert value == pytest.approx(float(text), abs=unit, rel=1e-12), name
+            # Before 1.17, SciPy's quantiles of t have only eleven digits.
+            share = 1e-10 if name.startswith("ci") else 1e-12
+            assert value == pytest.approx(float(text), abs=unit, rel=share), name

@@ -42,6 +42,14 @@ class SparseIterative(Sparse):
     calls = {"small": 1, "large": 1}
 
 
+class SparseOneHot(Sparse):
+    shapes = {"small": (3000, 60), "large": (100_000, 600)}
+
+    def setting(self, *shape):
+        public("Ridge")
+        return problems.one_hot(*shape), fastols.LinearRegression()
+
+
 class Lstsq(Feature):
     def prepare(self, *shape):
         lstsq, (X, y, *_) = public("lstsq"), (problem := problems.regression(*shape))

@@ -96,6 +96,11 @@ class Predict(Feature):
         return self.problem.prediction_error(predictions)
 
 
+class PredictFortran(Predict):
+    def evaluator(self, fit, X, y):
+        return super().evaluator(fit, np.asfortranarray(X), y)
+
+
 class Residuals(Predict):
     def evaluator(self, fit, X, y):
         return lambda: fit.residuals(X, y)

@@ -56,6 +56,8 @@ def regression(n_rows, n_cols, kind="plain"):
         X[:, -1] = X[:, 0] + _on_grid(2e-7 * X[:, -1], bits)
     elif kind == "collinear":  # so that `params` is the solution of least norm
         X[:, -1], params[-1] = X[:, 0], params[1]
+    elif kind == "correlated":  # each pair of columns by 0.94
+        X = X / 4 + _on_grid(rng.standard_normal((len(X), 1)), bits)
     elif kind == "offset":
         X += 1000
     elif kind == "integer":
@@ -63,6 +65,8 @@ def regression(n_rows, n_cols, kind="plain"):
     problem = _finish(rng, X, params, bits, noise=0.0 if kind == "noise-free" else 1.0)
     if kind == "float32":
         return problem._replace(X=problem.X.astype(np.float32), y=problem.y.astype(np.float32))
+    if kind == "strided":
+        return problem._replace(X=problem.X.repeat(2, axis=1)[:, ::2])
     if kind == "gaps":
         problem.X.reshape(2, -1, n_cols)[:, ::50, 0] = np.nan
     return problem._replace(X=np.asfortranarray(problem.X)) if kind == "Fortran" else problem
@@ -118,6 +122,21 @@ def sparse(n_rows, n_cols, per_row):
     half = scipy.sparse.csr_array((_on_grid(rng.standard_normal(count), 36), cells))
     params, noise = rng.integers(1, 9, n_cols + 1) / 8, _on_grid(rng.random(n_rows // 2), 36)
     X = scipy.sparse.vstack([half, half], format="csr")
+    return Problem(X, X @ params[1:] + params[0] + np.concatenate([noise, -noise]), None, params)
+
+
+@functools.lru_cache(maxsize=1)
+def one_hot(n_rows, n_cols):
+    """Return three categories with every level, whose effects sum to zero for the least norm."""
+    import scipy.sparse
+
+    rng, count, n_levels = np.random.default_rng(0), n_rows // 2, n_cols // 3
+    shares = 1 / np.arange(1, n_levels + 1)
+    codes = rng.choice(n_levels, (count, 3), p=shares / shares.sum()) + n_levels * np.arange(3)
+    codes[:n_levels] = np.arange(n_cols).reshape(3, -1).T
+    half = scipy.sparse.csr_array((np.ones(3 * count), (np.arange(count).repeat(3), codes.ravel())))
+    params = np.r_[1.0, np.outer(rng.integers(1, 9, n_cols // 2) / 8, [1, -1]).ravel()]
+    X, noise = scipy.sparse.vstack([half, half], format="csr"), _on_grid(rng.random(count), 36)
     return Problem(X, X @ params[1:] + params[0] + np.concatenate([noise, -noise]), None, params)
 
 

@@ -40,7 +40,7 @@ def _pyfixest(keys):
     return prepare
 
 
-def _ols(kind, **options):
+def ols(kind, **options):
     def prepare(X, y):
         A = peers.with_ones(X)
         return lambda: (results := kind(y, A).fit(**options), results.bse)[0], lambda r: r.params
@@ -48,7 +48,7 @@ def _ols(kind, **options):
     return prepare
 
 
-def _lstsq(solve):
+def lstsq(solve):
     def prepare(X, y):
         A = peers.with_ones(X)
         return lambda: solve(A, y), lambda result: result[0]
@@ -63,7 +63,7 @@ def _lines(linregress):
     )
 
 
-def _estimators(label, problem, name, **options):
+def estimators(label, problem, name, **options):
     ours, theirs = (
         peers.estimator(functools.partial(getattr(home, name), **options))
         for home in (fastols, sklearn.linear_model)
@@ -75,20 +75,20 @@ def board():
     keys, model = problems.shuffled_keys(LARGE[0], 1000), statsmodels.api.OLS
     yield regression("HC1 errors", LARGE, _robust(cov="HC1"), {"polars-ds": _polars_ds_report})
     yield regression("1,000 clusters", LARGE, _robust(cluster=keys), {"pyfixest": _pyfixest(keys)})
-    newey_west = _ols(model, cov_type="HAC", cov_kwds={"maxlags": 10})
+    newey_west = ols(model, cov_type="HAC", cov_kwds={"maxlags": 10})
     yield regression("HAC errors", LARGE, _robust(lags=10), {"statsmodels": newey_west})
     for shape in [(100, 5), LARGE]:
-        yield regression("OLS.fit().bse", shape, _ols(fastols.OLS), {"statsmodels": _ols(model)})
+        yield regression("OLS.fit().bse", shape, ols(fastols.OLS), {"statsmodels": ols(model)})
     for shape in [(100, 5), LARGE]:
         yield regression(
-            "lstsq", shape, _lstsq(fastols.lstsq), {"NumPy lstsq": _lstsq(np.linalg.lstsq)}
+            "lstsq", shape, lstsq(fastols.lstsq), {"NumPy lstsq": lstsq(np.linalg.lstsq)}
         )
-    yield _estimators("1,000,000 x 20", functools.partial(problems.penalised, *LARGE), "Ridge")
+    yield estimators("1,000,000 x 20", functools.partial(problems.penalised, *LARGE), "Ridge")
     positive = functools.partial(problems.positive, *LARGE)
-    yield _estimators("1,000,000 x 20, positive", positive, "LinearRegression", positive=True)
+    yield estimators("1,000,000 x 20, positive", positive, "LinearRegression", positive=True)
     for shape in [(1_000_000, 100, 3), (100_000, 2000, 20), (400_000, 10_000, 10)]:
         label = "{:,} x {:,}, {} stored a row".format(*shape)
-        yield _estimators(label, functools.partial(problems.sparse, *shape), "LinearRegression")
+        yield estimators(label, functools.partial(problems.sparse, *shape), "LinearRegression")
     yield Workload(
         "linregress, 2,000 lines of 100 points",
         functools.partial(problems.series, 100, 2000),

@@ -2,7 +2,7 @@
 
 import re
 
-from . import docs, drop_ins, formulas, machine, many, peers, workloads
+from . import docs, drop_ins, formulas, machine, many, odd, peers, workloads
 from .timing import race
 
 _TITLES = [
@@ -62,7 +62,7 @@ def run(only, write):
     )
     print(heading)
     board = (
-        workload for part in (workloads, drop_ins, many, formulas) for workload in part.board()
+        workload for part in (workloads, drop_ins, many, formulas, odd) for workload in part.board()
     )
     rows = list(_rows((w for w in board if re.search(only or "", w.name)), limits))
     if write:

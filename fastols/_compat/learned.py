@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._core.buffers import Array
 from .._core.estimate import (
     Estimate,
     Goal,
@@ -28,8 +28,6 @@ from .._inputs.shortcut import regress_small
 from .._inputs.table import Table
 from .._kernels.summary import N_ROWS, Summary
 from .._results.state import State, from_state, read_schema, to_state
-
-Array = NDArray[np.float64]
 
 LABELS = Labels(
     weights="sample_weight", by_index=False, gap_remedy="Remove such rows or impute them first."

@@ -16,14 +16,16 @@ from .._inputs.problem import join
 from .._inputs.shortcut import regress_small
 from .._inputs.table import Data, Table
 
-Array = NDArray[Any]
+AnyArray = NDArray[Any]
 
 _LABELS = Labels(X="a", y="b")
 _DEFAULT = Goal(intercept=False)
 _SINGLE = "fF"  # the codes of float32 and complex64
 
 
-def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, np.int32, Array]:
+def lstsq(
+    a: Data, b: Data, rcond: float | None = None
+) -> tuple[AnyArray, AnyArray, np.int32, AnyArray]:
     """Solve ``a @ x = b`` by least squares, in place of ``numpy.linalg.lstsq``.
 
     Parameters
@@ -75,7 +77,7 @@ def lstsq(a: Data, b: Data, rcond: float | None = None) -> tuple[Array, Array, n
     return x, sse, np.int32(rank), singular
 
 
-def _solve(a: Array, b: Array, goal: Goal) -> tuple[Array, Array, int, Array]:
+def _solve(a: AnyArray, b: AnyArray, goal: Goal) -> tuple[AnyArray, AnyArray, int, AnyArray]:
     """Return the solution with a row for each target, SSE, the rank and the singular values."""
     if small := regress_small(a, b, None, False):
         return _read(small[0], goal, len(a))
@@ -98,7 +100,9 @@ def _solve(a: Array, b: Array, goal: Goal) -> tuple[Array, Array, int, Array]:
     return _read(regress(rows, False, with_sse=True), goal, len(a))
 
 
-def _read(regression: Regression, goal: Goal, n_rows: int) -> tuple[Array, Array, int, Array]:
+def _read(
+    regression: Regression, goal: Goal, n_rows: int
+) -> tuple[AnyArray, AnyArray, int, AnyArray]:
     singular, sse = spectrum_and_sse(regression)
     if goal is _DEFAULT and not regression.status and singular[-1] > 1e-10 * singular[0]:
         return regression.params[:, 1:], sse, len(singular), singular

@@ -13,6 +13,8 @@ from .._kernels.summary import Summary
 from .._kernels.target import LINE, PANEL_ROWS
 from .threads import each
 
+Array = NDArray[np.float64]
+
 NO_GRAM = np.empty(0)  # for a block that only reads rows
 
 _TOUCHED = 1 << 18  # floats in a huge page
@@ -24,7 +26,7 @@ _block_floats = _remembered(Block.floats_needed)
 _work_floats = _remembered(lambda n_cols, n_targets: Work(None, n_cols, n_targets).floats_needed)
 
 
-def aligned_zeros(count: int) -> NDArray[np.float64]:
+def aligned_zeros(count: int) -> Array:
     """Return zeros that start on a cache line, unless they are too few for that to pay."""
     if count < 2048:
         return np.zeros(count)
@@ -32,7 +34,7 @@ def aligned_zeros(count: int) -> NDArray[np.float64]:
     return spacious[-address(spacious) // 8 % LINE :]
 
 
-def touch(zeros: NDArray[np.float64]) -> None:
+def touch(zeros: Array) -> None:
     """Have all threads fault in the pages of a large new buffer, before one meets them alone."""
     if len(zeros) > 4 * _TOUCHED:
         each(
@@ -56,7 +58,7 @@ def new_work(n_terms: int, size: int) -> Work:
 
 
 def new_block(
-    n_terms: int, size: int, n_rows: int, words: int = 1, gram: NDArray[np.float64] | None = None
+    n_terms: int, size: int, n_rows: int, words: int = 1, gram: Array | None = None
 ) -> Block:
     """Return working memory for `n_rows` rows, with a Gram matrix of its own unless given one."""
     capacity = PANEL_ROWS if n_rows >= PANEL_ROWS else (n_rows + LINE - 1) & -LINE
@@ -65,7 +67,7 @@ def new_block(
     return Block(aligned_zeros(data_floats), gram, n_terms, size, capacity, words)
 
 
-def new_grams(block: Block, count: int) -> NDArray[np.float64]:
+def new_grams(block: Block, count: int) -> Array:
     """Return a stack of Gram matrices for a block of the fast tier."""
     return np.zeros((count, *_gram_shape(block.n_terms, block.size)))
 

@@ -3,9 +3,9 @@
 import collections
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .accumulate import accumulate
+from .buffers import Array
 from .factor import solve_fast
 from .regression import Regression
 from .rows import Part, Rows
@@ -13,10 +13,9 @@ from .spectrum import Root
 from .tiers import regress
 from .wide import checked_copy
 
-Array = NDArray[np.float64]
-
 # The squared condition number up to which refinement makes the dual solution accurate.
 _MOST_GAIN = 1e9
+_MOST_ERROR = 2e-11
 
 
 class Dual:
@@ -29,8 +28,7 @@ class Dual:
         n_terms, table = rows.n_terms, checked_copy(rows)
         self.rows, self.intercept, self.weights = rows, intercept, table[:, 0].copy()
         table = _merge_repeats(table if self.weights.all() else table[self.weights > 0], n_terms)
-        largest = max(table[:, 1:n_terms].max(), -table[:, 1:n_terms].min())
-        self._rounding = 2 * rows.eps[1:n_terms].max() * largest * np.sqrt(n_terms)  # of X's norm
+        self.largest = float(max(table[:, 1:n_terms].max(), -table[:, 1:n_terms].min()))
         self._origin, self._distinct_weights = table[0] * intercept, table[:, 0].copy()
         if intercept:
             table = np.subtract(table[1:], self._origin, out=table[1:])
@@ -39,17 +37,13 @@ class Dual:
         self._turned = Rows([Part(table[:, :n_terms].T, 1, len(table))], n_terms, len(table), 0)
         self._rough = self._solve_roughly() if len(table) else None
 
-    def interpolate(self) -> Array | None:
-        """Return each target's params, if the rows are far from dependent despite any rounding."""
-        (n_rows, n_cols), origin = self.X.shape, self._origin
-        coef = np.zeros((self._y.shape[1], n_cols))
-        if n_rows:
-            if (whitener := self._whitener()) is None:
-                return None
-            for _ in range(3):  # einsum, unlike BLAS, gives the same bits on any number of threads
-                residuals = self._y.T - np.einsum("ij,kj->ki", self.X, coef)
-                whitened = np.einsum("ji,ki->kj", whitener, residuals)
-                coef += np.einsum("ki,ij->kj", np.einsum("kj,ji->ki", whitened, whitener), self.X)
+    def interpolate(self, n_wanted: int) -> Array | None:
+        """Return each target's params, unless the first `n_wanted` coefficients could be wrong."""
+        n_cols, origin = self.X.shape[1], self._origin
+        with np.errstate(all="ignore"):  # extreme units fail the tests
+            coef = self._refined(n_wanted) if len(self.X) else np.zeros((self._y.shape[1], n_cols))
+        if coef is None:
+            return None
         intercepts = origin[1 + n_cols :] - np.einsum("kj,j->k", coef, origin[1 : 1 + n_cols])
         return np.column_stack([intercepts, coef])
 
@@ -71,15 +65,31 @@ class Dual:
         solution, status = solve_fast(summary, False, _MOST_GAIN)
         return None if status else Regression(summary, solution, status, False, True)
 
-    def _whitener(self) -> Array | None:
-        """Return a root of the inverse of the rows' Gram matrix, if that is small enough."""
+    def _refined(self, n_wanted: int) -> Array | None:
+        """Return coefficients of the form ``z @ X``, if the rows are far from dependent.
+
+        Unlike BLAS, einsum gives the same bits on any number of threads.
+        """
         if self._rough is None:
             return None
-        with np.errstate(all="ignore"):  # extreme units fail the test
-            whitener = self._rough.whiteners()[0, :, 1:] * np.ldexp(1.0, -self._rough.exponent[1:])
-            mean_square = np.einsum("ij,ij->", self.X, self.X) / len(self.X)
-            least = max(mean_square / _MOST_GAIN, self._rounding * self._rounding)
-            return whitener if 0 < np.einsum("ij,ij->", whitener, whitener) * least < 1 else None
+        X, y, (n_rows, n_cols) = self.X, self._y.T, self.X.shape
+        whitener = self._rough.whiteners()[0, :, 1:] * np.ldexp(1.0, -self._rough.exponent[1:])
+        variance = np.einsum("ij,ij->", X, X) / X.size
+        rounding = 2 * self.rows.eps[1 : 1 + n_cols].max() * self.largest
+        least = n_cols * max(variance / _MOST_GAIN, rounding * rounding)
+        if not 0 < np.einsum("ij,ij->", whitener, whitener) * least < 1:
+            return None
+        coef, z = np.zeros((len(y), n_cols)), np.zeros((len(y), n_rows))
+        for _ in range(3):
+            whitened = np.einsum("ji,ki->kj", whitener, y - np.einsum("ij,kj->ki", X, coef))
+            z += (step := np.einsum("kj,ji->ki", whitened, whitener))
+            coef += np.einsum("ki,ij->kj", step, X)
+        # Refinement cannot see what the rounding of z @ X adds outside the span of the rows.
+        error = 2.0**-52 * variance * np.sqrt(np.einsum("ki,ki->k", z, z))
+        y_size, coef_size = np.abs(y).max(axis=1), np.abs(coef[:, :n_wanted]).max(axis=1)
+        is_accurate = error <= _MOST_ERROR * np.maximum(y_size, coef_size * np.sqrt(variance))
+        is_in_range = (y_size == 0) | ((np.abs(z).max(axis=1) > 1e-290) & (coef_size > 1e-290))
+        return coef if (is_accurate & is_in_range & (coef_size < np.inf)).all() else None
 
 
 def _merge_repeats(table: Array, n_terms: int) -> Array:

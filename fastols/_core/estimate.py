@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.linalg import svdvals
-from numpy.typing import NDArray
 
 from .._kernels.projection import largest_inflation
 from .._kernels.summary import Summary
 from .algebra import selected
+from .buffers import Array
 from .dual import Dual
 from .minimum_norm import minimum_norm, minimum_norm_wide
 from .penalty import penalised, with_slack
@@ -21,10 +21,10 @@ from .spectrum import Root, feature_spectrum
 from .tiers import regress
 from .wide import checked_copy, is_wide
 
-Array = NDArray[np.float64]
-
 _NO_SKETCH = np.empty((0, 0))
-_NEARLY_SQUARE = 4  # columns a row, up to which their Gram matrix beats two-word work on the rows
+# The columns' Gram matrix beats two-word work on the rows up to so many columns a row, and keeps
+# ten digits while their sums of squares are at most so many times the penalty.
+_NEARLY_SQUARE, _MOST_SQUARES = 4, 1e17
 _NOISE = 5e-13  # of the centred norm of a column
 
 
@@ -88,7 +88,9 @@ def from_rows(rows: Rows, goal: Goal) -> tuple[Estimate, Array]:
         root, centre = _centred(rows, goal.intercept)
         return Estimate(_with_intercept(root.nonnegative(), centre), None), _NO_SKETCH
     dual = Dual(rows, goal.intercept)
-    (params, rank), sketch = minimum_norm_wide(dual), dual.sketch()
+    params, rank, sketch = dual.interpolate(rows.n_terms - 1), len(dual.X), dual.sketch()
+    if params is None:
+        params, rank = minimum_norm_wide(dual)
     if goal.cutoff is not None and _cuts(svdvals(sketch), goal.cutoff, rank):
         root, centre = _centred(rows, goal.intercept)
         coef, rank = root.truncated(goal.cutoff)
@@ -105,12 +107,11 @@ def _for_each_penalty(solve: Callable[[float], Estimate], goal: Goal) -> Estimat
 
 def _ridge(rows: Rows, goal: Goal, penalty: float) -> Estimate:
     dual = Dual(with_slack(rows, penalty), goal.intercept)
-    if rows.n_terms > _NEARLY_SQUARE * rows.n_rows:
-        params = minimum_norm_wide(dual)[0]
-    elif (found := dual.interpolate()) is not None:
-        params = found
-    else:
-        params = summarise(rows, goal._replace(penalties=(penalty,)))[1].params
+    if (params := dual.interpolate(rows.n_terms - 1)) is None:
+        squares = dual.largest * dual.largest * float(np.nansum(dual.weights))
+        if rows.n_terms <= _NEARLY_SQUARE * rows.n_rows and squares < _MOST_SQUARES * penalty:
+            return summarise(rows, goal._replace(penalties=(penalty,)))[1]
+        params = minimum_norm_wide(dual, literally=True)[0]
     return Estimate(params[:, : rows.n_terms], None)
 
 

@@ -10,6 +10,11 @@ from .rows import Rows
 
 TOO_FAR_APART = "The values and weights together span more than float64 can hold. Rescale them."
 
+BEYOND_RANGE = (
+    "A coefficient is beyond the range of float64 (1e-308 to 1e308), because the features and the "
+    "target differ too much in magnitude. Change the units of one of them."
+)
+
 
 class BadValueError(ValueError):
     """The input holds a NaN, an infinity or a negative weight."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._kernels import projection as kernels
 from .algebra import selected
 from .dual import Dual
+from .faults import BEYOND_RANGE
 from .regression import Regression
 from .segments import LONGEST
 from .tiers import regress
@@ -54,10 +55,11 @@ def _by_class(classes: NDArray[np.float64]) -> NDArray[np.intp]:
     return np.argsort(classes, kind="stable") + 1
 
 
-def minimum_norm_wide(dual: Dual) -> tuple[NDArray[np.float64], int]:
-    """Return what `minimum_norm` does, for more columns than rows."""
-    if (params := dual.interpolate()) is not None:
-        return params, len(dual.X)
+def minimum_norm_wide(dual: Dual, *, literally: bool = False) -> tuple[NDArray[np.float64], int]:
+    """Return what `minimum_norm` does, for more columns than rows that may be dependent.
+
+    `literally` takes even the inputs' rounding for information, as a ridge fit does.
+    """
     rows, intercept, weights, n_terms = dual.rows, dual.intercept, dual.weights, dual.rows.n_terms
     sizes = np.frexp(np.abs(dual.X).max(axis=0, initial=1e-320))[1].astype(float)
     kernels.classify(sizes, n_terms - 1)
@@ -66,7 +68,10 @@ def minimum_norm_wide(dual: Dual) -> tuple[NDArray[np.float64], int]:
     dependent = np.setdiff1d(order, kept).tolist()
     picked = rows.pick(kept, [*dependent, *range(n_terms, rows.size)], weights)
     params = np.empty((rows.size - n_terms, n_terms))
-    params[:, [0, *kept, *dependent]] = shortest(regress(picked, intercept, precise=True), n_terms)
+    regression = regress(picked, intercept, precise=True)
+    if literally:
+        regression.solution.bound[:] = 0.0
+    params[:, [0, *kept, *dependent]] = shortest(regression, n_terms)
     return params, len(kept)
 
 
@@ -88,5 +93,6 @@ def shortest(
     step = max(LONGEST // (10 * len(data)), 1)
     for first in range(0, n_vectors, step):
         kernels.orthogonalise(projection, n_targets, first, min(first + step, n_vectors))
-    kernels.write_shortest(params, projection, solution, summary)
+    if not kernels.write_shortest(params, projection, solution, summary):
+        raise ValueError(BEYOND_RANGE)
     return params

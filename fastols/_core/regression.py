@@ -14,6 +14,7 @@ from .._kernels.summary import N_MISSING, N_ROWS, Summary
 from .algebra import copied
 from .evaluate import Model, residual_squares
 from .factor import solve_fast, solve_precisely
+from .faults import BEYOND_RANGE
 from .rows import Rows
 
 # So few rows cost next to nothing in the precise tier.
@@ -58,11 +59,7 @@ class Regression:
     def check_range(self) -> None:
         """Raise if a coefficient cannot be represented."""
         if self.status & OUT_OF_RANGE:
-            raise ValueError(
-                "A coefficient is beyond the range of float64 (1e-308 to 1e308), because the "
-                "features and the target differ too much in magnitude. Change the units of one "
-                "of them."
-            )
+            raise ValueError(BEYOND_RANGE)
 
     @property
     def params(self) -> NDArray[np.float64]:

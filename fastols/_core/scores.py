@@ -23,14 +23,12 @@ from .._kernels.summary import Summary
 from .._kernels.target import LINE, PANEL_ROWS
 from .accumulate import accumulate, row_cost
 from .algebra import plain_gram
-from .buffers import NO_GRAM, new_block, new_grams
+from .buffers import NO_GRAM, Array, new_block, new_grams
 from .codes import Codes
 from .memory import require
 from .regression import Regression
 from .rows import Part, Rows
 from .segments import fold_segments
-
-Array = NDArray[np.float64]
 
 _T = TypeVar("_T")
 _SMALL_GRAM = 200_000  # products, which take NumPy less time than a call of the engine

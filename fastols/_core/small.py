@@ -20,9 +20,9 @@ from .regression import ALWAYS_PRECISE, Regression
 from .rows import Rows
 from .segments import ALONE
 
-Array = NDArray[Any]
+AnyArray = NDArray[Any]
 # X, y and the weights, for a plan that was made from other rows of their format.
-Arrays = tuple[Array | bytes, Array | bytes, Array | bytes]
+Arrays = tuple[AnyArray | bytes, AnyArray | bytes, AnyArray | bytes]
 
 NOTHING = b""
 _OWN: Arrays = (NOTHING, NOTHING, NOTHING)
@@ -96,7 +96,7 @@ class SmallPlan:
             return Summary(data, n_terms, size)
         return None
 
-    def predict(self, model: Model, X: Array) -> NDArray[np.float64] | None:
+    def predict(self, model: Model, X: AnyArray) -> NDArray[np.float64] | None:
         """Return the (n, k) predictions, if they are all finite."""
         n_rows, (n_targets, n_terms) = len(X), model.terms.shape
         if n_terms != self._n_terms or not 0 < n_rows * evaluation_cost(n_terms, n_targets) < ALONE:

@@ -17,13 +17,11 @@ from .._kernels.summary import LOG_WEIGHTS, N_MISSING, N_ROWS, Summary
 from .._kernels.target import LINE, RUN_ROWS
 from .._kernels.twofold import Twofolds
 from .algebra import merged
-from .buffers import new_block, new_summary
+from .buffers import Array, new_block, new_summary
 from .faults import no_usable_rows, raise_first_fault
 from .memory import require_gram
 from .rows import SHORTEST_CHUNK, Rows
 from .segments import fold_segments
-
-Array = NDArray[np.float64]
 
 _PRODUCT_COST = 25  # of a two-word product added to a scattered cell
 _NO_SOURCE = Source(b"", 0, False, False, False)

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels.spectrum import floats_for_spectrum, write_root, write_spectrum
+from .buffers import Array
 from .regression import Regression
-
-Array = NDArray[np.float64]
 
 _MOST_ROTATED = 24  # features; with more, LAPACK is worth its call
 

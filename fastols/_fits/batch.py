@@ -6,11 +6,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.buffers import Array
 from .._core.faults import BadValueError, raise_first_fault
 from .._core.many.series import fit_series
 from .._core.many.spans import fit_stack
 from .._core.many.stack import Stack
-from .._core.many.table import Array, Options
+from .._core.many.table import Options
 from .._core.rows import Part, Rows
 from .._inputs.arrays import as_numbers, stacked_parts
 from .._inputs.problem import NATIVE, check_indexes, counts_repeats, drops_rows

@@ -2,9 +2,10 @@
 
 from typing import Literal
 
+from .._core.buffers import Array
 from .._core.codes import narrowed
 from .._core.many import groups as core
-from .._core.many.table import Array, Options
+from .._core.many.table import Options
 from .._core.rows import Rows
 from .._inputs.problem import counts_repeats, drops_rows
 from .._inputs.table import Data

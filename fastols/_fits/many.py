@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.buffers import Array
 from .._core.faults import raise_first_fault
-from .._core.many.table import Array, Options
+from .._core.many.table import Options
 from .._core.rows import Rows
 from .._inputs.keys import Keys, check_gaps, crossed, read_keys
 from .._inputs.lazy import is_dask

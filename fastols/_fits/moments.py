@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._core.algebra import decayed, selected
+from .._core.buffers import Array
 from .._core.readout import count_observations, means, sums
 from .._core.regression import Regression
 from .._inputs.problem import counts_repeats, drops_rows
@@ -20,8 +20,6 @@ from .._results.state import State, check_version, from_state, to_state
 from . import files
 from .totals import Totals, add_batch, combine
 from .warning import warn_of_dropped
-
-Array = NDArray[np.float64]
 
 
 class Moments:

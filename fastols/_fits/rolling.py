@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .._core.buffers import Array
 from .._core.codes import Codes, sorted_rows
 from .._core.many import windows as core
-from .._core.many.table import Array, Options
+from .._core.many.table import Options
 from .._core.rows import Rows
 from .._inputs.problem import counts_repeats, drops_rows
 from .._inputs.table import Data

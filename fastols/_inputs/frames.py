@@ -37,7 +37,9 @@ def columns_of(value: Any, name: str) -> tuple[dict[Any, Any], bool] | None:
     if isinstance(wrapped, nw.Series):
         return {wrapped.name: wrapped}, False
     if isinstance(wrapped, nw.DataFrame):
-        return {column.name: column for column in wrapped.iter_columns()}, True
+        is_pandas = wrapped.implementation.is_pandas()  # whose labels may be NumPy's scalars
+        labels = wrapped.to_native().columns.tolist() if is_pandas else wrapped.columns
+        return dict(zip(labels, wrapped.iter_columns(), strict=True)), True
     return None
 
 

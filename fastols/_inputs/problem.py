@@ -70,14 +70,11 @@ def join_powers(x: Table, y: Table, roots: Table | None, n_powers: int, exponent
 
 
 def as_matrix(table: Table) -> NDArray[np.float64]:
-    """Return a table that starts at column 1 as float64, which is a view if it can be."""
-    array = table.sole_array
-    if array is None or array.dtype != np.float64:
+    """Return a table that starts at column 1 as float64: a view of an array, but not of a frame."""
+    array, is_labelled = table.sole_array, table.names is not None or table.index is not None
+    if array is None or array.dtype != np.float64 or is_labelled:
         return join(table, None).copy()[:, 1:]
-    view = array.reshape(table.n_rows, table.width)
-    if table.names is not None or table.index is not None:
-        view.flags.writeable = False  # a frame would not know that its memory was written
-    return view
+    return array.reshape(table.n_rows, table.width)
 
 
 def check_indexes(indexes: dict[str, Any]) -> None:

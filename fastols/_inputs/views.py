@@ -29,7 +29,7 @@ class Views(NamedTuple):
 def plain_views(value: Any) -> Views | None:
     """Return the columns of a pandas, Polars or Arrow object, if none needs converting."""
     pandas, polars, arrow = map(sys.modules.get, ("pandas", "polars", "pyarrow"))
-    if pandas and isinstance(value, pandas.Series):
+    if pandas and isinstance(value, pandas.Series) and isinstance(value.dtype, np.dtype):
         labels, arrays, is_frame = [value.name], [value.values], False
     elif pandas and isinstance(value, pandas.DataFrame):
         labels, arrays, is_frame = value.columns.tolist(), _blocks(value), True

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from .jit import kernel, subroutine
-from .simd import keep_loops_rolled, ldexp, log, maximum
+from .simd import absolute, keep_loops_rolled, ldexp, log, maximum
 from .solution import Solution
 from .summary import Summary, row_length
 from .tracing import Floats, record, traced
@@ -98,8 +98,11 @@ def orthogonalise(projection: Projection, n_targets: int, first: int, last: int)
 @kernel
 def write_shortest(
     params: Floats, projection: Projection, solution: Solution, summary: Summary
-) -> None:
-    """Write each target's params. Steps go along the whole null vectors, so the fit is kept."""
+) -> bool:
+    """Write each target's params, and return whether float64 can hold them.
+
+    Steps go along the whole null vectors, so the fit is kept.
+    """
     keep_loops_rolled()
     n_terms, sign = projection.n_terms, 1.0 if projection.spans_null else -1.0
     for target in range(summary.size - n_terms):
@@ -112,8 +115,14 @@ def write_shortest(
             for k in range(row_length(j, summary.n_terms)):
                 if solution.rows[j].hi[k] != 0.0:
                     coef[k] += step * _in_own_units(solution, summary, j, k)
+        largest, probe = 0.0, 0.0
         for j in range(n_terms):
             out[j] = coef.hi[j] + 0.0  # never -0.0
+            largest, probe = maximum(absolute(out[j]) if j else 0.0, largest), probe + 0.0 * out[j]
+        explains = solution.explained[n_terms + target] > 1e-24
+        if probe != 0.0 or (explains and largest < 1e-310):
+            return False
+    return True
 
 
 @kernel

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.buffers import Array
 from .._core.regression import Regression
 from .robust import NOTHING, Robust
-
-Array = NDArray[np.float64]
 
 # A robust covariance cannot tell an eigenvalue from zero below this share of its entries.
 _SINGULAR = 1e-11

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.buffers import Array
 from .._core.digits import correct_digits
 from .._core.evaluate import Model
 from .._core.readout import count_observations
@@ -23,7 +24,7 @@ from .hypothesis import WaldTest, independent_rows, restrictions, with_ones_unus
 from .report import Report
 from .robust import Robust
 from .state import State, from_state, to_state
-from .statistics import Array, PerFit, Statistics, critical_value, lazy, term_names
+from .statistics import PerFit, Statistics, critical_value, lazy, term_names
 from .summary import describe, to_frame
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.buffers import Array
 from .._core.many.table import Options, predict
 from .._inputs.problem import join
 from .._inputs.schema import Schema
@@ -15,7 +16,7 @@ from .._kernels import results as row
 from .frame import build_frame
 from .layouts import Layout, layout_from_state
 from .state import State, read_schema, to_state
-from .statistics import Array, Statistics, lazy, per_term, term_names
+from .statistics import Statistics, lazy, per_term, term_names
 
 _STATUS = np.array(["ok", "too few rows", "dropped", "out of range"], object)
 _SUFFIXES = {"params": "", "bse": "_se", "tvalues": "_t", "pvalues": "_p"}
@@ -84,6 +85,11 @@ class Fits(Statistics):
     def names(self) -> tuple[str, ...]:
         """The name of each of `params`."""
         return term_names(self._schema, self.has_intercept)
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        """The name of each target."""
+        return self._schema.target_names
 
     @lazy
     def status(self) -> NDArray[np.object_]:
@@ -174,7 +180,7 @@ class Fits(Statistics):
         index = self._layout.index(len(self))
         columns: list[tuple[str, Any]] = []
         if self._table.ndim == 3:
-            targets = np.array(self._schema.target_names, object)
+            targets = np.array(self.target_names, object)
             index = {name: np.asarray(keys).repeat(len(targets)) for name, keys in index.items()}
             index["target"] = np.tile(targets, len(self))
         for name in [statistics] if isinstance(statistics, str) else statistics:

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.buffers import Array
 from .._core.evaluate import Model, apply
 from .._core.scores import square_norms
 from .._inputs.lazy import is_dask
 from .._inputs.problem import join
 from .._inputs.schema import Schema
-
-Array = NDArray[np.float64]
 
 
 def run(task: Callable[..., Array], arguments: dict[str, Any], shape: tuple[int, ...]) -> Any:

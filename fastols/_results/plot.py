@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from .._core.buffers import Array
 from .._inputs.problem import join
 from .._inputs.wording import one_line
 
@@ -17,7 +18,6 @@ except ImportError as error:
 if TYPE_CHECKING:
     from .fit import Fit
 
-Array = NDArray[np.float64]
 
 _POINTS, _LINE = "#2166ac", "#d6604d"
 _DENSITY = colors.LinearSegmentedColormap.from_list("density", ["#92c5de", _POINTS, "#021630"])

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.buffers import Array
 from .._core.readout import count_observations
 from .._core.regression import Regression
 from .._core.rows import Rows
@@ -16,8 +17,6 @@ from .._core.scores import MovingSums, ScoreTotals, gram_of, moving_sums, scorin
 from .._inputs.keys import Keys, crossed, encode_column
 from .._kernels.scores import OVER_REST, OVER_ROOT, PINNED, PLAIN, Scoring
 from .request import Request
-
-Array = NDArray[np.float64]
 
 # Calls a task on each batch of the fitted rows, with their cluster keys, and merges the results,
 # each with those that follow it. It is called again for each pass.

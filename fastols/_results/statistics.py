@@ -6,11 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .._core.buffers import Array
 from .._inputs.schema import Schema
 
-Array = NDArray[np.float64]
 PerFit = Any  # a float for one fit of a 1-D y, and otherwise an array
 
 _T = TypeVar("_T")

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..._core.buffers import Array
 from ..._results.report import Grid, Report, Section
 from ..._results.statistics import critical_value, two_sided
 from ..._results.summary import term_grid
-
-Array = NDArray[np.float64]
 
 
 def interval(centre: Any, error: Any, alpha: float, df: float) -> Array:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._core.buffers import Array
 from ..._core.faults import raise_first_fault
 from ..._core.rows import Labels, Rows
 from ..._core.tiers import regress
@@ -16,14 +17,12 @@ from ..._inputs.schema import Schema
 from ..._inputs.shortcut import regress_small
 from ..._inputs.table import Data, Table, pandas_index
 from ..._results.fit import Fit
-from .constant import add_constant as add_constant
 from .constant import constant_columns
 from .results import RegressionResults
 
 if TYPE_CHECKING:
     from ..._inputs.formula.design import Design
 
-Array = NDArray[np.float64]
 
 _LABELS = Labels("exog", "endog", gap_remedy='Pass missing="drop" to leave such rows out.')
 

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..._core.buffers import Array
 from ..._core.estimate import Goal, from_rows, prefers_rows
 from ..._core.minimum_norm import minimum_norm, projector
 from ..._core.regression import Regression
@@ -28,7 +28,6 @@ from .summary import describe
 if TYPE_CHECKING:
     from .model import WLS
 
-Array = NDArray[np.float64]
 
 _SAVED = ("model", "_fit", "cov_type", "cov_kwds", "use_t")
 _FROM_FIT = ("_sse", "_centred", "uncentered_tss", "_exponent", "_log_weights")

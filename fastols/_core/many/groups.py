@@ -13,14 +13,14 @@ from ..._kernels.groups import (
     solve_groups,
 )
 from ..._kernels.results import UNSETTLED
-from ..buffers import NO_GRAM, aligned_zeros, new_block
+from ..buffers import NO_GRAM, Array, aligned_zeros, new_block
 from ..codes import Codes, recode, sorted_rows
 from ..memory import require
 from ..rows import Rows
 from ..segments import spread
 from ..threads import each
 from .spans import fit_ragged
-from .table import Array, Options, new_lanes, solve_cost
+from .table import Options, new_lanes, solve_cost
 
 _MOST_SEGMENTS = 16
 _SHORTEST_SEGMENT = 1 << 15  # rows

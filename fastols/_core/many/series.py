@@ -12,7 +12,7 @@ from ..._kernels.results import UNSETTLED, write_results
 from ..._kernels.series import Shared, fit_in_lanes
 from ..._kernels.summary import LOG_WEIGHTS, N_MISSING, N_ROWS
 from ..._kernels.target import FITS
-from ..buffers import NO_GRAM, new_block
+from ..buffers import NO_GRAM, Array, new_block
 from ..faults import BadValueError, NoRowsError
 from ..rows import Role, Rows
 from ..segments import READ_COST, spread
@@ -20,7 +20,7 @@ from ..threads import each, get_num_threads, one_thread
 from ..tiers import regress
 from .spans import fit_stack
 from .stack import Stack
-from .table import Array, Options, new_lanes
+from .table import Options, new_lanes
 
 _LONGEST_IN_LANES = 2048  # rows
 _PANEL_CELLS = 1 << 15

@@ -9,13 +9,13 @@ import numpy as np
 from ..._kernels.source import ADDRESS, PART_SIZE
 from ..._kernels.spans import Spans, fit_spans
 from ..accumulate import row_cost
-from ..buffers import new_block
+from ..buffers import Array, new_block
 from ..codes import Codes
 from ..rows import Rows
 from ..segments import ALONE, LONGEST, SHORTEST
 from ..threads import get_num_threads, share
 from .stack import Stack
-from .table import Array, Options, new_lanes, new_precise, solve_cost
+from .table import Options, new_lanes, new_precise, solve_cost
 
 _SPAN_COST = 8000  # of starting and ending the sums of one fit
 _MOST_LANES = 64

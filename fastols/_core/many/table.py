@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._kernels.lanes import Lanes
 from ..._kernels.results import (
@@ -20,13 +19,11 @@ from ..._kernels.results import (
 from ..._kernels.spans import Precise
 from ..._kernels.sweep import UNROLLED, solver
 from ..._kernels.target import FITS, PANEL_ROWS
-from ..buffers import NO_GRAM, aligned_zeros, new_block, new_solution, new_summary
+from ..buffers import NO_GRAM, Array, aligned_zeros, new_block, new_solution, new_summary
 from ..codes import Codes
 from ..memory import require, require_gram
 from ..rows import Rows
 from ..segments import READ_COST, spread
-
-Array = NDArray[np.float64]
 
 _MANY_COLUMNS = 24  # past which a panel's worth of lanes would not stay in cache
 

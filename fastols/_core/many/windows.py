@@ -12,13 +12,13 @@ from ..._kernels.results import CENTRED, COUNT, EXPLAINED, LOGS, SSE
 from ..._kernels.summary import LOG_WEIGHTS, N_MISSING, N_ROWS, Summary
 from ..._kernels.target import FITS
 from ..._kernels.windows import SUMMARIES, Windows, Work, accumulate_fading, fit_windows
-from ..buffers import NO_GRAM, new_block
+from ..buffers import NO_GRAM, Array, new_block
 from ..codes import Codes
 from ..evaluate import Model, apply
 from ..rows import Part, Rows
 from ..segments import ALONE, segments
 from ..threads import get_num_threads, share
-from .table import Array, Options, new_lanes, new_precise, solve_cost
+from .table import Options, new_lanes, new_precise, solve_cost
 
 _ERA = 32  # half-lives, within which weights grow instead of fading
 

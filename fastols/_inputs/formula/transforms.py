@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from ..._core.buffers import Array
+
 Learned = dict[str, Any]  # of JSON values
 
 _MOST_DEGREE = 50

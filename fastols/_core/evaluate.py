@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .._kernels import direct
 from .._kernels.block import Block
-from .._kernels.direct import Matrix, predict_by_columns, predict_by_rows
 from .._kernels.predict import add_residual_squares, evaluate
 from .._kernels.source import Source
 from .._kernels.target import LINE
@@ -41,7 +41,7 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     """
     shift, terms = model
     n_targets = len(terms)
-    direct = direct_predictor(rows) if n_targets == 1 else None
+    form = direct_form(rows) if n_targets == len(rows.parts) == 1 else None
 
     def write(block: Block, source: Source, start: int, stop: int) -> bool:
         return evaluate(out, n_targets, block, source, shift, terms, start, stop)
@@ -53,10 +53,12 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     ):
         out = matrix @ terms[:, 1:].T + terms[:, 0]
         finite = [np.isfinite(out).all()]
-    elif direct:
-        out, finite, X = np.empty((rows.n_rows, 1)), [], rows.parts[0].array
+    elif form:
+        out, finite, X = np.empty((rows.n_rows, 1)), [], direct.Matrix(rows.parts[0].array, *form)
         cost = _DIRECT_COST * rows.n_terms
-        spread(lambda *span: finite.append(direct(out, X, *model, *span)), rows.n_rows, cost)
+        spread(
+            lambda *span: finite.append(direct.predict(out, X, *model, *span)), rows.n_rows, cost
+        )
     else:
         out = np.empty((rows.n_rows, n_targets))
         finite = _over_segments(rows, n_targets, write)
@@ -65,20 +67,28 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     return out
 
 
-def direct_predictor(rows: Rows) -> Callable[..., bool] | None:
-    """Return a kernel of ``direct`` that takes an array for its matrix, if one can read X."""
-    X = rows.parts[0].array if len(rows.parts) == 1 else None
-    if not isinstance(X, np.ndarray) or X.dtype != np.float64 or any(s % 8 for s in X.strides):
+def direct_form(rows: Rows) -> tuple[int, int, int] | None:
+    """Return the width and the steps of a ``direct.Matrix``, if X can be one."""
+    n_cols, part = rows.n_terms - 1, rows.parts[0] if rows.parts else None
+    if part is None or (part.column, part.width) != (1, n_cols) or not part.is_plain:
         return None
-    n_cols, row_step, column_step = rows.n_terms - 1, X.strides[0] // 8, X.strides[-1] // 8
-    if row_step != 1 and (column_step != 1 or n_cols < LINE):
-        return None
-    predict = predict_by_columns if row_step == 1 else predict_by_rows
-    return lambda out, X, *rest: predict(out, Matrix(X, n_cols, row_step, column_step), *rest)
+    row_step, column_step = part.values.strides[0] // 8, part.values.strides[-1] // 8
+    is_adjacent = row_step == 1 or (column_step == 1 and n_cols >= LINE)
+    return (n_cols, row_step, column_step) if is_adjacent else None
 
 
 def residual_squares(model: Model, rows: Rows) -> NDArray[np.float64]:
     """Return each target's weighted sum of squared residuals."""
+    is_plain = len(rows.parts) == 2 and rows.parts[1].is_run and not rows.drop
+    if is_plain and (form := direct_form(rows)):
+        X, y = direct.Matrix(rows.parts[0].array, *form), rows.parts[1].array
+        about_zero = model.shift[-1], np.append(model.shift[:-1], 0.0), model.terms
+
+        def sum_span(span: tuple[int, int]) -> float:
+            return direct.residual_squares(X, y, *about_zero, *span)
+
+        cost = _DIRECT_COST * rows.size
+        return np.array([fold_segments(lambda: sum_span, operator.add, rows.n_rows, cost)])
 
     def sum_segment(block: Block, source: Source, start: int, stop: int) -> NDArray[np.float64]:
         sums = np.zeros(len(model.terms))

@@ -49,6 +49,19 @@ class Part:
         assert isinstance(self.array, np.ndarray)
         return self.array
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is an array of float64 values that lie whole floats apart."""
+        array = self.array
+        if self.role is not Role.VALUES or not isinstance(array, np.ndarray):
+            return False
+        return array.dtype == np.float64 and array.strides[0] % 8 == array.strides[-1] % 8 == 0
+
+    @property
+    def is_run(self) -> bool:
+        """Whether this is one plain column of adjacent values."""
+        return self.width == 1 and self.is_plain and self.values.strides[0] == 8
+
     def holding(self, array: NDArray[Any]) -> "Part":
         """Return a part like this one, with other rows."""
         return Part(array, self.column, self.width, self.role, self.exponent)
@@ -151,12 +164,8 @@ class Rows:
     @property
     def is_line(self) -> bool:
         """Whether these are just one x and one y, each a run of float64 values."""
-        return (self.n_terms, self.size, len(self.parts), self.drop) == (2, 3, 2, False) and all(
-            isinstance(part.array, np.ndarray)
-            and (part.array.dtype, part.array.strides[0], part.role)
-            == (np.dtype(float), 8, Role.VALUES)
-            for part in self.parts
-        )
+        shape = self.n_terms, self.size, len(self.parts)
+        return shape == (2, 3, 2) and not self.drop and all(part.is_run for part in self.parts)
 
     def batches(self) -> Iterator[tuple[int, NDArray[np.float64]]]:
         """Yield the first row and a float64 copy of each batch, for paths that need no speed."""

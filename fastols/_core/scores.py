@@ -108,7 +108,9 @@ def total_scores(
         )
         return ScoreTotals(_grams(out), totals, n_pinned)
 
-    return _fold(rows, width, sum_span, ScoreTotals.plus, fewest_rows=4 * n_clusters)
+    # Each segment clears and adds the totals of every cluster.
+    fewest_rows = min(64 * n_clusters, max(4 * n_clusters, rows.n_rows // 8))
+    return _fold(rows, width, sum_span, ScoreTotals.plus, fewest_rows)
 
 
 class MovingSums(NamedTuple):

@@ -2,11 +2,13 @@
 
 import functools
 import struct
+import threading
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._kernels import direct
 from .._kernels import small as kernels
 from .._kernels.small import HEAD_SIZE, MOVED_PARTS, Job
 from .._kernels.solution import Solution
@@ -15,7 +17,7 @@ from .._kernels.source import PART_SIZE
 from .._kernels.summary import Summary
 from .._kernels.target import PANEL_ROWS
 from .accumulate import fast_adder, row_cost
-from .evaluate import Model, direct_predictor, evaluation_cost
+from .evaluate import Model, direct_form, evaluation_cost
 from .regression import ALWAYS_PRECISE, Regression
 from .rows import Rows
 from .segments import ALONE
@@ -26,8 +28,20 @@ Arrays = tuple[AnyArray | bytes, AnyArray | bytes, AnyArray | bytes]
 
 NOTHING = b""
 _OWN: Arrays = (NOTHING, NOTHING, NOTHING)
+_WIDEST_KEPT = 24  # columns
 _pack_head = struct.Struct(f"{HEAD_SIZE}q").pack
 _scratch_needed = functools.lru_cache(maxsize=1024)(kernels.scratch_needed)
+
+
+class _Kept(threading.local):
+    """Each thread's scratch for narrow problems, in which allocating it would take a tenth."""
+
+    def __init__(self) -> None:
+        shape = PANEL_ROWS, _WIDEST_KEPT, _WIDEST_KEPT
+        self.scratch = np.empty(max(_scratch_needed(*shape, words) for words in (1, 2)))
+
+
+_kept = _Kept()
 
 
 @functools.lru_cache(maxsize=256)
@@ -51,7 +65,7 @@ class SmallPlan:
         ) + source.parts.ljust(8 * MOVED_PARTS * PART_SIZE)
         self._cut, self._length = _lengths(*shape)
         self._most_rows = ALONE // row_cost(*shape)  # longer problems gain more from threads
-        self._is_line, self._direct = rows.is_line, direct_predictor(rows) if moved else None
+        self._is_line, self._direct = rows.is_line, direct_form(rows) if moved else None
 
     @classmethod
     def of(cls, rows: Rows) -> "SmallPlan | None":
@@ -103,11 +117,17 @@ class SmallPlan:
             return None
         out = np.empty((n_rows, n_targets))
         if self._direct and n_targets == 1:
-            return out if self._direct(out, X, *model, 0, n_rows) else None
+            return (
+                out
+                if direct.predict(out, direct.Matrix(X, *self._direct), *model, 0, n_rows)
+                else None
+            )
         job = self._job((X, NOTHING, NOTHING), n_rows, 0)
         return out if kernels.predict_at_once(out, n_targets, job, *model) else None
 
     def _job(self, arrays: Arrays, n_rows: int, words: int) -> Job:
-        (X, y, weights), panel_rows = arrays, n_rows if n_rows < PANEL_ROWS else PANEL_ROWS
-        scratch = np.zeros(_scratch_needed(panel_rows, self._n_terms, self._size, words))
+        (X, y, weights), scratch = arrays, _kept.scratch
+        if self._size > _WIDEST_KEPT:
+            panel_rows = min(n_rows, PANEL_ROWS)
+            scratch = np.empty(_scratch_needed(panel_rows, self._n_terms, self._size, words))
         return Job(self._form, X, y, weights, n_rows, scratch)

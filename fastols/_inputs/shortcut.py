@@ -30,9 +30,9 @@ def regress_small(
     """Return the regression if the arrays are plain, small and sound."""
     if not (found := _format_of(X, y, weights, drop)):
         return None
-    (plan, schema), arrays = found, (X, y, NOTHING if weights is None else weights)
-    regression = plan.regress(len(X), intercept, with_sse, False, arrays)
-    return (regression, schema) if regression else None
+    arrays = X, y, NOTHING if weights is None else weights
+    regression = found[0].regress(len(X), intercept, with_sse, False, arrays)
+    return None if regression is None else (regression, found[1])
 
 
 def regress_small_powers(

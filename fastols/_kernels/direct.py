@@ -1,4 +1,4 @@
-"""Predict one target straight from a float64 matrix, which spares the copy into a panel."""
+"""Evaluate one target straight from a float64 matrix, which spares the copy into a panel."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from .simd import (
     maximum,
     minimum,
     multiply_add,
+    on_stack,
     prefetch,
     splat,
     store,
@@ -25,6 +26,7 @@ from .tracing import Floats, record, traced
 
 _ROWS_AHEAD = 24
 _RESIDENT_ROWS = 2048  # of the output, which stay in the first-level cache
+_SUMMED_ROWS = 512  # whose residuals are squared at once
 _STREAMS = 8  # columns that are read side by side
 
 
@@ -71,11 +73,9 @@ def _predict_singly(
     return zero == 0.0
 
 
-@kernel
-def predict_by_rows(
-    out: Floats, X: Matrix, shift: Floats, terms: Floats, start: int, stop: int
-) -> bool:
-    """Do as `evaluate` does for one target, straight from rows at least a register wide."""
+@subroutine
+def _by_rows(out: Floats, X: Matrix, shift: Floats, terms: Floats, start: int, stop: int) -> bool:
+    """Predict from rows of adjacent values, at least a register wide."""
     keep_loops_rolled()
     step, n_cols, whole = X.row_step, X.n_cols, start + (stop - start & -LANES)
     last, zero = n_cols - LANES, zero_register()
@@ -95,11 +95,11 @@ def predict_by_rows(
     return _predict_singly(out, X, shift, terms, whole, stop) and total(zero) == 0.0
 
 
-@kernel
-def predict_by_columns(
+@subroutine
+def _by_columns(
     out: Floats, X: Matrix, shift: Floats, terms: Floats, start: int, stop: int
 ) -> bool:
-    """Do as `evaluate` does for one target, bit for bit, from columns of adjacent values."""
+    """Predict from columns of adjacent values, with the bits that a panel would give."""
     keep_loops_rolled()
     n_cols, whole, zero = X.n_cols, start + (stop - start & -LINE), splat(0.0)
     for top in range(start, whole, _RESIDENT_ROWS):
@@ -115,3 +115,39 @@ def predict_by_columns(
                     zero = multiply_add(sums, 0.0, zero)
                 store(out + row, sums)
     return _predict_singly(out, X, shift, terms, whole, stop) and total(zero) == 0.0
+
+
+@kernel
+def predict(out: Floats, X: Matrix, shift: Floats, terms: Floats, start: int, stop: int) -> bool:
+    """Do as ``predict.evaluate`` does for one target."""
+    if X.row_step == 1:
+        return _by_columns(out, X, shift, terms, start, stop)
+    return _by_rows(out, X, shift, terms, start, stop)
+
+
+@traced
+def _room_for_predictions() -> Any:
+    return on_stack(_SUMMED_ROWS)
+
+
+@kernel
+def residual_squares(
+    X: Matrix, y: Floats, y_shift: float, shift: Floats, terms: Floats, start: int, stop: int
+) -> float:
+    """Return the sum of the squares of ``y - y_shift`` less the predictions."""
+    keep_loops_rolled()
+    room, result = _room_for_predictions(), 0.0
+    for top in range(start, stop, _SUMMED_ROWS):
+        predictions, bottom = room + -top, minimum(top + _SUMMED_ROWS, stop)
+        predict(predictions, X, shift, terms, top, bottom)
+        whole, squares = top + (bottom - top & -LINE), splat(0.0)
+        for row in range(top, whole, LINE):
+            prefetch(address_of(y + row + _SUMMED_ROWS))
+            prefetch(address_of(X.data + (row + _SUMMED_ROWS) * X.row_step))
+            residuals = load(y + row) - y_shift - load(predictions + row)
+            squares = multiply_add(residuals, residuals, squares)
+        result += total(squares)
+        for row in range(whole, bottom):
+            residual = y[row] - y_shift - predictions[row]
+            result += residual * residual
+    return result

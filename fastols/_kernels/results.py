@@ -6,12 +6,12 @@ from typing import Any
 from .block import Block
 from .jit import kernel, subroutine
 from .precise import read_rows
-from .simd import keep_loops_rolled, ldexp, log, maximum, minimum
+from .simd import clear, keep_loops_rolled, ldexp, log, maximum, minimum
 from .solution import Solution
 from .solve import DROPPED, FAILED, OUT_OF_RANGE, all_at_once, load_scatter, solve
 from .source import Source
 from .summary import LOG_WEIGHTS, N_MISSING, N_ROWS, PRECISE_ERROR, Summary, reach
-from .tracing import Floats, Integers, record
+from .tracing import Floats, Integers, record, traced
 from .twofold import Twofold, Twofolds
 
 # The rows that follow those of the params and of the inverse Gram matrix's diagonal. Past the
@@ -103,12 +103,10 @@ def write_results(
             statistics[DIGITS * stride] = maximum(-log(error) / math.log(10), 1e-9)
 
 
-@subroutine
-def clear(summary: Summary) -> None:
+@traced
+def empty(summary: Summary) -> None:
     """Make a summary the empty one."""
-    keep_loops_rolled()
-    for i in range(summary.length):
-        summary.data[i] = 0.0
+    clear(summary.data, summary.length)
 
 
 @subroutine
@@ -122,8 +120,7 @@ def copy(to: Summary, summary: Summary) -> None:
 def settle(results: Results, fit: int, solution: Solution, summary: Summary) -> None:
     """Solve a summary in two words, and fill a column. `solution` is overwritten."""
     keep_loops_rolled()
-    for i in range(solution.length):
-        solution.data[i] = 0.0
+    clear(solution.data, solution.length)
     load_scatter(solution, summary)
     status = solve(solution, summary, results.intercept, False, all_at_once(solution))
     write_results(results, fit, solution, summary, status)

@@ -181,6 +181,12 @@ def store(pointer: Any, vector: Any) -> None:
     )
 
 
+@traced
+def clear(pointer: Any, count: Any) -> None:
+    """Set `count` doubles to zero."""
+    cgutils.memset(builder(), pointer.llvm, (count * 8).llvm, 0)
+
+
 def on_stack(count: int) -> Any:
     """Return a pointer to `count` doubles that last until the kernel returns."""
     return Value(cgutils.alloca_once(builder(), DOUBLE, size=count))

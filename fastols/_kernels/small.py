@@ -22,6 +22,7 @@ from .simd import (
     absolute,
     address_of,
     call,
+    clear,
     floats_at,
     integers_at,
     keep_loops_rolled,
@@ -40,12 +41,13 @@ from .tracing import Floats, Integers, record, traced
 # The slots that come before the table of parts in a job's form.
 N_PARTS, N_TERMS, SIZE, WEIGHTED, ROOTED, DROP, MOVED, HEAD_SIZE = range(8)
 MOVED_PARTS = 3
+_LAST_CUT = (1, 4, 3)  # evaluating needs only a block, and the precise tier no work matrix
 SINGLY = 3  # so few rows are merged one at a time
 
 
 @record
 class Job:
-    """A problem, and zeroed memory to work in.
+    """A problem, and memory to work in.
 
     If the form says MOVED, its parts lie at X, y and any weights, and not where its table says.
     """
@@ -73,8 +75,8 @@ def _capacity(n_rows: Any) -> Any:
 
 
 def scratch_needed(n_rows: int, n_terms: int, size: int, words: int) -> int:
-    """Return the floats for a job, or for only evaluating its rows if `words` is 0."""
-    return _cuts(n_rows, n_terms, size, words or 1)[-words or 1] + LINE
+    """Return the floats for a job in a tier of so many words, or for only evaluating it if 0."""
+    return _cuts(n_rows, n_terms, size, words or 1)[_LAST_CUT[words]] + LINE
 
 
 def _lay_out(job: Job, words: int) -> tuple[Summary, Block, Work, Source]:
@@ -86,15 +88,18 @@ def _lay_out(job: Job, words: int) -> tuple[Summary, Block, Work, Source]:
             moved[slot] = form[HEAD_SIZE + slot]
         moved[index * PART_SIZE + ADDRESS] = address_of(array)
     parts = where(form[MOVED] > 0, moved, form + HEAD_SIZE)
-    data, gram, spare, work, _ = (scratch + cut for cut in _cuts(job.n_rows, n_terms, size, words))
+    cuts = _cuts(job.n_rows, n_terms, size, words or 1)
+    data, gram, spare, work, _ = (scratch + cut for cut in cuts)
+    clear(data, cuts[_LAST_CUT[words]] - cuts[0])
     return (
         Summary(spare, n_terms, size),
-        Block(data, gram, n_terms, size, _capacity(job.n_rows), words),
+        Block(data, gram, n_terms, size, _capacity(job.n_rows), words or 1),
         Work(work, n_terms - 1, size - n_terms),
         Source(parts, form[N_PARTS], form[WEIGHTED] > 0, form[ROOTED] > 0, form[DROP] > 0),
     )
 
 
+_lay_out_block = traced(functools.partial(_lay_out, words=0))
 _lay_out_fast = traced(functools.partial(_lay_out, words=1))
 _lay_out_precise = traced(functools.partial(_lay_out, words=2))
 
@@ -179,5 +184,5 @@ def update_precisely(data: Floats, job: Job) -> bool:
 @kernel
 def predict_at_once(out: Floats, n_targets: int, job: Job, shift: Floats, terms: Floats) -> bool:
     """Do as ``predict.evaluate`` does."""
-    _, block, _, source = _lay_out_fast(job)
+    _, block, _, source = _lay_out_block(job)
     return evaluate(out, n_targets, block, source, shift, terms, 0, job.n_rows)

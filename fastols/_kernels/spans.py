@@ -7,7 +7,7 @@ from .jit import kernel, subroutine
 from .lanes import TALLY, Lanes, entry, is_unsettled, solve_lanes, write_sums
 from .panel import fill
 from .precise import add_precise
-from .results import Results, clear, settle
+from .results import Results, empty, settle
 from .simd import keep_loops_rolled, minimum, splat, store
 from .solution import Solution
 from .source import ADDRESS, PART_SIZE, Source
@@ -63,7 +63,7 @@ def _sum_span(
 ) -> None:
     keep_loops_rolled()
     if stop - start > RUN_ROWS:
-        clear(work.total)
+        empty(work.total)
         add_fast(work.total, work.spare, block, source, start, stop)
         write_sums(lanes, lane, work.total)
         return
@@ -105,6 +105,6 @@ def fit_spans(
                 if is_unsettled(results, fit):
                     _move_to(source, spans, fit)
                     edges = spans.edges + fit * spans.edge_step
-                    clear(work.total)
+                    empty(work.total)
                     add_precise(work.total, work.spare, work.block, source, edges[0], edges[1])
                     settle(results, fit, work.solution, work.total)

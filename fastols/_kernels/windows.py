@@ -8,6 +8,7 @@ An epoch is fitted a *run* of windows at a time. What all the windows of a run h
 kept as a precise summary, and only the *old* and *new* rows at their ends are in float64.
 """
 
+import dataclasses
 from typing import Any
 
 from .block import Block
@@ -15,7 +16,7 @@ from .jit import kernel, subroutine
 from .lanes import TALLY, Lanes, entry, is_unsettled, solve_lanes, write_sums
 from .panel import fill, pack
 from .precise import add_precise, describe_row, read_rows
-from .results import Results, clear, copy, settle
+from .results import Results, copy, empty, settle
 from .simd import (
     keep_loops_rolled,
     load,
@@ -47,6 +48,7 @@ class Windows:
     tallies: Floats  # if rows have weights or gaps: the tally of the rows before each
     fading: bool  # whether windows grow, and their rows fade
     ages: Integers  # then, each row's weight stands for itself times 2**age, which never falls
+    floor: int  # the rows before this one are in a summary that the windows share
 
 
 @record
@@ -82,8 +84,14 @@ class Run:
 
 
 @subroutine
-def _start(windows: Windows, row: int) -> int:
+def _first_row(windows: Windows, row: int) -> int:
     return maximum(row + 1 - windows.length, 0) if windows.length else windows.starts[row]
+
+
+@subroutine
+def _start(windows: Windows, row: int) -> int:
+    """Return the first row of a window that is not yet summed."""
+    return maximum(_first_row(windows, row), windows.floor)
 
 
 @subroutine
@@ -170,7 +178,7 @@ def _describe_windows(
             store(lanes.shift + j * stride + at, splat(block.shift[j]))
     if source.weighted or source.drop:
         for lane in range(count):
-            before = windows.tallies + _start(windows, run.first + lane) * TALLY
+            before = windows.tallies + _first_row(windows, run.first + lane) * TALLY
             after = windows.tallies + (run.first + lane + 1) * TALLY
             for slot in range(TALLY):
                 lanes.tally[slot * stride + lane] = after[slot] - before[slot]
@@ -206,7 +214,7 @@ def _settle_run(results: Results, work: Work, source: Source, windows: Windows, 
     _add_rows(growing, work, source, run.first, first)
 
     read_rows(block, source, oldest, latest - oldest)
-    clear(_summary(work, SUMMARIES))
+    empty(_summary(work, SUMMARIES))
     for n_old in range(1, latest - oldest + 1):
         copy(_summary(work, SUMMARIES + n_old), _summary(work, SUMMARIES + n_old - 1))
         describe_row(single, block, source, latest - oldest - n_old)
@@ -230,6 +238,11 @@ def _fade(summary: Summary, power: int, scratch: Floats) -> None:
     store(summary.tally, tally)
 
 
+@traced
+def _above(windows: Windows, floor: Any) -> Windows:
+    return dataclasses.replace(windows, floor=floor)
+
+
 @kernel
 def fit_windows(
     results: Results,
@@ -246,8 +259,13 @@ def fit_windows(
     earlier, row = SUMMARIES + capacity + 1, start
     while row < stop:
         origin, end = row, _first_after(windows, row, row, stop)
-        clear(later)
-        clear(_summary(work, earlier))
+        empty(later)
+        empty(_summary(work, earlier))
+        if _first_row(windows, origin) == _first_row(windows, end - 1):  # the windows only grow
+            _add_rows(later, work, source, _first_row(windows, origin), origin)
+            windows = _above(windows, origin)
+        else:
+            windows = _above(windows, 0)
         for depth in range(1, (origin - _start(windows, row) - 1) // capacity + 1):
             copy(_summary(work, earlier + depth), _summary(work, earlier + depth - 1))
             edge = origin - depth * capacity
@@ -289,10 +307,3 @@ def find_starts(starts: Integers, times: Integers, cutoffs: Integers, n_rows: in
         while start < row and times[start] <= cutoffs[row]:
             start += 1
         starts[row] = start
-
-
-@kernel
-def accumulate_fading(values: Floats, factors: Floats, n_rows: int) -> None:
-    """Add to each value the one before it, as that has become, times a factor."""
-    for row in range(1, n_rows):
-        values[row] += factors[row] * values[row - 1]

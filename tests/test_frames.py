@@ -141,9 +141,7 @@ def test_a_pandas_view_of_a_matrix(rng, columns):
     assert_array_equal(fastols.fit(data, y).params, fastols.fit(X[:, columns], y).params)
 
 
-@pytest.mark.filterwarnings(
-    "ignore:Support for the dataframe interchange"
-)  # scikit-learn 1.7 uses it
+@pytest.mark.filterwarnings("ignore:Support for the dataframe interchange")  # in scikit-learn 1.7
 def test_wide_frames(rng, frame):
     X, y = ordinary(rng, 6, 90)
     X[:, 1] = X[:, 1] > X[0, 1]

@@ -19,9 +19,7 @@ def test_coefficients_and_errors(nist_problem):
     fit = fastols.fit(X, y, intercept=intercept)
     exact = exact_fit(X, y, None, intercept)
     wanted = 11 if nist_problem.name == "Filip" else 13
-    assert (
-        digits([float(value) for value in exact.params], published["coef"]) >= 15
-    )  # the judge is sound
+    assert digits(list(map(float, exact.params)), published["coef"]) >= 15  # the judge is sound
     assert digits(fit.params, published["coef"]) >= wanted
     assert_keeps_promise(fit, exact)
     if nist_problem.name not in nist.PERFECT:

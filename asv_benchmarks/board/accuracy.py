@@ -28,9 +28,10 @@ def _by_normal_equations(X, y, intercept):
 
 
 def _by_estimator(kind):
-    return lambda X, y, intercept: peers.estimated(kind(fit_intercept=intercept).fit(X, y))[
-        not intercept :
-    ]
+    def solve(X, y, intercept):
+        return peers.estimated(kind(fit_intercept=intercept).fit(X, y))[not intercept :]
+
+    return solve
 
 
 def _design(X, intercept):

@@ -62,15 +62,11 @@ def _bare_scan(path, columns):
         name: "VARCHAR" if name == "shop" else "DOUBLE"
         for name in polars.read_parquet_schema(path.with_name("data.parquet"))
     }
-    table = (
-        f"'{path}'"
-        if path.suffix == ".parquet"
-        else f"read_csv('{path}', header=true, auto_detect=false, columns={types})"
-    )
+    as_csv = f"read_csv('{path}', header=true, auto_detect=false, columns={types})"
+    table = f"'{path}'" if path.suffix == ".parquet" else as_csv
     with duckdb.connect() as connection:
-        for _ in connection.sql(f"SELECT {', '.join(columns)} FROM {table}").to_arrow_reader(
-            100_000
-        ):
+        query = connection.sql(f"SELECT {', '.join(columns)} FROM {table}")
+        for _ in query.to_arrow_reader(250_000):
             pass
 
 
@@ -88,15 +84,13 @@ def _peak_memory(path, formula):
 def files(gigabytes, write):
     frame = polars.DataFrame(problems.with_category(4_000_000, 5).X)
     numbers = [name for name in frame.columns if name != "shop"]
+    terms = {"5 numbers": numbers, "5 numbers, 12 labels": frame.columns}
     lines = [docs.table_head(["file", "terms", "bare scan", "fit", "fit / scan"])]
     with tempfile.TemporaryDirectory() as folder:
         frame.write_parquet(parquet := Path(folder, "data.parquet"))
         frame.write_csv(csv := Path(folder, "data.csv"))
         for path in (csv, parquet):
-            for label, columns in {
-                "5 numbers": numbers,
-                "5 numbers, 12 labels": frame.columns,
-            }.items():
+            for label, columns in terms.items():
                 formula = f"y ~ {' + '.join(columns[:-1])}"
                 calls = (
                     functools.partial(_bare_scan, path, columns),

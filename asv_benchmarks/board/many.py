@@ -100,13 +100,13 @@ def _rolling(n_rows, n_cols, window):
         ),
     }
     ratio = polars.rolling_cov("x0", "y", window_size=window) / polars.col("x0").rolling_var(window)
+    if n_cols == 1:
+        rivals = {"Polars cov / var": by_polars(lambda names: ratio, with_intercepts)}
     return Workload(
         f"fit_rolling, {n_rows:,} x {n_cols}, window {window:,}",
         functools.partial(problems.paired, n_rows, n_cols),
         _ours(fastols.fit_rolling, window, pick=exact),
-        {"Polars cov / var": by_polars(lambda names: ratio, with_intercepts)}
-        if n_cols == 1
-        else rivals,
+        rivals,
     )
 
 

@@ -197,11 +197,8 @@ def board():
             peers.cubic(fastols.polyfit),
             {"NumPy polyfit": peers.cubic(np.polyfit)},
         )
-    for name, build in {
-        "pandas": pandas.DataFrame,
-        "Polars": polars.DataFrame,
-        "Arrow": pyarrow.table,
-    }.items():
+    frames = {"pandas": pandas.DataFrame, "Polars": polars.DataFrame, "Arrow": pyarrow.table}
+    for name, build in frames.items():
         yield regression(f"fit from {name}", large, _frame(build), peers.POLARS_DS, at_limit=True)
     for call, size in itertools.product(["Moments.update", "partial_fit"], [10_000, 100, 1]):
         yield _streaming(call, size)

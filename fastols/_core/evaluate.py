@@ -46,11 +46,8 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     def write(block: Block, source: Source, start: int, stop: int) -> bool:
         return evaluate(out, n_targets, block, source, shift, terms, start, stop)
 
-    if (
-        (matrix := sparse_matrix(rows)) is not None
-        and rows.size == rows.n_terms
-        and not shift.any()
-    ):
+    matrix = sparse_matrix(rows)
+    if matrix is not None and rows.size == rows.n_terms and not shift.any():
         out = matrix @ terms[:, 1:].T + terms[:, 0]
         finite = [np.isfinite(out).all()]
     elif form:

@@ -40,9 +40,8 @@ def solve_fast(summary: Summary, intercept: bool, gain: float = 0.0) -> tuple[So
     load_work(work, summary, 0.0, 0.0)
     if not _factorise(work, size + n_terms - 2):
         return solution, FAILED
-    if not unload_work(solution, work, summary) <= (
-        gain := gain or allowed_gain(summary, intercept)
-    ):
+    gain = gain or allowed_gain(summary, intercept)
+    if not unload_work(solution, work, summary) <= gain:
         load_work(work, summary, 1 / gain, 1 / gain)
         if not _factorise(work, n_terms - 1):
             return solution, FAILED

@@ -19,15 +19,13 @@ from .wide import independent_columns
 
 def minimum_norm(regression: Regression) -> tuple[NDArray[np.float64], int]:
     """Return each target's intercept and coefficients, and how many features are independent."""
-    summary, intercept, n_terms = (
-        regression.summary,
-        regression.intercept,
-        regression.summary.n_terms,
-    )
-    if not regression.has_dropped or not kernels.write_log_norms(
-        sizes := np.empty(n_terms - 1), regression.solution, summary, intercept
-    ):
-        return regression.params.copy(), regression.rank - intercept
+    summary, intercept = regression.summary, regression.intercept
+    n_terms = summary.n_terms
+    if not regression.has_dropped:
+        return regression.params.copy(), n_terms - 1
+    sizes = np.empty(n_terms - 1)
+    if not kernels.write_log_norms(sizes, regression.solution, summary, intercept):
+        return regression.params.copy(), regression.rank - intercept  # only zeros were dropped
     if kernels.classify(sizes, n_terms - 1) and not regression.factored:
         return shortest(regression, n_terms), regression.rank - intercept
     order = _by_class(sizes)

@@ -32,9 +32,7 @@ def count_observations(summary: Summary, frequency: bool = False) -> float:
 
     A whole number comes back as an int.
     """
-    count = float(
-        np.ldexp(summary.squares.hi[0], 2 * int(summary.exponent[0]))
-        if frequency
-        else summary.tally[N_ROWS]
-    )
+    count = float(summary.tally[N_ROWS])
+    if frequency:
+        count = float(np.ldexp(summary.squares.hi[0], 2 * int(summary.exponent[0])))
     return int(count) if count.is_integer() and count < 2**53 else count

@@ -254,9 +254,8 @@ class Rows:
         for owner, group in itertools.groupby(features + targets, key=owners.__getitem__):
             columns = np.fromiter(group, np.intp)
             for part in owner:
-                values = part.array[0 : self.n_rows].reshape(self.n_rows, -1)[
-                    :, columns - part.column
-                ]
+                whole = part.array[0 : self.n_rows].reshape(self.n_rows, -1)
+                values = whole[:, columns - part.column]
                 parts.append(replace(part, array=values, column=first, width=len(columns)))
             first += len(columns)
         return Rows([*parts, Part(weights, 0)], self.n_rows, len(features), len(targets), self.drop)

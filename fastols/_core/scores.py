@@ -50,17 +50,13 @@ def scoring(regression: Regression, kind: int, repeated: bool, basis: Array | No
 
     The scores are of ``basis @ [1, X - shift]``, or of those terms themselves if it is None.
     """
-    n_terms, units = (
-        regression.summary.n_terms,
-        np.ldexp(1.0, np.minimum(-regression.exponent, 1022)),
-    )
+    n_terms = regression.summary.n_terms
+    units = np.ldexp(1.0, np.minimum(-regression.exponent, 1022))
     whitener = rotation(regression.whiteners()[1] * units[:n_terms]) if kind else _NO_ROTATION
     if basis is None:
         return Scoring(*regression.model(), units, _NO_ROTATION, whitener, kind, repeated)
-    rotated, units = (
-        rotation(basis * units[:n_terms]),
-        np.concatenate([np.ones(len(basis)), units[n_terms:]]),
-    )
+    rotated = rotation(basis * units[:n_terms])
+    units = np.concatenate([np.ones(len(basis)), units[n_terms:]])
     return Scoring(*regression.model(), units, rotated, whitener, kind, repeated)
 
 

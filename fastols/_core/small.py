@@ -117,13 +117,11 @@ class SmallPlan:
             return None
         out = np.empty((n_rows, n_targets))
         if self._direct and n_targets == 1:
-            return (
-                out
-                if direct.predict(out, direct.Matrix(X, *self._direct), *model, 0, n_rows)
-                else None
-            )
-        job = self._job((X, NOTHING, NOTHING), n_rows, 0)
-        return out if kernels.predict_at_once(out, n_targets, job, *model) else None
+            finite = direct.predict(out, direct.Matrix(X, *self._direct), *model, 0, n_rows)
+        else:
+            job = self._job((X, NOTHING, NOTHING), n_rows, 0)
+            finite = kernels.predict_at_once(out, n_targets, job, *model)
+        return out if finite else None
 
     def _job(self, arrays: Arrays, n_rows: int, words: int) -> Job:
         (X, y, weights), scratch = arrays, _kept.scratch

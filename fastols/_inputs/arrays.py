@@ -10,6 +10,7 @@ from .._core.rows import Part, Role
 from .._kernels.read import DTYPES
 
 READABLE = frozenset(dtype.newbyteorder(order) for dtype in DTYPES for order in ("<", ">"))
+_HELD = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}
 
 
 def is_sparse(value: Any) -> bool:
@@ -33,9 +34,7 @@ def as_numbers(value: Any, name: str) -> NDArray[Any]:
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: `{name}` has dtype {array.dtype}.")
     if array.dtype.kind != "O":
-        held = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}.get(
-            array.dtype.kind, "records"
-        )
+        held = _HELD.get(array.dtype.kind, "records")
         raise ValueError(
             f"`{name}` must hold numbers, but it holds {held} ({array.dtype}). Convert it to "
             "numbers first."

@@ -16,16 +16,15 @@ from .arrays import READABLE, as_numbers
 from .views import chunk_views
 
 Values = NDArray[Any] | Column
+_HELD: dict[Any, str] = {nw.String: "text", nw.Categorical: "categories", nw.Enum: "categories"}
 
 
 def columns_of(value: Any, name: str) -> tuple[dict[Any, Any], bool] | None:
     """Return a frame's or a series' columns by label, and whether it is a frame."""
-    if (arrow := sys.modules.get("pyarrow")) and isinstance(value, arrow.RecordBatch | arrow.Array):
-        value = (
-            arrow.table(value)
-            if isinstance(value, arrow.RecordBatch)
-            else arrow.chunked_array([value])
-        )
+    if (arrow := sys.modules.get("pyarrow")) and isinstance(value, arrow.RecordBatch):
+        value = arrow.table(value)
+    elif arrow and isinstance(value, arrow.Array):
+        value = arrow.chunked_array([value])
     try:
         wrapped = nw.from_native(value, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError as error:
@@ -52,13 +51,7 @@ def read_column(series: Any, name: str) -> tuple[Values, Values | None]:
     if pandas and dtype in (nw.Object, nw.Unknown):
         return _Converted(series, lambda rows: _from_objects(rows.to_native(), name)), None
     if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Unknown)):
-        held = (
-            "text"
-            if dtype == nw.String
-            else "categories"
-            if dtype in (nw.Categorical, nw.Enum)
-            else f"{dtype} values"
-        )
+        held = _HELD.get(type(dtype), f"{dtype} values")
         raise ValueError(
             f"`{name}` must hold numbers, but it holds {held}. Convert it to numbers, or leave it "
             "out."
@@ -66,9 +59,8 @@ def read_column(series: Any, name: str) -> tuple[Values, Values | None]:
 
     whole = dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)
     if not (whole or dtype in (nw.Float32, nw.Float64)):
-        return _Converted(
-            series, lambda rows: as_numbers(rows.cast(nw.Float64).to_numpy(), name)
-        ), None
+        floats = _Converted(series, lambda rows: as_numbers(rows.cast(nw.Float64).to_numpy(), name))
+        return floats, None
     if hasattr(stored, "pyarrow_dtype"):
         native = native.array.__arrow_array__()
     if (chunks := chunk_views(native)) is not None:
@@ -76,9 +68,8 @@ def read_column(series: Any, name: str) -> tuple[Values, Values | None]:
     if not whole:
         return _Converted(series, lambda rows: rows.to_numpy()), None
     # Floats cannot hold every 64-bit integer.
-    return _Converted(series, lambda rows: rows.fill_null(0).to_numpy()), _Converted(
-        series, lambda rows: rows.is_null().to_numpy()
-    )
+    mask = _Converted(series, lambda rows: rows.is_null().to_numpy())
+    return _Converted(series, lambda rows: rows.fill_null(0).to_numpy()), mask
 
 
 def _from_objects(pandas_series: Any, name: str) -> NDArray[Any]:

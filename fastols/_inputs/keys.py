@@ -73,10 +73,10 @@ def crossed(columns: Sequence[Keys]) -> Keys:
 
 def encode_column(column: Any, name: str) -> Keys:
     """Return the keys of an array, a list or a series. Categories keep their own order."""
+    pandas = sys.modules.get("pandas")
+    kinds = (pandas.Series, pandas.Index, pandas.api.extensions.ExtensionArray) if pandas else ()
     try:
-        if (pandas := sys.modules.get("pandas")) and isinstance(
-            column, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray
-        ):
+        if isinstance(column, kinds):
             return _from_pandas(column)
         if (found := labelled_columns(column, name)) is not None:
             return _from_series(*found[0].values())

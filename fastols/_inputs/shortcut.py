@@ -78,11 +78,10 @@ def _format_of(X: Any, y: Any, weights: Any, drop: bool, n_powers: int = 0) -> _
 def _new_format(
     key: tuple[Any, ...], X: Any, y: Any, weights: Any, drop: bool, n_powers: int
 ) -> _Format | None:
-    for array in (X, y, weights):
-        if array is not None and not (
-            array.dtype in READABLE and array.ndim in (1, 2) and array.size and len(array) == len(X)
-        ):
-            return None
+    given = [array for array in (X, y, weights) if array is not None]
+    is_readable = all(a.dtype in READABLE and a.ndim in (1, 2) and a.size for a in given)
+    if not is_readable or len(set(map(len, given))) > 1:
+        return None
     features = Table(X, "X", 1)
     targets = None if y is None else Table(y, "y", 1 + (n_powers or features.width))
     if targets and n_powers:

@@ -74,12 +74,8 @@ class Table:
     ) -> "Table":
         """Return a table of ready parts. One from column 1 may be given to another as its value."""
         table = cls.__new__(cls)
-        table.parts, table.n_rows, table.names, table.index = (
-            list(parts),
-            n_rows,
-            tuple(names),
-            index,
-        )
+        table.parts, table.names = list(parts), tuple(names)
+        table.n_rows, table.index = n_rows, index
         table.ndim, table.width, table.may_be_empty = 2, len(names), True
         return table
 
@@ -111,12 +107,8 @@ class Table:
             self._take_columns(views.by_label(), is_frame, name, first, wanted, spare_ok)
             return
         self.names = names if _is_named(labels, is_frame) else None
-        self.n_rows, self.ndim, self.width, self.parts = (
-            len(arrays[0]),
-            1 + is_frame,
-            len(names),
-            [],
-        )
+        self.n_rows, self.ndim, self.width = len(arrays[0]), 1 + is_frame, len(names)
+        self.parts = []
         for array in arrays:
             self.parts.append(Part(array, first, width := array.shape[1] if array.ndim == 2 else 1))
             first += width
@@ -179,11 +171,8 @@ def check_names(
 def pandas_index(value: Any) -> Any:
     """Return the row labels of a pandas object or of its table, and otherwise None."""
     pandas = sys.modules.get("pandas")
-    return (
-        value.index
-        if pandas and isinstance(value, pandas.DataFrame | pandas.Series | Table)
-        else None
-    )
+    is_labelled = pandas and isinstance(value, pandas.DataFrame | pandas.Series | Table)
+    return value.index if is_labelled else None
 
 
 def labelled_columns(value: Any, name: str) -> tuple[Mapping[Any, Any], bool] | None:
@@ -232,9 +221,8 @@ def _rejoined(parts: list[Part]) -> list[Part]:
             following = None
             continue
         start, kind = column.ctypes.data, (column.dtype, column.strides, part.role)
-        if (start, kind) == following and (last := joined[-1]).width < column.strides[
-            0
-        ] // column.itemsize:
+        room = column.strides[0] // column.itemsize
+        if (start, kind) == following and (last := joined[-1]).width < room:
             last.width += 1
             shape, strides = (len(column), last.width), (*column.strides, column.itemsize)
             last.array = np.lib.stride_tricks.as_strided(

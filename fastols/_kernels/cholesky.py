@@ -121,8 +121,16 @@ def _clear(dots: Any) -> None:
 
 
 @traced
-def _substitute(entries: Any, sums: Any, triangle: Any, stride: Any, reciprocal: Any) -> None:
-    """Finish a line of a row that lies below the line's triangle, with no branch."""
+def _substitute(
+    entries: Any, sums: Any, rows: Any, stride: Any, reciprocal: Any, line: Any
+) -> None:
+    """Finish a line of a row that lies below the line's own `rows`, with no branch."""
+    entries, sums, triangle, reciprocal = (
+        entries + line,
+        sums + line,
+        rows + line,
+        reciprocal + line,
+    )
     finished: list[Any] = []
     for j in range(LINE):
         rest = entries[j] - sums[j]
@@ -164,9 +172,7 @@ def eliminate(work: Work, left: int, right: int, top: int, bottom: int) -> bool:
                 for i in range(row, minimum(row + TILE_HEIGHT, end)):
                     entries, sums = matrix + i * stride, dots + (i - row) * CACHED_ROWS - strip
                     if i >= line + LINE == stop:
-                        _substitute(
-                            entries + line, sums + line, theirs + line, stride, reciprocal + line
-                        )
+                        _substitute(entries, sums, theirs, stride, reciprocal, line)
                         continue
                     for j in range(line, minimum(stop, i + 1)):
                         rest = entries[j] - sums[j]

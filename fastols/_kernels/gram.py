@@ -76,9 +76,8 @@ def multiply(block: Block, count: int, first: int, last: int, n_lines: int) -> N
         for bottom in range(last, maximum(first, left_edge), -RESIDENT_COLUMNS):
             right_edge = minimum(minimum(bottom, width), left_edge + CACHED_COLUMNS)
             for column in range(left_edge, right_edge, TILE_WIDTH):
-                for end in range(
-                    bottom, maximum(maximum(bottom - RESIDENT_COLUMNS, first), column), -TILE_HEIGHT
-                ):
+                top = maximum(maximum(bottom - RESIDENT_COLUMNS, first), column)
+                for end in range(bottom, top, -TILE_HEIGHT):
                     row = maximum(end - TILE_HEIGHT, first)
                     out = gram + row * gram_stride + column
                     prefetch_tile(out, gram_stride)

@@ -98,10 +98,8 @@ def scatter_adder(
                 group = codes[row + i]
                 if group < 0:
                     continue
-                sums, shift = (
-                    bins.recent + group * length,
-                    bins.recent + group * length + n_sums - 1,
-                )
+                sums = bins.recent + group * length
+                shift = sums + (n_sums - 1)
                 for j in range(size):
                     values[j] = panel[j * stride + i]
                 weight, is_full = values[0] if tallied else 1.0, sums[0] >= _FLUSH_ROWS

@@ -100,11 +100,10 @@ class _Format:
             columns = [load_raw(at, self.dtype, height)]
         else:
             rows = [load_raw(at + i * row_step, self.dtype, width) for i in range(height)]
-            columns = (
-                [concatenate(rows)]
-                if width == 1
-                else [*interleave(concatenate(rows[::2]), concatenate(rows[1::2]))]
-            )
+            if width == 1:
+                columns = [concatenate(rows)]
+            else:
+                columns = [*interleave(concatenate(rows[::2]), concatenate(rows[1::2]))]
         decoded = (decode(bits, self.dtype) for bits in columns)
         return [exact_sum(*terms) if len(terms) == 2 else terms[0] for terms in decoded]
 
@@ -218,8 +217,7 @@ def _as_indicators(form: _Format) -> Any:
 @functools.cache
 def reader(dtype: np.dtype[Any], layout: Layout, role: Role) -> subroutine[..., None]:
     """Return the kernel that reads one kind of part."""
-    build = {Role.POWERS: _as_powers, Role.CODES: _as_indicators}.get(
-        role, _by_rows if layout is Layout.ROWS else _by_columns
-    )
+    as_values = _by_rows if layout is Layout.ROWS else _by_columns
+    build = {Role.POWERS: _as_powers, Role.CODES: _as_indicators}.get(role, as_values)
     order = "" if dtype.isnative else "swapped"
     return subroutine(build(_Format(dtype, layout, role)), f"{order}{dtype.name}_{layout}_{role}")

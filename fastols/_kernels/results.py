@@ -77,10 +77,8 @@ def write_results(
 
     for j in range(n_terms, summary.size):
         column, row = results.table + first + j - n_terms, solution.rows[j]
-        statistics, params = (
-            results.statistics + first + j - n_terms,
-            solution.params + (j - n_terms) * n_terms,
-        )
+        statistics = results.statistics + first + j - n_terms
+        params = solution.params + (j - n_terms) * n_terms
         level = summary.mean[j] + row.hi[0]
         for k in range(n_terms):
             column[k * stride] = params[k] + void

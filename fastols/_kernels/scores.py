@@ -214,16 +214,13 @@ def add_scores(
                     for line in range(i * n_lines // PANEL_ROWS, (i + 1) * n_lines // PANEL_ROWS):
                         prefetch(out.ahead[line])
                     if codes[i] >= 0:
-                        to = clusters.totals + (clusters.ways[way] + codes[i]) * (
-                            1 + n_targets * width
-                        )
+                        cluster = clusters.ways[way] + codes[i]
+                        to = clusters.totals + cluster * (1 + n_targets * width)
                         to[0] += block.panel[i]
                         to += 1 + target * width
                         for j in range(0, width & -LANES, LANES):
-                            store(
-                                to + j,
-                                load_register(to + j) + gather(scores + j * stride + i, stride),
-                            )
+                            row_scores = gather(scores + j * stride + i, stride)
+                            store(to + j, load_register(to + j) + row_scores)
                         for j in range(width & -LANES, width):
                             to[j] += scores[j * stride + i]
             if singly:

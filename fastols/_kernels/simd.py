@@ -11,19 +11,8 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from .target import LANES, LINE
-from .tracing import (
-    DOUBLE,
-    INTEGER,
-    Value,
-    as_argument,
-    builder,
-    element,
-    lanes_of,
-    leaves,
-    traced,
-    unify,
-    width,
-)
+from .tracing import as_argument, leaves, traced
+from .values import DOUBLE, INTEGER, Value, builder, element, lanes_of, unify, width
 
 _INT32 = ir.IntType(32)
 _MANTISSA_BITS, _BIAS = 52, 1023

@@ -108,12 +108,8 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
 
             # Sweep out the ones, or without an intercept undo the shifts.
             for i in range(1, size):
-                row, total, square, level = (
-                    cells + entry(i, 0),
-                    sums[entry(i, 0)],
-                    sums[entry(i, i)],
-                    shift[i],
-                )
+                row, level = cells + entry(i, 0), shift[i]
+                total, square = sums[entry(i, 0)], sums[entry(i, i)]
                 mean = total * share
                 centred[i], smallest = square - total * mean, minimum(square, smallest)
                 # The rank rule allows for rounding in the inputs. Long integers may have had some.
@@ -154,11 +150,9 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
                 explained = multiply_add(lead[last] * share, lead[last], explained)
 
             n_here = count - at
-            out = (
-                Vectors(results.table + first + at, results.stride)
-                if n_here >= width
-                else Vectors(lanes.spill, width)
-            )
+            out = Vectors(results.table + first + at, results.stride)
+            if n_here < width:
+                out = Vectors(lanes.spill, width)
             statistics, written = out + 2 * last, 1 << SSE | 1 << EXPLAINED
             level, spread, scale = shift[last] - target[0], reach[last], centred[last]
             offsets = gain = inflation = every(0.0)
@@ -178,9 +172,8 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
             if not intercept:
                 out[0], out[last], statistics[CENTRED] = 0.0, 0.0, centred[last]
                 written |= 1 << CENTRED
-            elif any_of_first(
-                n_here, offsets * weight - 1e6 * scale
-            ):  # they would cancel in a prediction
+            elif any_of_first(n_here, offsets * weight - 1e6 * scale):
+                # The offsets would cancel in a prediction.
                 exact = exact_sum(shift[last], -target[0])
                 for k in range(1, last):
                     exact += Twofold(shift[k], every(0.0)) * target[k]
@@ -196,12 +189,11 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
             spoiled = where(everything < LARGEST_SQUARE, 0.0, 1.0)
             doubt = maximum(maximum(doubt, spoiled), results.min_rows - n_rows)
             surplus = (weight if results.frequency else n_rows) - results.usual_count
-            if any_of_first(
-                n_here, doubt + absolute(surplus) + tally[N_MISSING] + absolute(tally[LOG_WEIGHTS])
-            ):
+            irregular = tally[N_MISSING] + absolute(tally[LOG_WEIGHTS])
+            if any_of_first(n_here, doubt + absolute(surplus) + irregular):
                 statistics[COUNT] = surplus
                 written |= 1 << COUNT
-                if any_of_first(n_here, tally[N_MISSING] + absolute(tally[LOG_WEIGHTS])):
+                if any_of_first(n_here, irregular):
                     statistics[GAPS], statistics[LOGS] = tally[N_MISSING], tally[LOG_WEIGHTS]
                     written |= 1 << GAPS | 1 << LOGS
                 if any_of_first(n_here, doubt):

@@ -75,9 +75,8 @@ def add_tile(out: Any, stride: Any, tile: Tile, height: Any, spare: Any) -> None
 @traced
 def empty_precise_tile() -> tuple[Tile, Tile]:
     """Return the anchored sums, and their rounding errors."""
-    return _filled(_ANCHOR, PRECISE_HEIGHT, PRECISE_WIDTH), _filled(
-        0.0, PRECISE_HEIGHT, PRECISE_WIDTH
-    )
+    shape = PRECISE_HEIGHT, PRECISE_WIDTH
+    return _filled(_ANCHOR, *shape), _filled(0.0, *shape)
 
 
 def add_precise_products(

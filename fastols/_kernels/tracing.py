@@ -5,14 +5,11 @@ instruction for each operation. Its loops unroll and its tuples become registers
 how one source yields a register tile for any CPU. Numba sees a single call, so it also
 compiles far sooner than the same code as a jitted helper. A ``@record`` is a dataclass
 whose properties and operators are traced in the same way.
-
-Nothing here sets a fast-math flag: the arithmetic is exactly what the source says.
 """
 
 import dataclasses
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Annotated, Any, TypeAlias, TypeVar, dataclass_transform, get_args
 
 from llvmlite import ir
@@ -27,123 +24,13 @@ from numba.core.typing.templates import (
     infer_global,
 )
 
-DOUBLE, INTEGER, BIT = ir.DoubleType(), ir.IntType(64), ir.IntType(1)
+from .values import BIT, DOUBLE, INTEGER, Value, builder, emitting, unify
 
 _BYTE = ir.IntType(8)
 _ANY_ARGUMENTS = [(types.VarArg(types.Any),)]
 
 _T = TypeVar("_T")
 _F = TypeVar("_F", bound=Callable[..., Any])
-
-_builders: list[ir.IRBuilder] = []  # guarded by Numba's compiler lock
-
-
-def builder() -> ir.IRBuilder:
-    """Return the builder of the function being traced."""
-    return _builders[-1]
-
-
-def _binary(
-    on_floats: str, on_integers: str, *, reflected: bool = False
-) -> Callable[[Any, Any], Any]:
-    def method(self: "Value", other: Any) -> Any:
-        if dataclasses.is_dataclass(other):
-            return NotImplemented
-        a, b = unify(other, self) if reflected else unify(self, other)
-        return Value(
-            getattr(builder(), on_floats if element(a.type) == DOUBLE else on_integers)(a, b)
-        )
-
-    return method
-
-
-def _comparison(relation: str) -> Callable[[Any, Any], Any]:
-    def method(self: "Value", other: Any) -> Any:
-        a, b = unify(self, other)
-        compare = builder().fcmp_ordered if element(a.type) == DOUBLE else builder().icmp_signed
-        return Value(compare(relation, a, b))
-
-    return method
-
-
-class Value:
-    """A number, vector, mask or pointer that will exist when the kernel runs."""
-
-    def __init__(self, llvm: ir.Value) -> None:
-        self.llvm = llvm
-
-    __radd__ = _add = _binary("fadd", "add")
-    _subtract, __rsub__ = _binary("fsub", "sub"), _binary("fsub", "sub", reflected=True)
-    __mul__ = __rmul__ = _binary("fmul", "mul")
-    __truediv__, __rtruediv__ = _binary("fdiv", ""), _binary("fdiv", "", reflected=True)
-    __and__, __or__ = _binary("", "and_"), _binary("", "or_")
-    __lshift__, __rshift__ = _binary("", "shl"), _binary("", "ashr")
-    __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
-
-    def __add__(self, other: Any) -> Any:
-        if self.llvm.type.is_pointer:
-            return Value(builder().gep(self.llvm, unify(other)))
-        return self._add(other)
-
-    def __sub__(self, other: Any) -> Any:
-        return self + -other if self.llvm.type.is_pointer else self._subtract(other)
-
-    def __neg__(self) -> Any:
-        return Value(builder().fneg(self.llvm)) if element(self.llvm.type) == DOUBLE else 0 - self
-
-    def __getitem__(self, index: Any) -> Any:
-        """Read an element. A slice is a pointer to its start, so layouts also work on arrays."""
-        if isinstance(index, slice):
-            return self + (0 if index.start is None else index.start)
-        return Value(builder().load((self + index).llvm))
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        converted, _ = unify(value, Value(self.llvm.type.pointee(0)))
-        builder().store(converted, (self + index).llvm)
-
-    def __bool__(self) -> bool:
-        raise TypeError("Traced code cannot branch on a run-time value; use `where`.")
-
-
-def element(llvm_type: ir.Type) -> ir.Type:
-    """Return the type of one lane."""
-    return llvm_type.element if isinstance(llvm_type, ir.VectorType) else llvm_type
-
-
-def width(llvm_type: ir.Type) -> int:
-    """Return the number of lanes, which is 1 for a scalar."""
-    return int(llvm_type.count) if isinstance(llvm_type, ir.VectorType) else 1
-
-
-def lanes_of(lane: ir.Type, count: int) -> ir.Type:
-    """Return the type with `count` lanes."""
-    return lane if count == 1 else ir.VectorType(lane, count)
-
-
-def unify(*operands: Any, count: int = 1) -> list[ir.Value]:
-    """Bring operands to one type as NumPy would: integers become floats, scalars spread."""
-    given = [operand.llvm.type for operand in operands if isinstance(operand, Value)]
-    if given and given[0].is_pointer:
-        return [operand.llvm for operand in operands]
-    lanes = [element(llvm_type) for llvm_type in given]
-    floats = DOUBLE in lanes or any(isinstance(operand, float) for operand in operands)
-    lane = DOUBLE if floats else lanes[0] if lanes else INTEGER
-    count = max([count, *map(width, given)])
-
-    def convert(operand: Any) -> ir.Value:
-        value = (
-            operand.llvm
-            if isinstance(operand, Value)
-            else lane(float(operand) if floats else operand)
-        )
-        if element(value.type) != lane:
-            value = builder().sitofp(value, lanes_of(lane, width(value.type)))
-        if width(value.type) == count:
-            return value
-        first = builder().insert_element(ir.VectorType(lane, count)(None), value, INTEGER(0))
-        return builder().shuffle_vector(first, first, ir.VectorType(ir.IntType(32), count)(None))
-
-    return [convert(operand) for operand in operands]
 
 
 class _TracedType(types.Type):
@@ -235,20 +122,16 @@ def _unbox_record(kind: _RecordType, obj: ir.Value, c: Any) -> NativeValue:
 
 
 def _parts(result: Any) -> list[Any]:
-    return (
-        list(result)
-        if isinstance(result, tuple)
-        else [getattr(result, f.name) for f in dataclasses.fields(result)]
-    )
+    if isinstance(result, tuple):
+        return list(result)
+    return [getattr(result, field.name) for field in dataclasses.fields(result)]
 
 
 def leaves(value: Any) -> list[Value]:
     """Return the fields of a record, at any depth, which is how Numba passes one in a call."""
-    return (
-        [value]
-        if isinstance(value, Value)
-        else [leaf for part in _parts(value) for leaf in leaves(part)]
-    )
+    if isinstance(value, Value):
+        return [value]
+    return [leaf for part in _parts(value) for leaf in leaves(part)]
 
 
 def as_argument(value: ir.Value) -> ir.Value:
@@ -274,28 +157,16 @@ def _unwrap(result: Any) -> tuple[types.Type, ir.Value]:
         (value,) = unify(result)
         return _SCALARS.get(value.type) or _ValueType(value.type), value
     members, values = zip(*map(_unwrap, _parts(result)), strict=True)
-    kind = (
-        types.BaseTuple.from_types(members)
-        if isinstance(result, tuple)
-        else _RecordType(type(result), members)
-    )
+    is_tuple = isinstance(result, tuple)
+    kind = types.BaseTuple.from_types(members) if is_tuple else _RecordType(type(result), members)
     pack = cgutils.pack_array if isinstance(kind, types.UniTuple) else cgutils.make_anonymous_struct
     return kind, pack(builder(), values)
-
-
-@contextmanager
-def _emitting(into: ir.IRBuilder) -> Iterator[None]:
-    _builders.append(into)
-    try:
-        yield
-    finally:
-        _builders.pop()
 
 
 def _trace(
     into: ir.IRBuilder, function: Callable[..., Any], kinds: Sequence[types.Type], values: Any
 ) -> Any:
-    with _emitting(into):
+    with emitting(into):
         return _unwrap(function(*map(_wrap, kinds, values)))
 
 
@@ -389,23 +260,8 @@ def _lower_attribute(
     return _trace(into, operator.attrgetter(name), [kind], [value])[1]
 
 
-for _name in (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "iadd",
-    "isub",
-    "imul",
-    "iand",
-    "and_",
-    "or_",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-    "getitem",
-):
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "iadd", "isub", "imul")
+for _name in (*_ARITHMETIC, "iand", "and_", "or_", "lt", "le", "gt", "ge", "getitem"):
     _either = [(_TracedType, types.Any), (types.Any, _TracedType), (_TracedType, _TracedType)]
     _register(getattr(operator, _name), _either, shared=True)
 _register(operator.neg, [(_TracedType,)], shared=True)

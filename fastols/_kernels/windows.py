@@ -204,11 +204,8 @@ def _settle_run(results: Results, work: Work, source: Source, windows: Windows, 
     if first > last:
         return
     block, total, single = work.precise.block, work.precise.total, _summary(work, _ROW)
-    oldest, latest, growing = (
-        _start(windows, first),
-        _start(windows, last),
-        _summary(work, _GROWING),
-    )
+    oldest, latest = _start(windows, first), _start(windows, last)
+    growing = _summary(work, _GROWING)
     copy(growing, _summary(work, _COMMON))
     _add_rows(growing, work, source, latest, run.edge)
     _add_rows(growing, work, source, run.first, first)

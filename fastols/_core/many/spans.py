@@ -58,10 +58,8 @@ def _fit(
 
     def run(mine: Iterator[tuple[int, int]]) -> None:
         lanes, work = new_lanes(rows, min(len(costs), _MOST_LANES)), new_precise(rows, longest)
-        block, own = (
-            new_block(rows.n_terms, rows.size, longest),
-            replace(source, parts=parts.copy()),
-        )
+        block = new_block(rows.n_terms, rows.size, longest)
+        own = replace(source, parts=parts.copy())
         for first, last in mine:
             fit_spans(results, lanes, block, work, own, spans, first, last)
 

@@ -52,7 +52,7 @@ _SOLVERS = {
 
 def run(write):
     if nist.VARIABLE not in os.environ:
-        raise SystemExit(f"Set {nist.VARIABLE}, as docs/development.md describes.")
+        raise SystemExit(f"Set {nist.VARIABLE}, as docs/architecture.md describes.")
     lines = [docs.table_head(["NIST set", *_SOLVERS, "fastols' standard errors"])]
     for name in nist.DEGREES:
         problem = nist.load(name)

@@ -1,6 +1,7 @@
 """Other ways to fit. Each takes X and y, and returns a call to time and a reader of its result."""
 
 import contextlib
+import logging
 
 import numpy as np
 import polars
@@ -15,6 +16,9 @@ from ..benchmarks.feature import estimated
 onedal = None
 with contextlib.suppress(ImportError):  # it exists only for x86
     import sklearnex.linear_model as onedal
+
+# Importing pyfixest turns on INFO logging, and oneDAL would then log inside its timed calls.
+logging.disable(logging.INFO)
 
 
 def _as_is(params):

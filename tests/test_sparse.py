@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import fastols
 from fastols import LinearRegression, Ridge, fit
-from fastols._core import accumulate
+from fastols._core import accumulate, sparse
 
 
 @pytest.fixture(params=["sparse kernel", "by cost"])
@@ -59,6 +59,19 @@ def test_one_hot_columns_streamed_and_on_any_threads(rng):
 
 
 @pytest.mark.usefixtures("_route")
+@pytest.mark.parametrize("n_threads", [2, 7, 40])
+def test_bands_of_the_gram_matrix_give_the_same_bits(rng, monkeypatch, n_threads):
+    monkeypatch.setattr(accumulate, "sparse_row_cost", lambda rows: 0)
+    X = sample(rng, 500, 30, 0.2)[0].toarray()
+    X[:, [0, 13, 29]] = 1e6 + rng.standard_normal((500, 3))
+    X, y, weights = scipy.sparse.csr_array(X), rng.standard_normal((500, 9)), rng.random(500)
+    wanted = fit(X, y, weights=weights)
+    monkeypatch.setattr(sparse, "_BAND_CELLS", 10)
+    fastols.set_num_threads(n_threads)
+    found = fit(X, y, weights=weights)
+    assert_array_equal([found.params, found.bse], [wanted.params, wanted.bse])
+
+
 def test_repeated_cells_add_up_and_the_input_is_left_alone():
     X = scipy.sparse.csr_array(([1.0, 2, 5, 7], [0, 0, 0, 0], [0, 2, 3, 4, 4]), (4, 1))
     assert_allclose(LinearRegression().fit(X, [6, 10, 14, 0]).coef_, [2])

@@ -1,7 +1,6 @@
 """Sum rows into a summary, on as many threads as pay. The bits never depend on how many."""
 
 import functools
-import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -11,14 +10,14 @@ from .._kernels.fast import add_fast, sum_run
 from .._kernels.jit import kernel
 from .._kernels.precise import add_precise
 from .._kernels.source import Source
-from .._kernels.summary import N_ROWS, Summary
+from .._kernels.summary import N_ROWS, Summary, row_start
 from .._kernels.sums import add_line
 from .._kernels.target import PANEL_ROWS, RUN_ROWS
 from .algebra import merge_into
 from .buffers import new_block, new_summary, touch
 from .memory import require_gram
 from .rows import Rows
-from .segments import ALONE, LONGEST, READ_COST, SHORTEST, segments
+from .segments import ALONE, LONGEST, READ_COST, SHORTEST, segments, triangle_bands
 from .sparse import accumulate_sparse, sparse_matrix, sparse_row_cost
 from .threads import OrderedFold, get_num_threads, share
 
@@ -164,12 +163,9 @@ def _add_in_bands(
 ) -> None:
     """Do what `add_fast` does, bit for bit, with a band of the Gram matrix for each thread."""
     n_threads, size = get_num_threads(), block.size
-    products = np.cumsum(np.minimum(np.arange(1, size + 1), block.n_terms))
-    cost = int(products[-1]) * min(stop - start, RUN_ROWS)
+    cost = row_start(size, block.n_terms) * min(stop - start, RUN_ROWS)
     n_bands = min(n_threads * -(-cost // (5 * LONGEST * n_threads)), max(cost // SHORTEST, 1))
-    edges = np.unique(
-        [0, *np.searchsorted(products, products[-1] * np.arange(1, n_bands) / n_bands), size]
-    )
+    bands = triangle_bands(block.n_terms, size, n_bands)
 
     def sum_bands(row: int, mine: Iterator[tuple[int, int]]) -> None:
         own = None
@@ -179,5 +175,5 @@ def _add_in_bands(
             sum_run(own or block, source, row, min(row + RUN_ROWS, stop), first, last)
 
     for row in range(start, stop, RUN_ROWS):
-        share(functools.partial(sum_bands, row), itertools.pairwise(edges.tolist()), n_threads)
+        share(functools.partial(sum_bands, row), bands, n_threads)
         absorb(total, spare, block, source)

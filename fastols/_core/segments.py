@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+import numpy as np
+
 from .._kernels.target import PANEL_ROWS
 from .threads import OrderedFold, each, get_num_threads, share
 
@@ -27,6 +29,15 @@ def segments(n_rows: int, row_cost: int, fewest_rows: int = PANEL_ROWS) -> list[
     n_panels = -(-n_rows // PANEL_ROWS)
     edges = sorted({min(n_panels * i // count * PANEL_ROWS, n_rows) for i in range(count + 1)})
     return list(itertools.pairwise(edges))
+
+
+def triangle_bands(n_terms: int, size: int, count: int) -> list[tuple[int, int]]:
+    """Cut the rows of a Gram matrix into at most `count` bands with about as many cells."""
+    if count == 1:
+        return [(0, size)]
+    cells = np.cumsum(np.minimum(np.arange(1, size + 1), n_terms))
+    edges = np.searchsorted(cells, cells[-1] * np.arange(1, count) / count)
+    return list(itertools.pairwise(sorted({0, *edges.tolist(), size})))
 
 
 def spread(work: Callable[[int, int], object], n_rows: int, row_cost: int) -> None:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._kernels.block import absorb
+from .._kernels.block import Block, absorb
 from .._kernels.source import Source
-from .._kernels.sparse import Scratch, SparseRows, add_gram_product, sum_sparse
+from .._kernels.sparse import Entries, Scratch, SparseRows, add_gram_product, sum_sparse, survey
 from .._kernels.summary import LOG_WEIGHTS, N_MISSING, N_ROWS, Summary
 from .._kernels.target import LINE, RUN_ROWS
 from .._kernels.twofold import Twofolds
@@ -21,9 +21,11 @@ from .buffers import Array, new_block, new_summary
 from .faults import no_usable_rows, raise_first_fault
 from .memory import require_gram
 from .rows import SHORTEST_CHUNK, Rows
-from .segments import fold_segments
+from .segments import fold_segments, triangle_bands
+from .threads import each, get_num_threads
 
 _PRODUCT_COST = 25  # of a two-word product added to a scattered cell
+_BAND_CELLS = 1 << 18  # of the Gram matrix, which stay in cache while every row passes
 _NO_SOURCE = Source(b"", 0, False, False, False)
 
 
@@ -63,16 +65,15 @@ def accumulate_sparse(rows: Rows) -> Summary:
 
     def worker() -> Callable[[tuple[int, int]], Summary]:
         block, spare = new_block(n_terms, size, 1, 2), new_summary(n_terms, size)
-        crowded, columns, reached = np.zeros((3, size + LINE), np.int64)
-        cells, values = np.zeros(Scratch.cells_needed(n_terms, size)), np.zeros((2, size + LINE))
-        scratch = Scratch(cells, crowded, columns, reached, Twofolds(*values))
+        cells = np.zeros(Scratch.cells_needed(n_terms, size))
+        scratch = Scratch(cells, np.zeros(size + 1, np.int64))
 
         def sum_span(span: tuple[int, int]) -> Summary:
             total = new_summary(n_terms, size)
             edges = np.linspace(*span, max((span[1] - span[0]) // run_rows, 1) + 1).astype(int)
             for start, stop in itertools.pairwise(edges.tolist()):
                 run, block.tally[: LOG_WEIGHTS + 1], power = _read_run(rows, start, stop)
-                sum_sparse(block, run, scratch)
+                _sum_run(block, run, scratch)
                 block.exponent[:size] += power
                 absorb(total, spare, block, _NO_SOURCE)
             return total
@@ -82,6 +83,19 @@ def accumulate_sparse(rows: Rows) -> Summary:
     summary = fold_segments(worker, merged, rows.n_rows, cost, run_rows)
     summary.eps[:] = rows.eps
     return summary
+
+
+def _sum_run(block: Block, run: SparseRows, scratch: Scratch) -> None:
+    def sum_band(band: tuple[int, int]) -> None:
+        columns, reached = np.zeros((2, block.size + LINE), np.int64)
+        entries = Entries(columns, reached, Twofolds(*np.zeros((2, block.size + LINE))))
+        sum_sparse(block, run, scratch, entries, *band)
+
+    survey(block, run, scratch)
+    # Each band reads every row again, which short rows do not repay.
+    most = max(get_num_threads(), len(run.values) // (3 * run.count))
+    n_bands = min(len(scratch.cells) // (2 * _BAND_CELLS) + 1, most)
+    each(sum_band, triangle_bands(block.n_terms, block.size, n_bands)[::-1])
 
 
 def _read_run(rows: Rows, start: int, stop: int) -> tuple[SparseRows, Array, int]:

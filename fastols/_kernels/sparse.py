@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from .block import Block, gram_row, square_slot
-from .jit import kernel, subroutine
+from .jit import kernel
 from .simd import (
     concatenate,
     exponent,
@@ -39,28 +39,39 @@ class SparseRows:
 
 @record
 class Scratch:
-    """Zeros: room for the sums, and in the others for an entry for each column and a line more."""
+    """Zeros that threads share: room for the sums, and for an entry for each column."""
 
     cells: Floats
-    crowded: Integers  # the columns that are shifted, and so stored in every row
-    columns: Integers  # of the current row
-    reached: Integers  # the same, as far as the loop over them has come
-    values: Twofolds
+    crowded: Integers  # the columns that are shifted, and so stored in every row, and then `size`
 
     @staticmethod
     def cells_needed(n_terms: int, size: int) -> int:
         return 2 * (row_start(size, n_terms) + size)
 
 
-@subroutine
-def _survey(block: Block, rows: SparseRows, scratch: Scratch) -> None:
+@record
+class Entries:
+    """One thread's room for a row: zeros for each column, and a line more."""
+
+    columns: Integers
+    reached: Integers  # the same, as far as the loop over them has come
+    values: Twofolds
+
+
+@traced
+def _units(block: Block) -> Any:
+    return block.scratch + 2 * block.size
+
+
+@kernel
+def survey(block: Block, rows: SparseRows, scratch: Scratch) -> None:
     """Choose each column's unit and shift, and list the crowded ones.
 
     A column that is zero in half of the weight would gain one bit at most from a shift.
     """
     keep_loops_rolled()
     size, n_terms, width = block.size, block.n_terms, 1 + block.size - block.n_terms
-    share, mean, low, high = block.scratch, block.shift, scratch.values.lo, scratch.values.hi
+    share, mean, low, high = block.scratch, block.shift, block.scratch + size, block.peak
     for j in range(size):
         share[j], mean[j], low[j], high[j] = 0.0, 0.0, math.inf, -math.inf
     for i in range(rows.count):
@@ -73,10 +84,11 @@ def _survey(block: Block, rows: SparseRows, scratch: Scratch) -> None:
             mean[j] += weight * (value * 2.0**-40)  # which cannot overflow
             low[j], high[j] = minimum(low[j], value), maximum(high[j], value)
 
-    n_crowded = 1
+    n_crowded, block.exponent[0] = 1, 0.0
     for j in range(1, size):
         peak = maximum(maximum(-low[j], high[j]), 0.0)
         block.exponent[j] = minimum(maximum(exponent(peak), -1000), 1000)
+        _units(block)[j] = power_of_two(-block.exponent[j])
         if 2.0 * share[j] > share[0]:  # the shift of a constant column must be its value
             mean[j] = minimum(maximum(mean[j] / share[0] * 2.0**40, low[j]), high[j])
             scratch.crowded[n_crowded], n_crowded = j, n_crowded + 1
@@ -105,16 +117,14 @@ def _add_products(cells: Any, columns: Any, left: Twofold, right: Twofolds, coun
 
 
 @kernel
-def sum_sparse(block: Block, rows: SparseRows, scratch: Scratch) -> None:
-    """Overwrite a two-word Gram matrix with that of the rows, and set its shifts and units."""
+def sum_sparse(
+    block: Block, rows: SparseRows, scratch: Scratch, entries: Entries, first: int, last: int
+) -> None:
+    """Overwrite rows `first` to `last` of a two-word Gram matrix, for rows that were surveyed."""
     keep_loops_rolled()
-    n_terms, width, units = block.n_terms, 1 + block.size - block.n_terms, block.peak
-    crowded, columns, reached = scratch.crowded, scratch.columns, scratch.reached
-    values = scratch.values
-    _survey(block, rows, scratch)
-    block.exponent[0], values[0] = 0.0, 1.0
-    for j in range(block.size):
-        units[j] = power_of_two(-block.exponent[j])
+    n_terms, width, units = block.n_terms, 1 + block.size - block.n_terms, _units(block)
+    columns, reached, values = entries.columns, entries.reached, entries.values
+    crowded, values[0] = scratch.crowded, 1.0
     for i in range(rows.count):
         weight = rows.side[i * width]
         if weight == 0.0:
@@ -123,6 +133,8 @@ def sum_sparse(block: Block, rows: SparseRows, scratch: Scratch) -> None:
         at, stop, place, length = rows.starts[i], rows.starts[i + 1], 1, 1
         while at < stop or crowded[place] < n_terms:
             j, value = rows.columns[at] + 1 if at < stop else n_terms, Twofold(0.0, 0.0)
+            if minimum(j, crowded[place]) >= last:
+                break
             if j <= crowded[place] and at < stop:
                 value, at = Twofold(rows.values[at] * units[j], 0.0), at + 1
             if j >= crowded[place]:
@@ -131,10 +143,12 @@ def sum_sparse(block: Block, rows: SparseRows, scratch: Scratch) -> None:
             columns[length], values[length], length = j, value, length + 1
         for a in range(length):
             reached[a] = columns[a]
+            if columns[a] < first:
+                continue
             cells, left = _cells(scratch, block, columns[a]), values[a] * weight
             for b in range(0, a + 1, _WIDTH):
                 _add_products(cells, reached + b, left, values + b, a + 1 - b)
-        for j in range(n_terms, block.size):
+        for j in range(maximum(n_terms, first), last):
             value = rows.side[i * width + 1 + j - n_terms] * units[j]
             target = exact_sum(value, -block.shift[j] * units[j])
             cells, left = _cells(scratch, block, j), target * weight
@@ -144,7 +158,7 @@ def sum_sparse(block: Block, rows: SparseRows, scratch: Scratch) -> None:
             square[0] = add_product(square[0], left, target)
         for a in range(length):
             reached[a] = 0
-    for j in range(block.size):
+    for j in range(first, last):
         cells, row, length = _cells(scratch, block, j), gram_row(block, j), row_length(j, n_terms)
         for k in range(length + 1):
             row[k if k < length else square_slot(block, j)] = Twofold(

@@ -43,8 +43,6 @@ def projector(regression: Regression) -> NDArray[np.float64]:
     """
     summary, features = regression.summary, range(1, regression.summary.n_terms)
     both = selected(summary, features, features)
-    for j in features:  # `selected` knows no product of a column with itself
-        both.scatter[summary.n_terms + j - 1][j] = summary.squares[j]
     return minimum_norm(Regression.of(both, regression.intercept, factored=False))[0][:, 1:]
 
 

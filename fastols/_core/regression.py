@@ -1,6 +1,6 @@
 """A solved summary."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class Regression:
     intercept: bool
     factored: bool  # in float64, rather than in two words
     unpenalised: Summary | None = None  # if `summary` bears a ridge penalty
+    _n_kept: int | None = field(default=None, init=False)
 
     @classmethod
     def of(cls, summary: Summary, intercept: bool, *, factored: bool) -> "Regression":
@@ -85,7 +86,7 @@ class Regression:
 
     @property
     def sse(self) -> NDArray[np.float64]:
-        return self.solution.pivot.hi[self.summary.n_terms :]
+        return self.solution.rounded_pivot[self.summary.n_terms :]
 
     @property
     def explained(self) -> NDArray[np.float64]:
@@ -118,13 +119,15 @@ class Regression:
     @property
     def kept(self) -> NDArray[np.bool_]:
         """Which terms are in the model."""
-        return self.solution.pivot.hi[: self.summary.n_terms] > 0
+        return self.solution.rounded_pivot[: self.summary.n_terms] > 0
 
     @property
     def rank(self) -> int:
-        if self.has_dropped:
-            return int(np.count_nonzero(self.kept))
-        return self.summary.n_terms - (not self.intercept)
+        if not self.status & DROPPED:
+            return self.summary.n_terms - (not self.intercept)
+        if self._n_kept is None:
+            self._n_kept = int(np.count_nonzero(self.kept))
+        return self._n_kept
 
     def combinations(self) -> NDArray[np.float64]:
         """Return the solution's rows as a dense (size, n_terms) matrix with a unit diagonal."""

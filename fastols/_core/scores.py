@@ -1,5 +1,7 @@
 """Passes that follow a fit: leverage, and the sums of scores behind robust errors."""
 
+from __future__ import annotations  # or each call would evaluate those of its inner functions
+
 import functools
 import itertools
 import operator
@@ -56,7 +58,8 @@ def scoring(regression: Regression, kind: int, repeated: bool, basis: Array | No
     if basis is None:
         return Scoring(*regression.model(), units, _NO_ROTATION, whitener, kind, repeated)
     rotated = rotation(basis * units[:n_terms])
-    units = np.concatenate([np.ones(len(basis)), units[n_terms:]])
+    units = units[n_terms - len(basis) :]
+    units[: len(basis)] = 1.0
     return Scoring(*regression.model(), units, rotated, whitener, kind, repeated)
 
 
@@ -79,7 +82,7 @@ class ScoreTotals(NamedTuple):
     clusters: Array  # a row for each cluster of each way: its root weights' sum, then its scores
     n_pinned: float
 
-    def plus(self, other: "ScoreTotals") -> "ScoreTotals":
+    def plus(self, other: ScoreTotals) -> ScoreTotals:
         """Return the sum with totals for the same clusters."""
         return ScoreTotals(*map(operator.add, self, other))
 
@@ -119,7 +122,7 @@ class MovingSums(NamedTuple):
     head: Array  # the first sums, which reach back before the stretch
     tail: Array  # those that end after it
 
-    def followed_by(self, later: "MovingSums") -> "MovingSums":
+    def followed_by(self, later: MovingSums) -> MovingSums:
         n_lags = len(self.tail)
         edge = np.concatenate([later.head, later.tail])
         edge[:n_lags] += self.tail
@@ -129,7 +132,7 @@ class MovingSums(NamedTuple):
 
     def total(self) -> Array:
         """Return the Gram matrices of all the sums, if there are no other rows."""
-        return self.gram + gram_of(self.head) + gram_of(self.tail)
+        return self.gram + gram_of(np.concatenate([self.head, self.tail]))
 
 
 def moving_sums(rows: Rows, how: Scoring, length: int) -> MovingSums:
@@ -142,7 +145,7 @@ def moving_sums(rows: Rows, how: Scoring, length: int) -> MovingSums:
         out.gram = new_grams(out, shape[0])
         for source, start, stop in rows.sources(*span):
             add_moving_sums(out, block, source, how, window, start, stop)
-        newest_first = np.roll(recent, -count, axis=0)[:0:-1]
+        newest_first = recent[np.arange(count - 1, count - length, -1) % length]
         return MovingSums(_grams(out), head[: min(count, length - 1)], newest_first.cumsum(0)[::-1])
 
     return _fold(rows, shape[1], sum_span, MovingSums.followed_by, fewest_rows=32 * length)

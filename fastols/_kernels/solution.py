@@ -47,7 +47,11 @@ class Solution:
     @property
     def pivot(self) -> Twofolds:
         """Each residual's sum of squares: zero for a dropped term, and SSE for a target."""
-        return Twofolds(self._vector(0), self._vector(1))
+        return Twofolds(self.rounded_pivot, self._vector(1))
+
+    @property
+    def rounded_pivot(self) -> Any:
+        return self._vector(0)
 
     @property
     def variance(self) -> Any:

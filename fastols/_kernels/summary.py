@@ -236,4 +236,7 @@ def select(part: Summary, whole: Summary, columns: Integers) -> None:
         part.mean[i], part.squares[i] = whole.mean[a], whole.squares[a]
         for j in range(row_length(i, part.n_terms)):
             b = columns[j]
-            part.scatter[i][j] = whole.scatter[maximum(a, b)][minimum(a, b)]
+            if a == b:
+                part.scatter[i][j] = whole.squares[a]
+            else:
+                part.scatter[i][j] = whole.scatter[maximum(a, b)][minimum(a, b)]

@@ -56,8 +56,8 @@ class Covariance(NamedTuple):
         choices = (self._forms(target, scaled) for target in range(len(exponent)))
         forms = (max(both, key=_Form.margin) if self.robust else both[0] for both in choices)
         matrices = np.array([root.T @ core @ root for root, core in forms])
-        defined = ~self._undefined(contrasts)
-        matrices = np.where(defined[:, :, None] & defined[:, None, :], matrices, np.nan)
+        if np.count_nonzero(undefined := self._undefined(contrasts)):
+            matrices[undefined[:, :, None] | undefined[:, None, :]] = np.nan
         return np.ldexp(matrices, exponent[:, :, None] + exponent[:, None, :])
 
     def wald(self, contrasts: Array, gaps: Array) -> tuple[Array, str]:

@@ -15,6 +15,7 @@ from .._core.regression import Regression
 from .._core.rows import Rows
 from .._core.scores import MovingSums, ScoreTotals, gram_of, moving_sums, scoring, total_scores
 from .._inputs.keys import Keys, crossed, encode_column
+from .._kernels.sandwich import blank_undefined, has_cancelled
 from .._kernels.scores import OVER_REST, OVER_ROOT, PINNED, PLAIN, Scoring
 from .request import Request
 
@@ -23,9 +24,6 @@ from .request import Request
 Passes = Callable[[Callable[[Rows, Sequence[Keys]], Any], Callable[[Any, Any], Any]], Any]
 
 _RESIDUALS = {"HC2": OVER_ROOT, "HC3": OVER_REST}
-
-# A variance this many times smaller than its terms is summed again, free of cancellation.
-_MOST_CANCELLED = 1e5
 
 # Rounding leaves about this share of the classical variance where the robust one is zero.
 NOTHING = 1e-24
@@ -71,32 +69,26 @@ def estimate(regression: Regression, request: Request, passes: Passes) -> Robust
     def meat(basis: Array | None, residuals: int = _RESIDUALS.get(request.kind, PLAIN)) -> _Meat:
         how = scoring(regression, residuals, repeated, basis)
         found = _MEATS.get(request.kind, _by_row)(how, request, passes)
-        return _Meat(found.matrix * _factor(request, nobs, rank), *found[1:])
+        return _Meat(np.multiply(found.matrix, _factor(request, nobs, rank), order="C"), *found[1:])
 
     # Scores are whitened only where the terms are too correlated to be summed as they are.
-    whitener, centred = regression.whiteners()
-    first = meat(None if regression.factored else centred)
-    to_whitened = centred if regression.factored else np.eye(rank)
-    to_terms = whitener.T @ to_whitened
-    direct = to_terms @ first.matrix @ to_terms.T
-    size = np.abs(_diagonal(first.matrix)) @ np.square(to_terms).T
-    if np.count_nonzero(size > _MOST_CANCELLED * np.abs(_diagonal(direct))):
+    both, solution = regression.whiteners(), regression.solution
+    whitener, centred = both[0], both[1]
+    if regression.factored:
+        first, bread = meat(None), whitener.T @ centred
+        whitened = centred @ first.matrix @ centred.T
+    else:
+        first, bread = meat(centred), whitener.T.copy()
+        whitened = first.matrix
+    direct = bread @ first.matrix @ bread.T
+    if has_cancelled(direct, bread, first.matrix, bread.shape[1], solution):
         direct = meat(whitener.T @ centred).matrix
-
-    variance = regression.variance  # which is zero for a term that is not in the model
-    least = NOTHING / (nobs - rank) if nobs > rank else np.nan
-    defined = (_diagonal(direct) >= least * regression.sse[:, None] * variance) & (variance > 0)
     if first.n_pinned:
-        reach = _diagonal(meat(whitener.T @ centred, PINNED).matrix)
-        defined &= reach <= 1e-12 * variance
-    return Robust(
-        request.kind,
-        request.lags,
-        first.n_clusters,
-        to_whitened @ first.matrix @ to_whitened.T,
-        np.where(defined[:, :, None] & defined[:, None, :], direct, np.nan),
-        first.n_pinned,
-    )
+        reach = meat(whitener.T @ centred, PINNED).matrix.diagonal(axis1=1, axis2=2)
+        targets, terms = np.nonzero(~(reach <= 1e-12 * regression.variance))
+        direct[targets, terms, terms] = np.nan
+    blank_undefined(direct, NOTHING / (nobs - rank) if nobs > rank else np.nan, solution)
+    return Robust(request.kind, request.lags, first.n_clusters, whitened, direct, first.n_pinned)
 
 
 def _lags(request: Request, nobs: float) -> int:
@@ -111,10 +103,6 @@ def _factor(request: Request, nobs: float, rank: int) -> float:
     if nobs <= rank or not request.corrected or request.kind in ("HC0", "HC2", "HC3"):
         return 1.0
     return (nobs - (request.kind == "cluster")) / (nobs - rank)
-
-
-def _diagonal(matrices: Array) -> Array:
-    return matrices.diagonal(axis1=1, axis2=2)
 
 
 def _by_row(how: Scoring, request: Request, passes: Passes) -> _Meat:
@@ -146,9 +134,11 @@ def _sum_clusters(how: Scoring, rows: Rows, keys: Sequence[Keys]) -> list[list[_
     """Return a list of one part for each way."""
     ways = [*keys, crossed(keys)] if len(keys) == 2 else keys
     totals = total_scores(rows, how, [(way.codes, way.n_levels) for way in ways], False).clusters
-    edges = list(itertools.accumulate(way.n_levels for way in ways))
-    parts = map(_Clustered, (way.levels for way in ways), np.split(totals, edges[:-1]))
-    return [[part] for part in parts]
+    ends = itertools.accumulate(way.n_levels for way in ways)
+    return [
+        [_Clustered(way.levels, totals[end - way.n_levels : end])]
+        for way, end in zip(ways, ends, strict=True)
+    ]
 
 
 def _joined(

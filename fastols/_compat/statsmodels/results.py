@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -341,14 +341,15 @@ class RegressionResults(Goodness):
     def _tvalues(self) -> Array:
         return self._params / self._errors
 
-    def _contrasts(self, matrix: Array) -> Array:
-        return with_ones_unused(matrix if self._projector is None else matrix @ self._projector)
+    def _contrasts(self, matrix: Array | None) -> Array:
+        """Return those of the kept terms for ``matrix @ params``, or for `params` if it is None."""
+        factors = [factor for factor in (matrix, self._projector) if factor is not None]
+        return with_ones_unused(reduce(np.matmul, factors))
 
     def _covariance_of(self, matrix: Array | None, covariance: Covariance) -> Array:
         with np.errstate(all="ignore"):
             if matrix is None and self._projector is None:
                 return covariance.matrix()[0, 1:, 1:]
-            matrix = np.eye(len(self._params)) if matrix is None else matrix
             return covariance.of(self._contrasts(matrix))[0]
 
     def _wald(self, contrasts: Array, gaps: Array) -> tuple[float, str]:
@@ -372,6 +373,9 @@ class RegressionResults(Goodness):
         return super()._fvalue() if self.cov_type == "nonrobust" else self._overall[0]
 
     def _new_rows(self, exog: Data, transform: bool) -> Array | Table:
+        is_plain = type(exog) is np.ndarray and exog.shape[1:] == (self.model._n_cols,)
+        if is_plain and self.model._design is None and self._projector is None:
+            return exog
         table = self.model._new_rows(exog, transform)
         if self._projector is not None:
             return as_matrix(table) @ self._projector

@@ -59,7 +59,8 @@ def regression(call, shape, ours, rivals, kind="plain", **options):
 
 def dense(n_rows, n_cols, kind="plain", rivals=peers.ALL):
     rivals = rivals | peers.LINREGRESS if n_cols == 1 else rivals
-    return regression("fit", (n_rows, n_cols), _fit(), rivals, kind, at_limit=n_rows >= 10_000)
+    exceeds_caches = n_rows * n_cols >= 5_000_000
+    return regression("fit", (n_rows, n_cols), _fit(), rivals, kind, at_limit=exceeds_caches)
 
 
 def _frame(build):

@@ -115,6 +115,8 @@ def _schedule(rows: Rows, precise: bool) -> tuple[_Adder, list[tuple[int, int]],
         add, cost, fewest_rows = add_precise, cost * _PRECISE_COST, PANEL_ROWS
     elif n_terms > _WIDE:
         fewest_rows = RUN_ROWS * 3 // 4
+    elif add is add_line:
+        cost = READ_COST  # it fills no panel
     if n_rows * cost < ALONE:
         return add, [(0, n_rows)], 1
 

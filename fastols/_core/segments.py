@@ -22,7 +22,9 @@ _BALANCED = 64  # segments enough for many threads to finish together
 
 def segments(n_rows: int, row_cost: int, fewest_rows: int = PANEL_ROWS) -> list[tuple[int, int]]:
     """Return the (start, stop) of segments of whole panels and about equal length."""
-    cost = min(max(n_rows * row_cost // _BALANCED, SHORTEST), LONGEST)
+    whole = n_rows * row_cost
+    # Once two threads have a segment each, more must repay the Python that runs between them.
+    cost = min(max(whole // _BALANCED, min(whole // 2, 3 * SHORTEST), SHORTEST), LONGEST)
     count = max(n_rows // max(cost // row_cost, fewest_rows), 1)
     if count > 2:
         count += count % 2

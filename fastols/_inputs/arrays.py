@@ -47,6 +47,11 @@ def as_numbers(value: Any, name: str) -> NDArray[Any]:
         raise type(error)(f"`{name}` must hold numbers: {error}") from error
 
 
+def for_each_row(value: Any, n_rows: int) -> Any:
+    """Return a single value repeated for every row, and anything else as it is."""
+    return np.broadcast_to(np.asarray(value), n_rows) if np.isscalar(value) else value
+
+
 def mask_of(value: Any) -> NDArray[np.bool_] | None:
     """Return which cells a masked array hides, if it is one."""
     if (

@@ -12,6 +12,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas
 
+from .arrays import for_each_row
 from .frames import columns_of
 from .lazy import is_dask
 from .problem import check_indexes
@@ -151,7 +152,7 @@ class InMemory(_Sequential):
         """Add a column that was given apart from the frame, under a name in brackets."""
         n_rows = self.batch.n_rows
         argument = name.strip("()").split()[0]
-        values = np.broadcast_to(values, n_rows) if np.isscalar(values) else values
+        values = for_each_row(values, n_rows)
         if np.shape(values) != (n_rows,):
             raise ValueError(
                 f"`{argument}` must name a column or have one value for each row, shape "

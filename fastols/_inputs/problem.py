@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core.rows import Labels, Role, Rows
+from .arrays import for_each_row
 from .table import Table
 
 NATIVE = Labels(gap_remedy='Pass missing="drop" to leave such rows out.')
@@ -40,9 +41,7 @@ def join(
         indexes[labels.y] = y.index
         parts = parts + y.parts
     if weights is not None:
-        column = Table(
-            np.broadcast_to(weights, n_rows) if np.isscalar(weights) else weights, labels.weights, 0
-        )
+        column = Table(for_each_row(weights, n_rows), labels.weights, 0)
         if column.n_rows != n_rows or column.ndim != 1:
             raise ValueError(
                 f"`{labels.weights}` must have one value for each row, shape ({n_rows},), but its "

@@ -151,7 +151,7 @@ def _cloud(axes: Any, x: Array, y: Array) -> None:
     image = axes.imshow(
         counts.reshape(_BINS[::-1]),
         _DENSITY,
-        colors.LogNorm(1, max(counts.max(), 10)),
+        colors.LogNorm(1, max(int(counts.max()), 10)),
         aspect="auto",
         extent=width + height,
         interpolation="nearest",

@@ -28,7 +28,8 @@ class Rule(NamedTuple):
         """
         diagonal: list[float] = []
         beside: list[float] = []
-        current, previous = np.sqrt(self.weights / self.weights.sum()), 0.0
+        current = np.sqrt(self.weights / self.weights.sum())
+        previous = np.zeros_like(current)
         while True:
             diagonal.append(float((self.points * current * current).sum()))
             if len(diagonal) > degree:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.buffers import Array
 from .._core.estimate import (
+    PLAIN,
     Estimate,
     Goal,
     from_regression,
@@ -39,7 +40,7 @@ _WIDEST_STREAM = 4096
 # A sparse X is solved iteratively if it has more features and more cells than these.
 _WIDEST_SPARSE, _SMALL_SPARSE = 2048, 1 << 22
 
-_SAVED = ("table", "sketch", "is_single", "n_steps")
+_SAVED = ("is_single", "table", "sketch", "n_steps")
 
 
 @dataclass(slots=True, eq=False)
@@ -50,9 +51,9 @@ class Learned:
     schema: Schema
     goal: Goal
     estimate: Estimate | None = None
+    is_single: bool | None = None  # whether X was float32; if None, the summary tells
     table: Array | None = None
     sketch: Array | None = None  # which has the singular values of a wide fit
-    is_single: bool = False  # for a fit without a summary: whether X was float32
     n_steps: int = 0  # of the iterative solver
     _singular: Array | None = field(default=None, init=False)
 
@@ -61,13 +62,14 @@ class Learned:
         cls, X: Any, y: Any, weights: Any, goal: Goal, tolerance: float, most_steps: int | None
     ) -> "Learned":
         """Fit all the rows. The last two arguments are for a sparse X that is solved by steps."""
-        small = None
-        if not any(goal.penalties):
-            small = regress_small(X, y, weights, goal.intercept, False, False)
+        small = goal in PLAIN and regress_small(X, y, weights, goal.intercept, False, False)
         if small and X.ndim == 2:
             regression, schema = small
-            _check_penalties(goal, schema)
-            return cls(regression.summary, schema, goal, from_regression(regression, goal))
+            if regression.factored and not regression.has_dropped:
+                estimate = Estimate(regression.params, schema.n_cols)
+            else:
+                estimate = from_regression(regression, goal)
+            return cls(regression.summary, schema, goal, estimate, X.dtype.char == "f")
         if is_dask(X, y, weights):
             from .._fits.dask import Partitioned
 
@@ -84,13 +86,13 @@ class Learned:
         is_large = schema.n_cols > _WIDEST_SPARSE and rows.n_rows * schema.n_cols > _SMALL_SPARSE
         if is_large and sparse_matrix(rows) is not None:
             estimate, n_steps = _by_steps(rows, goal, tolerance, most_steps)
-            return cls(None, schema, goal, estimate, is_single=rows.is_single, n_steps=n_steps)
+            return cls(None, schema, goal, estimate, rows.is_single, n_steps=n_steps)
         if not prefers_rows(rows, goal):
             summary, estimate = summarise(rows, goal)
             return cls(summary, schema, goal, estimate)
         estimate, sketch = from_rows(rows, goal)
         table = rows.copy() if schema.n_cols <= _WIDEST_STREAM else None
-        return cls(None, schema, goal, estimate, table, sketch, rows.is_single)
+        return cls(None, schema, goal, estimate, rows.is_single, table, sketch)
 
     @classmethod
     def with_batch(
@@ -103,12 +105,10 @@ class Learned:
     @property
     def dtype(self) -> type[np.floating[Any]]:
         """Of the results, which is float32 if every feature was."""
-        if self.summary is None:
-            is_single = self.is_single
-        else:
+        if self.is_single is None and self.summary is not None:
             eps = self.summary.eps
-            is_single = eps[1] > 1e-9 and eps[1 : 1 + self.schema.n_cols].min() > 1e-9
-        return np.float32 if is_single else np.float64
+            self.is_single = bool(eps[1] > 1e-9 and eps[1 : 1 + self.schema.n_cols].min() > 1e-9)
+        return np.float32 if self.is_single else np.float64
 
     def solved(self) -> Estimate:
         if self.estimate is None:

@@ -62,10 +62,11 @@ class Learned:
         cls, X: Any, y: Any, weights: Any, goal: Goal, tolerance: float, most_steps: int | None
     ) -> "Learned":
         """Fit all the rows. The last two arguments are for a sparse X that is solved by steps."""
-        small = goal in PLAIN and regress_small(X, y, weights, goal.intercept, False, False)
+        is_unpenalised = goal.penalties == (0.0,)
+        small = is_unpenalised and regress_small(X, y, weights, goal.intercept, False, False)
         if small and X.ndim == 2:
             regression, schema = small
-            if regression.factored and not regression.has_dropped:
+            if goal in PLAIN and regression.factored and not regression.has_dropped:
                 estimate = Estimate(regression.params, schema.n_cols)
             else:
                 estimate = from_regression(regression, goal)

@@ -45,23 +45,20 @@ class LinearModel(BaseEstimator):
 
     def _present(self, learned: Learned) -> dict[str, Any]:
         """Return the fitted attributes."""
-        params, rank = learned.solved()
-        params = np.asarray(params, learned.dtype)
-        if learned.schema.target_shape:
-            intercept, coef = params[:, 0], params[:, 1:]
-        else:
-            intercept, coef = params[0, 0], params[0, 1:]
-        fitted = {"coef_": coef, "intercept_": intercept if learned.goal.intercept else 0.0}
-        if rank is not None and "rank_" in self._FITTED:
-            fitted["rank_"] = rank
-        return fitted
+        params = np.asarray(learned.solved().params, learned.dtype)
+        targets = slice(None) if learned.schema.target_shape else 0
+        return {
+            "coef_": params[targets, 1:],
+            "intercept_": params[targets, 0] if learned.goal.intercept else 0.0,
+        }
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit the model to `X` of shape (n, p) and `y` of shape (n,) or (n, k), and return it."""
         learned = Learned.from_rows(X, y, sample_weight, self._goal(), *self._step_limits())
         fitted = self._present(learned)
         self._match_names(X, reset=True)
-        self._replace(learned, fitted)
+        self._replace(learned)
+        self.__dict__.update(fitted)
         return self
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -80,7 +77,7 @@ class LinearModel(BaseEstimator):
             if learned := Learned.with_batch(before, X, y, sample_weight, goal):
                 if before is None:
                     self._match_names(X, reset=True)
-                self._replace(learned, {})
+                self._replace(learned)
         return self
 
     def predict(self, X: Data) -> NDArray[np.floating[Any]]:
@@ -134,12 +131,9 @@ class LinearModel(BaseEstimator):
         learned = {"_learned": Learned.from_state(state["_learned"])} if "_learned" in state else {}
         super().__setstate__(state | learned)
 
-    def _replace(self, learned: Learned, fitted: dict[str, Any]) -> None:
-        state = self.__dict__
-        if len(fitted) < len(self._FITTED):
-            for name in self._FITTED:
-                state.pop(name, None)
-        state.update(fitted)
+    def _replace(self, learned: Learned) -> None:
+        for name in self._FITTED:
+            self.__dict__.pop(name, None)
         self._learned, self.n_features_in_ = learned, learned.schema.n_cols
 
     def _match_names(self, X: Any, *, reset: bool) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from .._core.buffers import Array
 from .._core.estimate import (
-    PLAIN,
     Estimate,
     Goal,
     from_regression,
@@ -66,10 +65,7 @@ class Learned:
         small = is_unpenalised and regress_small(X, y, weights, goal.intercept, False, False)
         if small and X.ndim == 2:
             regression, schema = small
-            if goal in PLAIN and regression.factored and not regression.has_dropped:
-                estimate = Estimate(regression.params, schema.n_cols)
-            else:
-                estimate = from_regression(regression, goal)
+            estimate = from_regression(regression, goal)
             return cls(regression.summary, schema, goal, estimate, X.dtype.char == "f")
         if is_dask(X, y, weights):
             from .._fits.dask import Partitioned

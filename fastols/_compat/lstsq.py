@@ -6,7 +6,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
 
-from .._core.estimate import PLAIN, Goal, from_regression, from_rows, prefers_rows
+from .._core.estimate import Goal, from_regression, from_rows, prefers_rows
 from .._core.faults import BadValueError
 from .._core.regression import Regression
 from .._core.rows import Labels
@@ -19,7 +19,7 @@ from .._inputs.table import Data, Table
 AnyArray = NDArray[Any]
 
 _LABELS = Labels(X="a", y="b")
-_DEFAULT = PLAIN[False]
+_DEFAULT = Goal(intercept=False)
 _SINGLE = "fF"  # the codes of float32 and complex64
 
 

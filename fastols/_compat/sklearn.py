@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import linear_model
 
-from .._core.estimate import PLAIN, Goal
+from .._core.estimate import Goal
 from .estimator import LinearModel
 from .learned import Learned
 
@@ -86,14 +86,18 @@ class LinearRegression(LinearModel, linear_model.LinearRegression):
         return values.astype(learned.dtype)
 
     def _goal(self) -> Goal:
-        intercept = _check_flag("fit_intercept", self.fit_intercept)
-        if self.tol is None and self.positive is False:
-            return PLAIN[intercept]
         cutoff = None if self.tol is None else _check_amount("tol", self.tol)
+        intercept = _check_flag("fit_intercept", self.fit_intercept)
         return Goal(intercept, (0.0,), _check_flag("positive", self.positive), cutoff)
 
     def _step_limits(self) -> tuple[float, int | None]:
         return self.tol or _TOLERANCE, None
+
+    def _present(self, learned: Learned) -> dict[str, Any]:
+        fitted = super()._present(learned)
+        if (rank := learned.solved().rank) is not None:
+            fitted["rank_"] = rank
+        return fitted
 
 
 class Ridge(LinearModel, linear_model.Ridge):

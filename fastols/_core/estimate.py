@@ -37,9 +37,6 @@ class Goal(NamedTuple):
     cutoff: float | None = None  # singular values up to this share of the largest are ignored
 
 
-PLAIN = Goal(intercept=False), Goal(intercept=True)  # ordinary least squares, indexed by that flag
-
-
 class Estimate(NamedTuple):
     params: Array  # for each target, the intercept and the coefficients
     rank: int | None  # of the features

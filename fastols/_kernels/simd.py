@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from .target import LANES, LINE
-from .tracing import as_argument, leaves, traced
+from .tracing import as_llvm, traced
 from .values import DOUBLE, INTEGER, Value, builder, element, lanes_of, unify, width
 
 _INT32 = ir.IntType(32)
@@ -216,7 +216,7 @@ def prefetch(address: Any) -> None:
 @traced
 def call(address: Any, *arguments: Any) -> None:
     """Call the kernel at `address` on values and records. It must return nothing."""
-    values = [as_argument(leaf.llvm) for argument in arguments for leaf in leaves(argument)]
+    values = list(map(as_llvm, arguments))
     signature = ir.FunctionType(cgutils.voidptr_t, [value.type for value in values])
     builder().call(builder().inttoptr(address.llvm, signature.as_pointer()), values)
 

@@ -26,7 +26,6 @@ from numba.core.typing.templates import (
 
 from .values import BIT, DOUBLE, INTEGER, Value, builder, emitting, unify
 
-_BYTE = ir.IntType(8)
 _ANY_ARGUMENTS = [(types.VarArg(types.Any),)]
 
 _T = TypeVar("_T")
@@ -127,18 +126,6 @@ def _parts(result: Any) -> list[Any]:
     return [getattr(result, field.name) for field in dataclasses.fields(result)]
 
 
-def leaves(value: Any) -> list[Value]:
-    """Return the fields of a record, at any depth, which is how Numba passes one in a call."""
-    if isinstance(value, Value):
-        return [value]
-    return [leaf for part in _parts(value) for leaf in leaves(part)]
-
-
-def as_argument(value: ir.Value) -> ir.Value:
-    """Return a value as a kernel's C entry point takes it."""
-    return builder().zext(value, _BYTE) if value.type == BIT else value
-
-
 def _wrap(kind: types.Type, value: ir.Value) -> Any:
     """Present a Numba value to traced code."""
     if isinstance(kind, _RecordType | types.BaseTuple):
@@ -161,6 +148,11 @@ def _unwrap(result: Any) -> tuple[types.Type, ir.Value]:
     kind = types.BaseTuple.from_types(members) if is_tuple else _RecordType(type(result), members)
     pack = cgutils.pack_array if isinstance(kind, types.UniTuple) else cgutils.make_anonymous_struct
     return kind, pack(builder(), values)
+
+
+def as_llvm(argument: Any) -> ir.Value:
+    """Return a traced number or record as one LLVM value."""
+    return _unwrap(argument)[1]
 
 
 def _trace(
@@ -207,25 +199,23 @@ def _register(
 
 
 def linked(symbol: str, signature: Any) -> types.Type:
-    """Return the Numba type of a call to another kernel's C entry point, found by `symbol`."""
+    """Return the Numba type of a call to another kernel's C entry point, found by `symbol`.
 
-    def passed(kind: types.Type, argument: Any) -> list[ir.Value]:
-        if kind == types.float64:
-            return unify(argument, 0.0)[:1]
-        return [as_argument(leaf.llvm) for leaf in leaves(argument)]
+    That takes each record whole. Some platforms would pass the loose fields in other places.
+    """
+    *wanted, returned = (
+        default_manager[kind].get_value_type() for kind in (*signature.args, signature.return_type)
+    )
 
     def call(*arguments: Any) -> Any:
         values = [
-            value for pair in zip(signature.args, arguments, strict=True) for value in passed(*pair)
+            unify(argument, 0.0)[0] if kind == DOUBLE else as_llvm(argument)
+            for kind, argument in zip(wanted, arguments, strict=True)
         ]
-        returned = default_manager[signature.return_type].get_return_type()
-        prototype = ir.FunctionType(returned, [value.type for value in values])
-        result = builder().call(
-            cgutils.get_or_insert_function(builder().module, prototype, symbol), values
-        )
-        if signature.return_type == types.none:
-            return None
-        return Value(builder().trunc(result, BIT) if returned == _BYTE else result)
+        prototype = ir.FunctionType(returned, wanted)
+        callee = cgutils.get_or_insert_function(builder().module, prototype, symbol)
+        result = builder().call(callee, values)  # which checks their types
+        return None if signature.return_type == types.none else Value(result)
 
     return _register(call, _ANY_ARGUMENTS, shared=False)
 

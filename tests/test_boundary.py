@@ -1,5 +1,59 @@
 """What may cross into a kernel, from Python and from other kernels."""
 
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import fastols
+from fastols._kernels import direct
+from fastols._kernels.keys import look_up
+from fastols._kernels.projection import classify
+from fastols._kernels.summary import Summary, plain_sums
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("shape", [(20, 300), (20, 30), (300, 20)])
+@pytest.mark.parametrize("model", [fastols.Ridge, fastols.LinearRegression])
+def test_predictions_of_several_targets_follow_the_coefficients(rng, model, shape, dtype):
+    X = rng.standard_normal(shape).astype(dtype)
+    fitted = model().fit(X, X[:, :2])
+    assert_allclose(fitted.predict(X), X @ fitted.coef_.T + fitted.intercept_, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        np.zeros(8, np.float32),
+        np.zeros(8, np.int64),
+        np.zeros(8, np.complex64),
+        np.zeros(8, np.dtype(float).newbyteorder()),
+        np.zeros(16)[::2],
+        np.zeros((4, 2), order="F"),
+        bytearray(64),
+        [0.0] * 8,
+        None,
+    ],
+    ids=repr,
+)
+def test_only_float64_in_c_order_reaches_a_pointer_to_floats(wrong):
+    with pytest.raises(TypeError, match="float64 array in C order"):
+        classify(wrong, 0)
+    with pytest.raises(TypeError, match="float64 array in C order"):
+        plain_sums(np.zeros(9), Summary(wrong, 1, 1))
+
+
+@pytest.mark.parametrize("dtype", ["i4", "u8", "f8", "m8[s]"])
+def test_only_int64_reaches_a_pointer_to_integers(dtype):
+    sound = np.zeros(4, np.int64)
+    with pytest.raises(TypeError, match="int64 array in C order"):
+        look_up(sound, np.zeros(4, dtype), sound, 0, 0, 0)
+
+
+@pytest.mark.parametrize("wrong", [np.zeros((4, 1), "f4"), np.zeros(4, "i1, f8")["f1"]])
+def test_a_matrix_must_be_float64_with_whole_steps(wrong):
+    with pytest.raises(TypeError, match="whole steps"):
+        direct.predict(np.zeros(4), wrong, np.zeros(3), np.zeros(2), 0, 0)
+
 
 def test_every_call_has_the_llvm_type_of_its_callee(python):
     """Apple's arm64 convention lays out a struct and its loose fields differently."""

@@ -92,7 +92,8 @@ class LinearModel(BaseEstimator):
         terms[:, 0], terms[:, 1:] = state.get("intercept_", fitted.get("intercept_")), coef
         if coef.dtype == np.float32 and "_learned" in state:
             unrounded = self._learned.solved().params  # with an offset, rounding would cost digits
-            terms = unrounded if np.array_equal(unrounded.astype(np.float32), terms) else terms
+            if np.array_equal(unrounded.astype(np.float32), terms):
+                terms[:] = unrounded
         model = Model(np.zeros(sum(terms.shape)), terms)
         if (predictions := predict_small(model, X)) is not None and X.ndim == 2:
             return _as_given(predictions, coef, X.dtype == np.float32)

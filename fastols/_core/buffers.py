@@ -16,6 +16,7 @@ from .threads import each
 Array = NDArray[np.float64]
 
 NO_GRAM = np.empty(0)  # for a block that only reads rows
+NO_INTEGERS = np.empty(0, np.int64)
 
 _TOUCHED = 1 << 18  # floats in a huge page
 

@@ -41,7 +41,7 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     """
     shift, terms = model
     n_targets = len(terms)
-    form = direct_form(rows) if n_targets == len(rows.parts) == 1 else None
+    is_direct = n_targets == len(rows.parts) == 1 and reads_directly(rows)
 
     def write(block: Block, source: Source, start: int, stop: int) -> bool:
         return evaluate(out, n_targets, block, source, shift, terms, start, stop)
@@ -50,8 +50,8 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     if matrix is not None and rows.size == rows.n_terms and not shift.any():
         out = matrix @ terms[:, 1:].T + terms[:, 0]
         finite = [np.isfinite(out).all()]
-    elif form:
-        out, finite, X = np.empty((rows.n_rows, 1)), [], direct.Matrix(rows.parts[0].array, *form)
+    elif is_direct:
+        out, finite, X = np.empty((rows.n_rows, 1)), [], rows.parts[0].array
         cost = _DIRECT_COST * rows.n_terms
         spread(
             lambda *span: finite.append(direct.predict(out, X, *model, *span)), rows.n_rows, cost
@@ -64,21 +64,20 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
     return out
 
 
-def direct_form(rows: Rows) -> tuple[int, int, int] | None:
-    """Return the width and the steps of a ``direct.Matrix``, if X can be one."""
+def reads_directly(rows: Rows) -> bool:
+    """Return whether X is one float64 matrix that needs no panel."""
     n_cols, part = rows.n_terms - 1, rows.parts[0] if rows.parts else None
     if part is None or (part.column, part.width) != (1, n_cols) or not part.is_plain:
-        return None
+        return False
     row_step, column_step = part.values.strides[0] // 8, part.values.strides[-1] // 8
-    is_adjacent = row_step == 1 or (column_step == 1 and n_cols >= LINE)
-    return (n_cols, row_step, column_step) if is_adjacent else None
+    return row_step == 1 or (column_step == 1 and n_cols >= LINE)
 
 
 def residual_squares(model: Model, rows: Rows) -> NDArray[np.float64]:
     """Return each target's weighted sum of squared residuals."""
     is_plain = len(rows.parts) == 2 and rows.parts[1].is_run and not rows.drop
-    if is_plain and (form := direct_form(rows)):
-        X, y = direct.Matrix(rows.parts[0].array, *form), rows.parts[1].array
+    if is_plain and reads_directly(rows):
+        X, y = rows.parts[0].array, rows.parts[1].array
         about_zero = model.shift[-1], np.append(model.shift[:-1], 0.0), model.terms
 
         def sum_span(span: tuple[int, int]) -> float:

@@ -18,7 +18,7 @@ from .._kernels.solution import Solution
 from .._kernels.solve import FAILED, Stage, all_at_once, catch_up, load_scatter, solve
 from .._kernels.summary import Summary
 from .._kernels.target import CACHED_ROWS, TILE_HEIGHT
-from .buffers import new_solution, new_work, touch
+from .buffers import NO_GRAM, new_solution, new_work, touch
 from .threads import each, get_num_threads
 
 _BLOCK = 4 * CACHED_ROWS  # columns that threads finish between meetings
@@ -74,7 +74,9 @@ def solve_precisely(summary: Summary, intercept: bool) -> tuple[Solution, int]:
         if status & FAILED:
             return solution, status
         _in_bands(functools.partial(catch_up, solution, stage), stage.last, size)
-    return solution, status | solve(solution, summary, intercept, False, Stage(b"", n_terms, size))
+    return solution, status | solve(
+        solution, summary, intercept, False, Stage(NO_GRAM, n_terms, size)
+    )
 
 
 def _factorise(work: Work, height: int) -> bool:

@@ -146,7 +146,7 @@ class Rows:
             [part.describe(array, start) for part, array in zip(self.parts, arrays, strict=True)]
         )
         weighted = bool(self.parts) and self.is_weighted
-        return Source(table, len(arrays), weighted, self.rooted, self.drop)
+        return Source(np.frombuffer(table, np.int64), len(arrays), weighted, self.rooted, self.drop)
 
     def sources(self, start: int, stop: int) -> Iterator[tuple[Source, int, int]]:
         """Yield the kernels' view of consecutive stretches of rows, each valid until the next."""

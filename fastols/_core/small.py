@@ -1,7 +1,6 @@
 """Run small problems through the one-call kernels."""
 
 import functools
-import struct
 import threading
 from typing import Any
 
@@ -10,26 +9,26 @@ from numpy.typing import NDArray
 
 from .._kernels import direct
 from .._kernels import small as kernels
-from .._kernels.small import HEAD_SIZE, MOVED_PARTS, Job
+from .._kernels.small import MOVED_PARTS, Job
 from .._kernels.solution import Solution
 from .._kernels.solve import CANCELLED, FAILED, OUT_OF_RANGE
 from .._kernels.source import PART_SIZE
 from .._kernels.summary import Summary
 from .._kernels.target import PANEL_ROWS
 from .accumulate import fast_adder, row_cost
-from .evaluate import Model, direct_form, evaluation_cost
+from .evaluate import Model, evaluation_cost, reads_directly
 from .regression import ALWAYS_PRECISE, Regression
 from .rows import Rows
 from .segments import ALONE
 
 AnyArray = NDArray[Any]
 # X, y and the weights, for a plan that was made from other rows of their format.
-Arrays = tuple[AnyArray | bytes, AnyArray | bytes, AnyArray | bytes]
+Arrays = tuple[AnyArray, AnyArray, AnyArray]
 
-NOTHING = b""
+NOTHING = np.empty(0)
 _OWN: Arrays = (NOTHING, NOTHING, NOTHING)
 _WIDEST_KEPT = 24  # columns
-_pack_head = struct.Struct(f"{HEAD_SIZE}q").pack
+_PADDING = np.zeros(MOVED_PARTS * PART_SIZE, np.int64)
 _scratch_needed = functools.lru_cache(maxsize=1024)(kernels.scratch_needed)
 
 
@@ -60,12 +59,11 @@ class SmallPlan:
     def __init__(self, rows: Rows, *, moved: bool) -> None:
         ((source, _, _),) = rows.sources(0, rows.n_rows)
         self._n_terms, self._size = shape = rows.n_terms, rows.size
-        self._form = _pack_head(
-            source.n_parts, *shape, source.weighted, source.rooted, source.drop, moved
-        ) + source.parts.ljust(8 * MOVED_PARTS * PART_SIZE)
+        head = [source.n_parts, *shape, source.weighted, source.rooted, source.drop, moved]
+        self._form = np.concatenate([head, source.parts, _PADDING])
         self._cut, self._length = _lengths(*shape)
         self._most_rows = ALONE // row_cost(*shape)  # longer problems gain more from threads
-        self._is_line, self._direct = rows.is_line, direct_form(rows) if moved else None
+        self._is_line, self._direct = rows.is_line, moved and reads_directly(rows)
 
     @classmethod
     def of(cls, rows: Rows) -> "SmallPlan | None":
@@ -117,7 +115,7 @@ class SmallPlan:
             return None
         out = np.empty((n_rows, n_targets))
         if self._direct and n_targets == 1:
-            finite = direct.predict(out, direct.Matrix(X, *self._direct), *model, 0, n_rows)
+            finite = direct.predict(out, X, *model, 0, n_rows)
         else:
             job = self._job((X, NOTHING, NOTHING), n_rows, 0)
             finite = kernels.predict_at_once(out, n_targets, job, *model)

@@ -17,7 +17,7 @@ from .._kernels.summary import LOG_WEIGHTS, N_MISSING, N_ROWS, Summary
 from .._kernels.target import LINE, RUN_ROWS
 from .._kernels.twofold import Twofolds
 from .algebra import merged
-from .buffers import Array, new_block, new_summary
+from .buffers import NO_INTEGERS, Array, new_block, new_summary
 from .faults import no_usable_rows, raise_first_fault
 from .memory import require_gram
 from .rows import SHORTEST_CHUNK, Rows
@@ -26,7 +26,7 @@ from .threads import each, get_num_threads
 
 _PRODUCT_COST = 25  # of a two-word product added to a scattered cell
 _BAND_CELLS = 1 << 18  # of the Gram matrix, which stay in cache while every row passes
-_NO_SOURCE = Source(b"", 0, False, False, False)
+_NO_SOURCE = Source(NO_INTEGERS, 0, False, False, False)
 
 
 class SparseColumns:

@@ -22,20 +22,13 @@ from .simd import (
     zero_register,
 )
 from .target import LANES, LINE
-from .tracing import Floats, record, traced
+from .tracing import Floats, traced
+from .unboxing import Matrix
 
 _ROWS_AHEAD = 24
 _RESIDENT_ROWS = 2048  # of the output, which stay in the first-level cache
 _SUMMED_ROWS = 512  # whose residuals are squared at once
 _STREAMS = 8  # columns that are read side by side
-
-
-@record
-class Matrix:
-    data: Floats
-    n_cols: int
-    row_step: int  # in floats
-    column_step: int
 
 
 @traced

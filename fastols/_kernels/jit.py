@@ -10,6 +10,7 @@ import llvmlite.binding
 import numba
 from numba.core.compiler_lock import global_compiler_lock
 
+from . import unboxing  # noqa: F401 (which teaches Numba to read arguments)
 from .cache import fingerprint, open_cache
 from .tracing import annotated_type, linked
 

@@ -13,6 +13,7 @@ from .source import Source
 from .summary import LOG_WEIGHTS, N_MISSING, N_ROWS, PRECISE_ERROR, Summary, reach
 from .tracing import Floats, Integers, record, traced
 from .twofold import Twofold, Twofolds
+from .unboxing import Matrix
 
 # The rows that follow those of the params and of the inverse Gram matrix's diagonal. Past the
 # first two they are mostly zero, and are then never written, so that they take no memory.
@@ -37,8 +38,7 @@ OK, TOO_FEW, DEPENDENT, SPOILED, UNSETTLED = range(5)
 class Results:
     """A table that starts as zeros, and the options of its fits. Each has one target."""
 
-    table: Floats
-    stride: int
+    cells: Matrix  # whose columns are adjacent
     n_terms: int
     intercept: bool
     frequency: bool  # whether the count is of the weights
@@ -48,6 +48,14 @@ class Results:
     @staticmethod
     def height(n_terms: int) -> int:
         return 3 * n_terms + EXPONENTS + 1
+
+    @property
+    def table(self) -> Any:
+        return self.cells.data
+
+    @property
+    def stride(self) -> Any:
+        return self.cells.row_step
 
     @property
     def statistics(self) -> Any:

@@ -37,6 +37,7 @@ from .source import ADDRESS, PART_SIZE, Source
 from .summary import Summary
 from .target import LINE, PANEL_ROWS
 from .tracing import Floats, Integers, record, traced
+from .unboxing import Bytes
 
 # The slots that come before the table of parts in a job's form.
 N_PARTS, N_TERMS, SIZE, WEIGHTED, ROOTED, DROP, MOVED, HEAD_SIZE = range(8)
@@ -53,9 +54,9 @@ class Job:
     """
 
     form: Integers  # with room for MOVED_PARTS at least
-    X: Floats
-    y: Floats
-    weights: Floats
+    X: Bytes
+    y: Bytes
+    weights: Bytes
     n_rows: int
     scratch: Floats
 

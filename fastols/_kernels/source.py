@@ -2,7 +2,8 @@
 
 from .jit import kernel
 from .simd import address_of
-from .tracing import Floats, Integers, record
+from .tracing import Integers, record
+from .unboxing import Bytes
 
 # Slots of a part: a strided block of memory that supplies some adjacent columns.
 READER, ADDRESS, ROW_STEP, COLUMN_STEP, FIRST_COLUMN, N_COLUMNS, PRECISION, EXPONENT = range(8)
@@ -21,6 +22,6 @@ class Source:
 
 
 @kernel
-def address(array: Floats) -> int:
+def address(array: Bytes) -> int:
     """Return where a buffer starts, ten times sooner than NumPy's ``ctypes.data``."""
     return address_of(array)

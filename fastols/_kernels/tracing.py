@@ -16,7 +16,6 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.datamodel import default_manager, models, register_default
 from numba.core.imputils import lower_builtin, lower_getattr_generic
-from numba.core.pythonapi import NativeValue, unbox
 from numba.core.typing.templates import (
     AbstractTemplate,
     AttributeTemplate,
@@ -36,13 +35,13 @@ class _TracedType(types.Type):
     """A Numba type whose operators and attributes come from tracing."""
 
 
-class _ValueType(_TracedType):
+class ValueType(_TracedType):
     def __init__(self, llvm_type: ir.Type) -> None:
         self.llvm_type = llvm_type
         super().__init__(f"{llvm_type.pointee}*" if llvm_type.is_pointer else str(llvm_type))
 
 
-class _RecordType(_TracedType):
+class RecordType(_TracedType):
     def __init__(self, cls: type, members: Sequence[types.Type]) -> None:
         self.cls = cls
         self.members = dict(
@@ -58,16 +57,16 @@ class _RecordType(_TracedType):
         return iter(self.members.values())
 
 
-register_default(_ValueType)(
+register_default(ValueType)(
     lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm_type)
 )
-register_default(_RecordType)(
+register_default(RecordType)(
     lambda manager, kind: models.StructModel(manager, kind, list(kind.members.items()))
 )
 
-# In a kernel these are bare pointers. Python passes any buffer, such as an array.
-Floats: TypeAlias = Annotated[Any, _ValueType(DOUBLE.as_pointer())]
-Integers: TypeAlias = Annotated[Any, _ValueType(INTEGER.as_pointer())]
+# In a kernel these are bare pointers. Python must pass an array of that type, in C order.
+Floats: TypeAlias = Annotated[Any, ValueType(DOUBLE.as_pointer())]
+Integers: TypeAlias = Annotated[Any, ValueType(INTEGER.as_pointer())]
 
 # A double where it is a kernel's argument, and a scalar or a vector inside one.
 Number: TypeAlias = Annotated[Any, types.float64]
@@ -79,45 +78,10 @@ _BUILTINS = {float: types.float64, int: types.int64, bool: types.boolean, None: 
 def annotated_type(annotation: Any) -> types.Type:
     """Return the Numba type that a kernel's annotation stands for."""
     if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
-        return _RecordType(
+        return RecordType(
             annotation, [annotated_type(field.type) for field in dataclasses.fields(annotation)]
         )
     return _BUILTINS[annotation] if annotation in _BUILTINS else get_args(annotation)[1]
-
-
-@unbox(_ValueType)
-def _unbox_pointer(kind: _ValueType, obj: ir.Value, c: Any) -> NativeValue:
-    view = c.pyapi.alloca_buffer()
-    failed = cgutils.is_not_null(c.builder, c.pyapi.get_buffer(obj, view))
-    with c.builder.if_then(c.builder.not_(failed), likely=True):
-        c.pyapi.release_buffer(view)  # the caller's reference keeps the memory alive
-    start = c.builder.load(c.builder.bitcast(view, kind.llvm_type.as_pointer()))
-    return NativeValue(start, is_error=failed)
-
-
-def _interned(c: Any, text: str) -> ir.Value:
-    """Return `text` as a Python string that is made only once, which keeps lookups quick."""
-    module, pyobj = c.builder.module, c.pyapi.pyobj
-    slot = cgutils.add_global_variable(module, pyobj, module.get_unique_name(f"interned_{text}"))
-    slot.linkage, slot.initializer = "internal", pyobj(None)
-    with c.builder.if_then(cgutils.is_null(c.builder, c.builder.load(slot)), likely=False):
-        intern = cgutils.get_or_insert_function(
-            module, ir.FunctionType(pyobj, [c.pyapi.cstring]), "PyUnicode_InternFromString"
-        )
-        c.builder.store(c.builder.call(intern, [c.context.insert_const_string(module, text)]), slot)
-    return c.builder.load(slot)
-
-
-@unbox(_RecordType)
-def _unbox_record(kind: _RecordType, obj: ir.Value, c: Any) -> NativeValue:
-    fields, failed = [], cgutils.false_bit
-    for name, member in kind.members.items():
-        attribute = c.pyapi.object_getattr(obj, _interned(c, name))
-        native = c.unbox(member, attribute)
-        c.pyapi.decref(attribute)
-        fields.append(native.value)
-        failed = c.builder.or_(failed, native.is_error)
-    return NativeValue(cgutils.make_anonymous_struct(c.builder, fields), is_error=failed)
 
 
 def _parts(result: Any) -> list[Any]:
@@ -128,9 +92,9 @@ def _parts(result: Any) -> list[Any]:
 
 def _wrap(kind: types.Type, value: ir.Value) -> Any:
     """Present a Numba value to traced code."""
-    if isinstance(kind, _RecordType | types.BaseTuple):
+    if isinstance(kind, RecordType | types.BaseTuple):
         parts = [_wrap(member, builder().extract_value(value, i)) for i, member in enumerate(kind)]
-        return kind.cls(*parts) if isinstance(kind, _RecordType) else tuple(parts)
+        return kind.cls(*parts) if isinstance(kind, RecordType) else tuple(parts)
     return Value(value)
 
 
@@ -142,10 +106,10 @@ def _unwrap(result: Any) -> tuple[types.Type, ir.Value]:
         return types.boolean, BIT(result)
     if isinstance(result, Value | int | float):
         (value,) = unify(result)
-        return _SCALARS.get(value.type) or _ValueType(value.type), value
+        return _SCALARS.get(value.type) or ValueType(value.type), value
     members, values = zip(*map(_unwrap, _parts(result)), strict=True)
     is_tuple = isinstance(result, tuple)
-    kind = types.BaseTuple.from_types(members) if is_tuple else _RecordType(type(result), members)
+    kind = types.BaseTuple.from_types(members) if is_tuple else RecordType(type(result), members)
     pack = cgutils.pack_array if isinstance(kind, types.UniTuple) else cgutils.make_anonymous_struct
     return kind, pack(builder(), values)
 
@@ -234,18 +198,18 @@ def record(cls: type[_T]) -> type[_T]:
 
 @infer_getattr
 class _Attributes(AttributeTemplate):
-    key = _RecordType
+    key = RecordType
 
-    def generic_resolve(self, kind: _RecordType, name: str) -> types.Type:
+    def generic_resolve(self, kind: RecordType, name: str) -> types.Type:
         return _result_type(_getters.setdefault(name, operator.attrgetter(name)), (kind,))
 
 
 _getters: dict[str, Callable[[Any], Any]] = {}
 
 
-@lower_getattr_generic(_RecordType)
+@lower_getattr_generic(RecordType)
 def _lower_attribute(
-    context: Any, into: ir.IRBuilder, kind: _RecordType, value: ir.Value, name: str
+    context: Any, into: ir.IRBuilder, kind: RecordType, value: ir.Value, name: str
 ) -> Any:
     return _trace(into, operator.attrgetter(name), [kind], [value])[1]
 

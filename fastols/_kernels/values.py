@@ -10,7 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 
-DOUBLE, INTEGER, BIT = ir.DoubleType(), ir.IntType(64), ir.IntType(1)
+DOUBLE, INTEGER, BYTE, BIT = ir.DoubleType(), ir.IntType(64), ir.IntType(8), ir.IntType(1)
 
 _builders: list[ir.IRBuilder] = []  # guarded by Numba's compiler lock
 

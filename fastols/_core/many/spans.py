@@ -43,7 +43,7 @@ def _fit(
     lengths: Codes,
 ) -> None:
     ((source, _, _),), results = rows.sources(0, rows.n_rows), options.results(table)
-    parts = np.frombuffer(source.parts, np.int64)
+    parts = source.parts
     spans = Spans(edges, edge_step, parts[ADDRESS::PART_SIZE].copy(), np.array(steps, np.int64))
     costs = np.cumsum(
         lengths * row_cost(rows.n_terms, rows.size) + _SPAN_COST + solve_cost(rows.size)

@@ -46,9 +46,8 @@ class Options(NamedTuple):
         """Return a table, or one target's view of it, as the kernels take it."""
         min_rows = max(self.min_rows, self.n_terms - 1 + self.intercept)
         n_terms, intercept, frequency, _, usual_count = self
-        return Results(
-            table, table.strides[0] // 8, n_terms, intercept, frequency, min_rows, usual_count
-        )
+        assert table.strides[-1] == 8 or table.shape[-1] == 1
+        return Results(table, n_terms, intercept, frequency, min_rows, usual_count)
 
     def write_empty(self, column: Array) -> None:
         """Make a column of the table that of a fit with no rows."""

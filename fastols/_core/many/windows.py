@@ -13,7 +13,7 @@ from ..._kernels.summary import Summary
 from ..._kernels.tallies import finish_fading, write_tallies
 from ..._kernels.target import FITS
 from ..._kernels.windows import SUMMARIES, Windows, Work, fit_windows
-from ..buffers import NO_GRAM, Array, new_block
+from ..buffers import NO_GRAM, NO_INTEGERS, Array, new_block
 from ..codes import Codes
 from ..evaluate import Model, apply
 from ..rows import Part, Rows
@@ -42,8 +42,8 @@ def fit_rolling(table: Array, options: Options, rows: Rows, frames: Frames) -> N
         return
     is_tallied = rows.drop or rows.is_weighted
     tallies = _running_tallies(_usable_weights(rows)) if is_tallied else NO_GRAM
-    starts = NO_GRAM if frames.starts is None else frames.starts
-    _fit(table, options, rows, Windows(frames.length, starts, tallies, False, NO_GRAM, 0))
+    starts = NO_INTEGERS if frames.starts is None else frames.starts
+    _fit(table, options, rows, Windows(frames.length, starts, tallies, False, NO_INTEGERS, 0))
 
 
 def _fit(table: Array, options: Options, rows: Rows, windows: Windows) -> None:

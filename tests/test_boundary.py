@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastols
-from fastols._kernels import direct
-from fastols._kernels.keys import look_up
-from fastols._kernels.projection import classify
-from fastols._kernels.summary import Summary, plain_sums
+from fastols._engine.moments.summary import Summary, plain_sums
+from fastols._engine.rows.codes import look_up
+from fastols._engine.rows.direct import predict_directly
+from fastols._engine.solve.least_norm import classify
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
@@ -52,14 +52,14 @@ def test_only_int64_reaches_a_pointer_to_integers(dtype):
 @pytest.mark.parametrize("wrong", [np.zeros((4, 1), "f4"), np.zeros(4, "i1, f8")["f1"]])
 def test_a_matrix_must_be_float64_with_whole_steps(wrong):
     with pytest.raises(TypeError, match="whole steps"):
-        direct.predict(np.zeros(4), wrong, np.zeros(3), np.zeros(2), 0, 0)
+        predict_directly(np.zeros(4), wrong, np.zeros(3), np.zeros(2), 0, 0)
 
 
 def test_every_call_has_the_llvm_type_of_its_callee(python):
     """Apple's arm64 convention lays out a struct and its loose fields differently."""
     script = """
-        from fastols._core.warmup import compile_everything
-        from fastols._kernels.jit import declared
+        from fastols._engine.precompile import compile_everything
+        from fastols._jit.decorator import declared
 
         def shape(returned, parameters):
             return str(returned), *map(str, parameters)

@@ -114,7 +114,7 @@ def test_fit_by_group(run, flags):
 
 @pytest.mark.parametrize("formula", ["y ~ x", FORMULA])
 def test_fit_draws_a_plot(run, formula, monkeypatch):
-    monkeypatch.setattr("fastols._cli.fit._PLOTTED_CELLS", 2000)
+    monkeypatch.setattr("fastols._cli.fit_command._PLOTTED_CELLS", 2000)
     code, _, complaints = run("fit", "sales.csv", formula, "--weights", "w", "--plot", "fit.svg")
     assert (code, complaints) == (0, "fastols: the plot shows one row in 2.\n")
     assert "<svg" in Path("fit.svg").read_text("utf-8")

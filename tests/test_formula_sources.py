@@ -6,7 +6,7 @@ import pytest
 from formula_samples import SOURCES, assert_same_fit, fit_formula, pieces, sales
 from numpy.testing import assert_allclose
 
-from fastols._core import stream
+from fastols._engine import driver
 from fastols._inputs import batches
 
 
@@ -35,15 +35,15 @@ def test_a_long_frame_is_cut_into_batches_unless_a_term_needs_it_whole(monkeypat
 
 
 def test_levels_grow_in_one_pass_and_in_the_fast_tier(monkeypatch):
-    tiers, accumulate = [], stream.accumulate
+    tiers, accumulate = [], driver.accumulate
 
     def watched(rows, *, precise, **options):
         tiers.append(precise)
         return accumulate(rows, precise=precise, **options)
 
     wanted = fit_formula("y ~ 0 + x + shop + C(month)", sales())
-    monkeypatch.setattr(stream, "accumulate", watched)
-    monkeypatch.setattr(stream.SmallPlan, "of", lambda rows: None)  # which would hide its tier
+    monkeypatch.setattr(driver, "accumulate", watched)
+    monkeypatch.setattr(driver.SmallPlan, "of", lambda rows: None)  # which would hide its tier
     assert_same_fit(fit_formula("y ~ 0 + x + shop + C(month)", iter(pieces(sales()))), wanted)
     assert tiers == [False] * 4
 

@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import LAYOUTS, by_lapack, conditioned, ordinary
 
 import fastols
-from fastols._core import factor
-from fastols._core.tiers import regress
+from fastols._engine.driver import regress
+from fastols._engine.solve import elimination
 from fastols._inputs.problem import join
 from fastols._inputs.table import Table
-from fastols._kernels.target import CACHED_COLUMNS, CACHED_ROWS, LINE, PANEL_ROWS, RUN_ROWS
+from fastols._jit.target import CACHED_COLUMNS, CACHED_ROWS, LINE, PANEL_ROWS, RUN_ROWS
 
 
 def around(*edges):
@@ -144,5 +144,5 @@ def test_a_two_word_solve_in_stages_has_the_bits_of_one_in_a_piece(
         return regress(rows, intercept, precise=True).solution.data
 
     staged = solution()
-    monkeypatch.setattr(factor, "_STAGED", 1000)
+    monkeypatch.setattr(elimination, "_STAGED", 1000)
     assert_array_equal(staged, solution())

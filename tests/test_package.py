@@ -30,14 +30,12 @@ def test_a_fit_loads_no_library_that_it_does_not_need(python):
 
 
 def test_imports_point_down_the_layers():
-    layers = ["_cli", "_compat", "_fits", "_results", "_inputs", "_core", "_kernels"]
+    layers = ["_cli", "_compat", "_api", "_results", "_inputs", "_engine", "_jit"]
     for depth, layer in enumerate(layers):
         for file in Path(fastols.__path__[0], layer).rglob("*.py"):
             source = file.read_text(encoding="utf-8")
             assert not set(re.findall(r"from \.\.+(\w+)", source)) & set(layers[:depth]), file
-            assert layer == "_kernels" or not re.search(
-                r"(import|from) (numba|llvmlite)", source
-            ), file
+            assert layer == "_jit" or not re.search(r"(import|from) (numba|llvmlite)", source), file
 
 
 def test_an_unknown_name():

@@ -106,7 +106,7 @@ def test_fit_forgets_earlier_batches_and_copies_do_not_share_them(rng):
 
 
 def test_partial_fit_solves_only_when_read(rng, monkeypatch):
-    from fastols._core import estimate
+    from fastols._engine.penalties import estimate
 
     solves, solve = [], estimate.minimum_norm
     monkeypatch.setattr(

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import fastols
 from fastols import LinearRegression, Ridge, fit
-from fastols._core import accumulate, sparse
+from fastols._engine.moments import accumulate, sparse_sums
 
 
 @pytest.fixture(params=["sparse kernel", "by cost"])
@@ -66,7 +66,7 @@ def test_bands_of_the_gram_matrix_give_the_same_bits(rng, monkeypatch, n_threads
     X[:, [0, 13, 29]] = 1e6 + rng.standard_normal((500, 3))
     X, y, weights = scipy.sparse.csr_array(X), rng.standard_normal((500, 9)), rng.random(500)
     wanted = fit(X, y, weights=weights)
-    monkeypatch.setattr(sparse, "_BAND_CELLS", 10)
+    monkeypatch.setattr(sparse_sums, "_BAND_CELLS", 10)
     fastols.set_num_threads(n_threads)
     found = fit(X, y, weights=weights)
     assert_array_equal([found.params, found.bse], [wanted.params, wanted.bse])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fastols._kernels.target import FEATURES
+from fastols._jit.target import FEATURES
 
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 
@@ -27,7 +27,7 @@ def test_kernel_tests_pass(python, tmp_path, variables, unit):
     tests = str(Path(__file__).with_name("test_kernels.py"))
     script = f"""
         import pytest
-        from fastols._kernels.target import VECTOR_UNIT
+        from fastols._jit.target import VECTOR_UNIT
         assert VECTOR_UNIT == {unit!r}
         raise SystemExit(pytest.main(["-qx", "-p", "no:cacheprovider", {tests!r}]))
     """

@@ -3,9 +3,8 @@
 import numpy as np
 
 import fastols
-
-from . import problems
-from .feature import Feature, estimated
+from asv_benchmarks.benchmarks import problems
+from asv_benchmarks.benchmarks.feature import Feature, estimated
 
 
 class Fit(Feature):

@@ -5,9 +5,8 @@ import io
 import numpy as np
 
 import fastols
-
-from . import problems
-from .feature import Feature, public
+from asv_benchmarks.benchmarks import problems
+from asv_benchmarks.benchmarks.feature import Feature, public
 
 
 class RobustErrors(Feature):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from . import problems
-from .feature import Feature, public
+from asv_benchmarks.benchmarks import problems
+from asv_benchmarks.benchmarks.feature import Feature, public
 
 
 class Groups(Feature):

@@ -7,9 +7,8 @@ import tempfile
 from pathlib import Path
 
 import fastols
-
-from . import problems
-from .feature import Feature, estimated, peak_memory, public
+from asv_benchmarks.benchmarks import problems
+from asv_benchmarks.benchmarks.feature import Feature, estimated, peak_memory, public
 
 
 def batches(problem, size):

@@ -9,8 +9,7 @@ import numpy as np
 import scipy.linalg
 
 import fastols
-
-from . import docs, machine, peers
+from asv_benchmarks.board import docs, machine, peers
 
 # The tests' reader and judge serve here too.
 sys.path.insert(0, str(docs.DOCS.parent / "tests"))

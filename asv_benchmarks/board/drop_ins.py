@@ -10,10 +10,9 @@ import sklearn.linear_model
 import statsmodels.api
 
 import fastols
-
-from ..benchmarks import problems
-from . import peers
-from .workloads import Workload, regression
+from asv_benchmarks.benchmarks import problems
+from asv_benchmarks.board import peers
+from asv_benchmarks.board.workloads import Workload, regression
 
 LARGE = (1_000_000, 20)
 

@@ -15,11 +15,10 @@ import pyfixest
 import statsmodels.formula.api
 
 import fastols
-
-from ..benchmarks import problems
-from . import docs, machine
-from .accuracy import exact
-from .workloads import Workload
+from asv_benchmarks.benchmarks import problems
+from asv_benchmarks.board import docs, machine
+from asv_benchmarks.board.accuracy import exact
+from asv_benchmarks.board.workloads import Workload
 
 FLIGHTS = "arr_delay ~ dep_delay + distance + C(carrier) + C(origin) + C(month)"
 

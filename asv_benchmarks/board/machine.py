@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 import fastols
-from fastols._core.threads import each
-from fastols._kernels.jit import kernel
-from fastols._kernels.simd import address_of, load, prefetch, splat, total
-from fastols._kernels.target import LINE, TILE_HEIGHT, TILE_WIDTH, VECTOR_UNIT
-from fastols._kernels.tiles import add_products, add_tile, empty_tile
-from fastols._kernels.tracing import Floats
+from fastols._engine.moments.gram import add_products, add_tile, empty_tile
+from fastols._engine.threads import each
+from fastols._jit.decorator import kernel
+from fastols._jit.simd import address_of, load, prefetch, splat, total
+from fastols._jit.target import LINE, TILE_HEIGHT, TILE_WIDTH, VECTOR_UNIT
+from fastols._jit.tracing import Floats
 
 _LIBRARIES = (
     "fastols numba numpy scipy scikit-learn scikit-learn-intelex polars-ds statsmodels dask "

@@ -9,10 +9,9 @@ import polars_ds
 import polars_ols  # noqa: F401  (it adds `least_squares` to Polars' expressions)
 
 import fastols
-
-from ..benchmarks import problems
-from . import peers
-from .workloads import Workload
+from asv_benchmarks.benchmarks import problems
+from asv_benchmarks.board import peers
+from asv_benchmarks.board.workloads import Workload
 
 
 def _ours(function, *arguments, pick=slice(None)):

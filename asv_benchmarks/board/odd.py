@@ -8,11 +8,10 @@ import sklearn.linear_model
 import statsmodels.api
 
 import fastols
-
-from ..benchmarks import problems
-from . import peers
-from .drop_ins import estimators, lstsq, ols
-from .workloads import Workload, dense, regression
+from asv_benchmarks.benchmarks import problems
+from asv_benchmarks.board import peers
+from asv_benchmarks.board.drop_ins import estimators, lstsq, ols
+from asv_benchmarks.board.workloads import Workload, dense, regression
 
 QUICKEST = peers.NORMAL_EQUATIONS | peers.ONEDAL | peers.POLARS_DS
 

@@ -11,7 +11,7 @@ import scipy.stats
 import sklearn.linear_model
 import statsmodels.api
 
-from ..benchmarks.feature import estimated
+from asv_benchmarks.benchmarks.feature import estimated
 
 onedal = None
 with contextlib.suppress(ImportError):  # it exists only for x86

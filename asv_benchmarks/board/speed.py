@@ -2,8 +2,8 @@
 
 import re
 
-from . import docs, drop_ins, formulas, machine, many, odd, peers, workloads
-from .timing import race
+from asv_benchmarks.board import docs, drop_ins, formulas, machine, many, odd, peers, workloads
+from asv_benchmarks.board.timing import race
 
 _TITLES = [
     "workload",

@@ -20,11 +20,10 @@ import pyarrow
 import sklearn.linear_model
 
 import fastols
-
-from ..benchmarks import problems
-from ..benchmarks.feature import estimated
-from ..benchmarks.streaming import batches
-from . import peers
+from asv_benchmarks.benchmarks import problems
+from asv_benchmarks.benchmarks.feature import estimated
+from asv_benchmarks.benchmarks.streaming import batches
+from asv_benchmarks.board import peers
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from .suite import HOME
+from asv_benchmarks.tracking.suite import HOME
 
 _SOME_FAILED = 2  # asv's status if some benchmarks failed, which leaves the rest worth seeing
 

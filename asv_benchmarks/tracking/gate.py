@@ -19,7 +19,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from . import suite
+from asv_benchmarks.tracking import suite
 
 TRIALS = 4
 SECONDS = 0.6  # of sampling for each timing, in the first trial; later trials take longer

@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            code = importlib.import_module(f".{command}", __name__).run(**options)
+            code = importlib.import_module(f".{command}_command", __name__).run(**options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._results.fit import Fit
-from .._results.summary import notes, term_columns
+from .._results.one_fit import Fit
+from .._results.regression_table import notes, term_columns
 
 _COUNTS = ("nobs", "n_missing", "df_model", "df_resid", "cov_type", "n_clusters", "lags", "dropped")
 _STATISTICS = ("rsquared", "rsquared_adj", "fvalue", "f_pvalue", "sigma", "llf", "aic", "bic")

@@ -9,20 +9,20 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from scipy.special import stdtr
 
-from .._core.faults import BadValueError, NoRowsError, raise_first_fault
-from .._core.many.table import Options
-from .._core.readout import count_observations
-from .._core.regression import Regression
-from .._core.rows import Labels
-from .._core.tiers import regress
-from .._fits.batch import fit_problems, new_stack
+from .._api.batch import fit_problems, new_stack
+from .._engine.driver import regress
+from .._engine.many.outcomes import Options
+from .._engine.moments.summary import count_observations
+from .._engine.rows.faults import BadValueError, NoRowsError, raise_first_fault
+from .._engine.rows.parts import Labels
+from .._engine.solve.regression import Regression
 from .._inputs.arrays import as_numbers, mask_of, stacked_parts
 from .._inputs.problem import join
 from .._inputs.schema import Schema
 from .._inputs.shortcut import regress_small
 from .._inputs.table import Data, Table
-from .._results.fits import Fits
 from .._results.layouts import Layout
+from .._results.many_fits import Fits
 
 _LABELS = Labels(
     X="x", by_index=False, gap_remedy='Pass nan_policy="omit" to leave such pairs out.'

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import NDArray
 
-from .._core.estimate import Goal, from_regression, from_rows, prefers_rows
-from .._core.faults import BadValueError
-from .._core.regression import Regression
-from .._core.rows import Labels
-from .._core.spectrum import spectrum_and_sse
-from .._core.tiers import regress
+from .._engine.driver import regress
+from .._engine.penalties.estimate import Goal, from_regression, from_rows, prefers_rows
+from .._engine.rows.faults import BadValueError
+from .._engine.rows.parts import Labels
+from .._engine.solve.regression import Regression
+from .._engine.solve.spectrum import spectrum_and_sse
 from .._inputs.problem import join
 from .._inputs.shortcut import regress_small
 from .._inputs.table import Data, Table

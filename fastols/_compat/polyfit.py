@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.minimum_norm import shortest
-from .._core.regression import Regression
-from .._core.rows import Rows
-from .._core.spectrum import Root, spectrum_and_sse
-from .._core.tiers import regress
+from .._engine.driver import regress
+from .._engine.rows.parts import Rows
+from .._engine.solve.least_norm import shortest
+from .._engine.solve.regression import Regression
+from .._engine.solve.spectrum import Root, spectrum_and_sse
 from .._inputs.problem import join_powers
 from .._inputs.shortcut import regress_small_powers
 from .._inputs.table import Data, Table

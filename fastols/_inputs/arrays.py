@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.rows import Part, Role
-from .._kernels.read import DTYPES
+from .._engine.rows.formats import DTYPES, Role
+from .._engine.rows.parts import Part
 
 READABLE = frozenset(dtype.newbyteorder(order) for dtype in DTYPES for order in ("<", ">"))
 _HELD = {"U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}
@@ -72,3 +72,10 @@ def stacked_parts(value: Any, name: str, column: int, shape: tuple[int, ...]) ->
         for array, role in layers
         if array is not None
     ]
+
+
+def is_dask(*values: Any) -> bool:
+    """Return whether any of the values is a Dask array, frame or series."""
+    return "dask" in sys.modules and any(
+        type(value).__module__.startswith(("dask.", "dask_expr.")) for value in values
+    )

@@ -12,11 +12,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas
 
-from .arrays import for_each_row
+from .arrays import for_each_row, is_dask
 from .frames import columns_of
-from .lazy import is_dask
-from .problem import check_indexes
-from .table import as_one_row, pandas_index
+from .table import as_one_row, check_indexes, pandas_index
 from .wording import listed
 
 _T = TypeVar("_T")

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from .._core.rows import Labels, Part, Role, Rows
+from .._engine.rows.formats import Role
+from .._engine.rows.parts import Labels, Part, Rows
 from .keys import Keys, check_gaps, read_keys
-from .problem import NATIVE, join
+from .options import NATIVE
+from .problem import join
 from .schema import Schema
 from .table import Table
 

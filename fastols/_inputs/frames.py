@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.rows import Column
+from .._engine.rows.parts import Column
 from .arrays import READABLE, as_numbers
 from .views import chunk_views
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.codes import Codes, encode, recode
-from .._core.faults import BadValueError
+from .._engine.rows.codes import Codes, encode, recode
+from .._engine.rows.faults import BadValueError
 from .arrays import mask_of
-from .problem import NATIVE, check_indexes
-from .table import labelled_columns, pandas_index
+from .options import NATIVE
+from .table import check_indexes, labelled_columns, pandas_index
 from .views import plain_views
 
 

@@ -9,8 +9,8 @@ import dask
 import dask.array
 import numpy as np
 
-from .._core.threads import one_thread
-from .lazy import is_dask
+from .._engine.threads import one_thread
+from .arrays import is_dask
 
 _FAN_IN = 16
 

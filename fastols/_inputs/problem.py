@@ -1,28 +1,15 @@
 """Check X, y and weights against each other, and join them into `Rows`."""
 
-import itertools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.rows import Labels, Role, Rows
+from .._engine.rows.formats import Role
+from .._engine.rows.parts import Labels, Rows
 from .arrays import for_each_row
-from .table import Table
-
-NATIVE = Labels(gap_remedy='Pass missing="drop" to leave such rows out.')
-
-
-def drops_rows(missing: str) -> bool:
-    if missing not in ("raise", "drop"):
-        raise ValueError(f'`missing` must be "raise" or "drop"; got {missing!r}.')
-    return missing == "drop"
-
-
-def counts_repeats(weight_kind: str) -> bool:
-    if weight_kind not in ("precision", "frequency"):
-        raise ValueError(f'`weight_kind` must be "precision" or "frequency"; got {weight_kind!r}.')
-    return weight_kind == "frequency"
+from .options import NATIVE
+from .table import Table, check_indexes
 
 
 def join(
@@ -74,18 +61,6 @@ def as_matrix(table: Table) -> NDArray[np.float64]:
     if array is None or array.dtype != np.float64 or is_labelled:
         return join(table, None).copy()[:, 1:]
     return array.reshape(table.n_rows, table.width)
-
-
-def check_indexes(indexes: dict[str, Any]) -> None:
-    """Raise if pandas arguments label their rows differently. Other arguments give None."""
-    labelled = [(name, index) for name, index in indexes.items() if index is not None]
-    for (name, index), (other_name, other) in itertools.pairwise(labelled):
-        if not index.equals(other):
-            raise ValueError(
-                f"The pandas indexes of `{name}` and `{other_name}` differ, so their rows may not "
-                f"belong together. Align them, or pass `{other_name}.to_numpy()` to pair rows by "
-                "position."
-            )
 
 
 def require_rows(shape: tuple[int, ...], name: str = "X") -> None:

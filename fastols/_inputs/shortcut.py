@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.evaluate import Model
-from .._core.regression import Regression
-from .._core.small import NOTHING, SmallPlan
-from .._kernels.summary import Summary
+from .._engine.moments.summary import Summary
+from .._engine.one_call import NOTHING, SmallPlan
+from .._engine.rows.evaluate import Model
+from .._engine.solve.regression import Regression
 from .arrays import READABLE
 from .problem import join, join_powers
 from .schema import Schema

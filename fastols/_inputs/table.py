@@ -1,5 +1,6 @@
 """One argument, such as X or y, as named columns of numbers."""
 
+import itertools
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,8 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.rows import Part, Role
-from .._core.sparse import SparseColumns
+from .._engine.rows.csr import SparseColumns
+from .._engine.rows.formats import Role
+from .._engine.rows.parts import Part
 from .arrays import READABLE, as_numbers, is_sparse, mask_of
 from .views import Views, plain_views
 
@@ -173,6 +175,18 @@ def pandas_index(value: Any) -> Any:
     pandas = sys.modules.get("pandas")
     is_labelled = pandas and isinstance(value, pandas.DataFrame | pandas.Series | Table)
     return value.index if is_labelled else None
+
+
+def check_indexes(indexes: dict[str, Any]) -> None:
+    """Raise if pandas arguments label their rows differently. Other arguments give None."""
+    labelled = [(name, index) for name, index in indexes.items() if index is not None]
+    for (name, index), (other_name, other) in itertools.pairwise(labelled):
+        if not index.equals(other):
+            raise ValueError(
+                f"The pandas indexes of `{name}` and `{other_name}` differ, so their rows may not "
+                f"belong together. Align them, or pass `{other_name}.to_numpy()` to pair rows by "
+                "position."
+            )
 
 
 def labelled_columns(value: Any, name: str) -> tuple[Mapping[Any, Any], bool] | None:

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import mask_of
-from .problem import check_indexes
-from .table import Table, pandas_index
+from .table import Table, check_indexes, pandas_index
 
 _SECOND = 10**9
 _DAY = 86_400 * _SECOND

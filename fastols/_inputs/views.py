@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.rows import SHORTEST_CHUNK
+from .._engine.rows.parts import SHORTEST_CHUNK
 from .arrays import READABLE
 
 # How Polars and Arrow both print the types that NumPy can view, in lower case.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.buffers import Array
-from .._core.regression import Regression
+from .._engine.memory import Array
+from .._engine.solve.regression import Regression
 from .robust import NOTHING, Robust
 
 # A robust covariance cannot tell an eigenvalue from zero below this share of its entries.

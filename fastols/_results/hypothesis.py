@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.buffers import Array
+from .._engine.memory import Array
 
 _BRACKETED = re.compile(r"^\s*\(((?:[^()]|\([^()]*\))*)\)\s*$")
 _TRAILING_LEVEL = re.compile(r"\[[^\[\]]*\](?=:|$)")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.codes import Codes
+from .._engine.rows.codes import Codes
 from .._inputs.keys import crossed, read_keys
 from .._inputs.table import Table
 from .._inputs.times import as_times, in_ticks

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.buffers import Array
-from .._core.evaluate import Model, apply
-from .._core.scores import square_norms
-from .._inputs.lazy import is_dask
+from .._engine.inference.scores import square_norms
+from .._engine.memory import Array
+from .._engine.rows.evaluate import Model, apply
+from .._inputs.arrays import is_dask
 from .._inputs.problem import join
 from .._inputs.schema import Schema
 

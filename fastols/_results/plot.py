@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from .._core.buffers import Array
+from .._engine.memory import Array
 from .._inputs.problem import join
 from .._inputs.wording import one_line
 
@@ -16,7 +16,7 @@ except ImportError as error:
     raise ImportError('Plots need Matplotlib: pip install "fastols[plot]"') from error
 
 if TYPE_CHECKING:
-    from .fit import Fit
+    from .one_fit import Fit
 
 
 _POINTS, _LINE = "#2166ac", "#d6604d"

@@ -9,14 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.buffers import Array
-from .._core.readout import count_observations
-from .._core.regression import Regression
-from .._core.rows import Rows
-from .._core.scores import MovingSums, ScoreTotals, gram_of, moving_sums, scoring, total_scores
+from .._engine.inference.sandwich import (
+    MovingSums,
+    ScoreTotals,
+    blank_undefined,
+    gram_of,
+    has_cancelled,
+    moving_sums,
+    total_scores,
+)
+from .._engine.inference.scores import OVER_REST, OVER_ROOT, PINNED, PLAIN, Scoring, scoring
+from .._engine.memory import Array
+from .._engine.moments.summary import count_observations
+from .._engine.rows.parts import Rows
+from .._engine.solve.regression import Regression
 from .._inputs.keys import Keys, crossed, encode_column
-from .._kernels.sandwich import blank_undefined, has_cancelled
-from .._kernels.scores import OVER_REST, OVER_ROOT, PINNED, PLAIN, Scoring
 from .request import Request
 
 # Calls a task on each batch of the fitted rows, with their cluster keys, and merges the results,

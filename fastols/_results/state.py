@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core.buffers import new_summary
+from .._engine.moments.summary import Summary, new_summary, row_start
+from .._engine.rows.block import LOG_WEIGHTS
 from .._inputs.schema import Schema
-from .._kernels.summary import LOG_WEIGHTS, Summary, row_start
 
 VERSION = 1
 

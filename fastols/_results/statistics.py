@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
-from .._core.buffers import Array
+from .._engine.memory import Array
 from .._inputs.schema import Schema
 
 PerFit = Any  # a float for one fit of a 1-D y, and otherwise an array

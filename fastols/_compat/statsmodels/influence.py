@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._core.buffers import Array
+from ..._engine.memory import Array
 
 
 @dataclass

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core.buffers import Array
-from ..._core.faults import raise_first_fault
-from ..._core.rows import Labels, Rows
-from ..._core.tiers import regress
-from ..._fits.warning import DroppedColumnsWarning
+from ..._api.warning import DroppedColumnsWarning
+from ..._engine.driver import regress
+from ..._engine.memory import Array
+from ..._engine.rows.faults import raise_first_fault
+from ..._engine.rows.parts import Labels, Rows
 from ..._inputs.problem import as_matrix, join, require_rows
 from ..._inputs.schema import Schema
 from ..._inputs.shortcut import regress_small
 from ..._inputs.table import Data, Table, pandas_index
-from ..._results.fit import Fit
+from ..._results.one_fit import Fit
 from .constant import constant_columns
 from .results import RegressionResults
 
@@ -81,8 +81,8 @@ class WLS:
     @classmethod
     def from_formula(cls, formula: str, data: Data, subset: Data = None, **options: Any) -> Self:
         """Return a model as `ols` or `wls` does."""
-        from ..._fits.formula import caller_namespace
-        from .formula import from_formula
+        from ..._api.formula import caller_namespace
+        from .from_formula import from_formula
 
         return from_formula(cls, caller_namespace(), formula, data, subset, **options)
 

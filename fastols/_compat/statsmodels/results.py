@@ -7,23 +7,23 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ..._core.buffers import Array
-from ..._core.estimate import Goal, from_rows, prefers_rows
-from ..._core.minimum_norm import minimum_norm, projector
-from ..._core.regression import Regression
-from ..._core.spectrum import Root, feature_spectrum
+from ..._engine.memory import Array
+from ..._engine.penalties.estimate import Goal, from_rows, prefers_rows
+from ..._engine.solve.least_norm import minimum_norm, projector
+from ..._engine.solve.regression import Regression
+from ..._engine.solve.spectrum import Root, feature_spectrum
 from ..._inputs.problem import as_matrix
 from ..._inputs.table import Data, Table, pandas_index
 from ..._results.covariance import Covariance
-from ..._results.fit import Fit
 from ..._results.hypothesis import independent_rows, restrictions, with_ones_unused
+from ..._results.one_fit import Fit
 from ..._results.report import Report
 from ..._results.robust import at_hand, estimate
 from ..._results.statistics import Goodness, lazy, two_sided
-from .contrasts import JointTest, Prediction, TTest, interval
 from .errors import as_request, cluster_keys, read_options
+from .hypotheses import JointTest, Prediction, TTest, interval
 from .influence import Influence
-from .summary import describe
+from .ols_table import describe
 
 if TYPE_CHECKING:
     from .model import WLS

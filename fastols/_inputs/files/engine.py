@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from ..._core.threads import get_num_threads
+from ..._engine.threads import get_num_threads
 
 _BATCH_ROWS = 250_000
 _BATCH_CELLS = 4_000_000  # 32 MB of numbers

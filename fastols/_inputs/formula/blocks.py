@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core.rows import CODE, Part, Role
+from ..._engine.rows.formats import CODE, Role
+from ..._engine.rows.parts import Part
 from .columns import Coded
 from .contrasts import Coding
 

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._core.rows import Labels, Part, Role, Rows
+from ..._engine.rows.formats import Role
+from ..._engine.rows.parts import Labels, Part, Rows
 from ..batches import Batch
 from ..wording import listed
 from .blocks import Block, combinations, places

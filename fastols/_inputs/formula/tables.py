@@ -8,7 +8,8 @@ import numpy as np
 import pandas
 from numpy.typing import NDArray
 
-from ..._core.rows import Part, Role, Rows
+from ..._engine.rows.formats import Role
+from ..._engine.rows.parts import Part, Rows
 from ..batches import as_batch, is_frame
 from ..table import Table, pandas_index
 from .design import Design

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._core.buffers import Array
+from ..._engine.memory import Array
 
 Learned = dict[str, Any]  # of JSON values
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..batches import Batch
 from ..keys import Keys, encode_column
-from ..problem import NATIVE
+from ..options import NATIVE
 from .columns import Coded, gaps_in, nulls_in, read_numbers
 from .levels import level_of
 from .parse import Formula

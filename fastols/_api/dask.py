@@ -1,0 +1,71 @@
+"""Sum Dask collections: one result for each partition, merged in a tree of fixed shape."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._engine.driver import extended
+from .._engine.rows.block import N_ROWS
+from .._engine.rows.faults import BadValueError
+from .._engine.rows.parts import Labels, Rows
+from .._inputs.clusters import read_problem
+from .._inputs.keys import Keys
+from .._inputs.options import NATIVE
+from .._inputs.partitions import merged_in_tree, over_partitions
+from .._inputs.schema import Schema
+from .totals import Totals, combine
+
+_Task = Callable[[Rows, Schema, Sequence[Keys]], Any]
+
+
+class Partitioned:
+    """A problem with a Dask collection among its arguments. It runs on the current scheduler."""
+
+    def __init__(
+        self, X: Any, y: Any, weights: Any, cluster: Any, drop: bool, labels: Labels = NATIVE
+    ) -> None:
+        ways = {"cluster": cluster}
+        if isinstance(cluster, list | tuple) and len(cluster) == 2 and hasattr(cluster[0], "shape"):
+            ways = {"cluster[0]": cluster[0], "cluster[1]": cluster[1]}
+        self._arguments = {labels.X: X, labels.y: y, labels.weights: weights, **ways}
+        self._drop, self._labels = drop, labels
+
+    def totals(self, *, with_targets: bool) -> Totals:
+        totals = self._fold(functools.partial(_sum, with_targets), combine)
+        if totals is None or totals.summary.tally[N_ROWS] == 0:
+            raise ValueError(
+                f"`{self._labels.X}` has no rows to fit: it is empty, or each has a missing value "
+                "or zero weight."
+            )
+        return totals
+
+    def passes(
+        self, task: Callable[[Rows, Sequence[Keys]], Any], merge: Callable[[Any, Any], Any]
+    ) -> Any:
+        """Be the ``robust.Passes`` of these rows."""
+        return self._fold(functools.partial(_without_schema, task), merge)
+
+    def _fold(self, task: _Task, merge: Callable[[Any, Any], Any]) -> Any:
+        run = functools.partial(_on_partition, task, self._drop, self._labels)
+        return merged_in_tree(merge, over_partitions(run, self._arguments))
+
+
+def _on_partition(
+    task: _Task, drop: bool, labels: Labels, X: Any, y: Any, weights: Any, *ways: Any
+) -> Any:
+    cluster = ways if len(ways) > 1 else ways[0]
+    try:
+        rows, schema, keys = read_problem(X, y, weights, cluster, drop, labels)
+        return task(rows, schema, keys) if rows.n_rows else None
+    except BadValueError as error:
+        raise ValueError(f"{error} (Rows are counted from the start of their partition.)") from None
+
+
+def _sum(with_targets: bool, rows: Rows, schema: Schema, keys: Sequence[Keys]) -> Totals:
+    return Totals(extended(None, rows, with_targets=with_targets), schema)
+
+
+def _without_schema(
+    task: Callable[..., Any], rows: Rows, schema: Schema, keys: Sequence[Keys]
+) -> Any:
+    return task(rows, keys)

@@ -1,0 +1,66 @@
+"""Totals in a formula's running design, whose columns grow as new levels appear."""
+
+from .._engine.driver import extended
+from .._engine.moments.algebra import merged
+from .._engine.moments.linear_maps import transformed
+from .._engine.moments.summary import new_summary
+from .._engine.rows.block import N_MISSING
+from .._engine.rows.faults import BadValueError
+from .._inputs.formula.dataset import Dataset
+from .._inputs.formula.design import Design
+from .._inputs.formula.values import Values
+from .._inputs.schema import Schema
+from .totals import Totals
+
+
+def add_dataset(totals: Totals | None, dataset: Dataset) -> Totals | None:
+    """Return `totals` with every row of a dataset added, in one pass."""
+    return dataset.fold(add_values, merge_levels, totals)
+
+
+def merge_levels(first: Totals, second: Totals) -> Totals:
+    """Return the totals of the rows of both, with the levels of both."""
+    ours, theirs = design_of(first.schema), design_of(second.schema)
+    if ours.formula.dot != theirs.formula.dot:
+        raise ValueError(
+            f"Cannot merge: `.` stands for {list(ours.formula.dot)} here but for "
+            f"{list(theirs.formula.dot)} in `other`. Name the columns in the formula."
+        )
+    design = ours.joined(theirs.shapes)
+    summary, schema = _moved(first, design)
+    return Totals(merged(summary, _moved(second, design).summary), schema)
+
+
+def finished(totals: Totals) -> Totals:
+    """Return the totals in the final design."""
+    return _moved(totals, design_of(totals.schema).final)
+
+
+def design_of(schema: Schema) -> Design:
+    assert schema.design is not None
+    return schema.design
+
+
+def _empty(design: Design) -> Totals:
+    schema = Schema.of_design(design)
+    return Totals(new_summary(1 + schema.n_cols, 1 + schema.n_cols + schema.n_targets), schema)
+
+
+def add_values(totals: Totals | None, values: Values) -> Totals:
+    totals = totals or _empty(Design(values.formula, {}))
+    design = design_of(totals.schema).grown(values)
+    if design is None:  # no row is complete
+        dropped = _empty(design_of(totals.schema)).summary
+        dropped.tally[N_MISSING] = values.batch.n_rows
+        return Totals(merged(totals.summary, dropped), totals.schema)
+    summary, schema = _moved(totals, design)
+    try:
+        return Totals(extended(summary, design.rows(values), with_targets=True), schema)
+    except BadValueError as error:
+        raise ValueError(values.batch.locate(str(error))) from None
+
+
+def _moved(totals: Totals, design: Design) -> Totals:
+    if (old := design_of(totals.schema)) is design:
+        return totals
+    return Totals(transformed(totals.summary, old.conversion(design)), Schema.of_design(design))

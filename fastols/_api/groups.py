@@ -1,0 +1,63 @@
+"""`fit_groups`: one regression for each key."""
+
+from typing import Literal
+
+from .._engine.many.grouped import fill_groups
+from .._engine.many.outcomes import Options
+from .._engine.memory import Array
+from .._engine.rows.codes import narrowed
+from .._engine.rows.parts import Rows
+from .._inputs.options import counts_repeats, drops_rows
+from .._inputs.table import Data
+from .._results.layouts import Grouped
+from .._results.many_fits import Fits
+from .many import checker, finish, for_each_target, read_groups, read_rows
+
+
+def fit_groups(
+    X: Data,
+    y: Data,
+    groups: Data,
+    *,
+    weights: Data = None,
+    weight_kind: Literal["precision", "frequency"] = "precision",
+    intercept: bool = True,
+    missing: Literal["raise", "drop"] = "raise",
+) -> Fits:
+    """Fit `y` on `X` within each group of rows.
+
+    Parameters
+    ----------
+    X, y, weights, weight_kind, intercept, missing
+        As in `fit`, except that each of several targets has its own missing values.
+    groups : array-like of shape (n,), or a frame, dict or list of such columns
+        Each row's key: integers, strings, dates or categories, in any order. A missing key is a
+        missing value.
+
+    Returns
+    -------
+    Fits
+        A fit for each key that occurs, sorted as in `Fits.keys`. One with too few rows is NaN.
+
+    Warns
+    -----
+    DroppedColumnsWarning
+        Once, if in some groups a feature depends on earlier terms.
+
+    Examples
+    --------
+    >>> trends = fit_groups([1, 1, 2, 2, 3, 3], [5, 9, 7, 8, 9, 7], ["up", "down"] * 3)
+    >>> trends.keys.tolist(), trends.coef.tolist()
+    (['down', 'up'], [[-1.0], [2.0]])
+    """
+    drop = drops_rows(missing)
+    rows, schema, features = read_rows(X, y, weights, drop)
+    keys = read_groups(groups, features, drop)
+    options = Options(rows.n_terms, bool(intercept), counts_repeats(weight_kind))
+
+    def fill(table: Array, rows: Rows) -> None:
+        fill_groups(table, options, rows, keys.codes)
+
+    table = for_each_target(fill, options, rows, schema, keys.n_levels)
+    layout = Grouped(keys.by_name(), narrowed(keys.codes, keys.n_levels))
+    return finish(table, options, schema, layout, checker(rows))

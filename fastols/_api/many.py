@@ -1,0 +1,94 @@
+"""What `fit_groups`, `fit_rolling` and `fit_batch` share."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._engine.many.outcomes import DEPENDENT, SPOILED, Options
+from .._engine.memory import Array
+from .._engine.rows.faults import raise_first_fault
+from .._engine.rows.parts import Rows
+from .._inputs.arrays import is_dask
+from .._inputs.keys import Keys, check_gaps, crossed, read_keys
+from .._inputs.problem import join, require_rows
+from .._inputs.schema import Schema
+from .._inputs.table import Data, Table
+from .._results.layouts import Layout
+from .._results.many_fits import Fits
+from .warning import DroppedColumnsWarning
+
+
+def refuse_dask(*arguments: Data) -> None:
+    if is_dask(*arguments):
+        raise TypeError("Many fits need their rows in memory. Call `.compute()` on Dask input.")
+
+
+def read_rows(X: Data, y: Data, weights: Data, drop: bool) -> tuple[Rows, Schema, Table]:
+    refuse_dask(X, y, weights)
+    features = Table(X, "X", 1)
+    targets = Table(y, "y", 1 + features.width)
+    require_rows(features.shape)
+    return join(features, targets, weights, drop), Schema.of(features, targets), features
+
+
+def read_groups(groups: Data, features: Table, drop: bool) -> Keys:
+    keys = crossed(read_keys(groups, "groups", features.n_rows, features.index))
+    check_gaps(keys, "groups", drop)
+    if keys.n_levels == 0:
+        raise ValueError("No rows are left to fit: every key in `groups` is missing.")
+    return keys
+
+
+def for_each_target(
+    fill: Callable[[Array, Rows], None], options: Options, rows: Rows, schema: Schema, n_fits: int
+) -> Array:
+    """Return the table that `fill` makes of each target alone, with its own missing values."""
+    table = options.new_table(*schema.target_shape, n_fits)
+    if not schema.target_shape:
+        fill(table, rows)
+    else:
+        for target, alone in enumerate(_each_target(rows.in_memory())):
+            fill(table[:, target], alone)
+    return table
+
+
+def finish(
+    table: Array,
+    options: Options,
+    schema: Schema,
+    layout: Layout,
+    check: Callable[[NDArray[np.intp]], None],
+) -> Fits:
+    """Return the fits, having called `check` on those that a bad value may have spoiled."""
+    status = options.status(table)
+    if (worst := status.max()) == SPOILED:
+        check(np.flatnonzero(status == SPOILED))
+    if worst >= DEPENDENT:
+        shown = status if layout.columns is None else status[..., layout.columns]
+        if count := np.count_nonzero(shown == DEPENDENT):
+            warnings.warn(
+                f"{count:,} of the fits dropped features that depend on earlier terms, giving "
+                "them coefficient 0. `status` and `dropped` say which.",
+                DroppedColumnsWarning,
+                stacklevel=3,
+            )
+    return Fits(table, options, schema, layout)
+
+
+def checker(rows: Rows) -> Callable[[NDArray[np.intp]], None]:
+    return lambda spoiled: raise_first_fault(rows)
+
+
+def _each_target(rows: Rows) -> Iterator[Rows]:
+    for column in range(rows.n_terms, rows.size):
+        parts = []
+        for part in rows.parts:
+            if part.column < rows.n_terms:
+                parts.append(part)
+            elif part.column <= column < part.column + part.width:
+                values = part.values.reshape(rows.n_rows, -1)[:, column - part.column]
+                parts.append(replace(part, array=values, column=rows.n_terms, width=1))
+        yield Rows(parts, rows.n_rows, rows.n_terms - 1, 1, rows.drop)

@@ -1,0 +1,83 @@
+"""A running summary with its schema: the state behind `Moments` and `partial_fit`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._engine.driver import extended
+from .._engine.moments.algebra import merged, selected
+from .._engine.moments.summary import Summary
+from .._engine.rows.parts import Labels
+from .._inputs.options import NATIVE
+from .._inputs.problem import join
+from .._inputs.schema import Schema
+from .._inputs.shortcut import extend_small
+from .._inputs.table import Table, check_names
+
+
+class Totals(NamedTuple):
+    """Neither part is ever changed, so totals can be shared."""
+
+    summary: Summary
+    schema: Schema
+
+    def of_features(self, per_column: NDArray[np.float64]) -> NDArray[np.float64]:
+        return per_column[1 : self.summary.n_terms]
+
+    def of_targets(self, per_column: NDArray[np.float64]) -> Any:
+        return per_column[self.summary.n_terms :] if self.schema.target_shape else per_column[-1]
+
+
+def add_batch(
+    totals: Totals | None,
+    X: Any,
+    y: Any,
+    weights: Any,
+    drop: bool,
+    with_targets: bool,
+    labels: Labels = NATIVE,
+) -> Totals | None:
+    """Return `totals` with a batch added. `with_targets` keeps SSE accurate, as well as the fit."""
+    if totals is None:
+        features = Table(X, "X", 1)
+        targets = Table(y, "y", 1 + features.width)
+        summary, schema = None, Schema.of(features, targets)
+    else:
+        summary, schema = totals
+        if grown := extend_small(summary, X, y, weights, drop, with_targets):
+            return Totals(grown, schema)
+        features = schema.read_features(X, spare_ok=False)
+        targets = schema.read_targets(y, spare_ok=False)
+        schema = schema.named_like(Schema.of(features, targets))
+    rows = join(features, targets, weights, drop, labels)
+    if not rows.n_rows:
+        return totals
+    return Totals(extended(summary, rows, with_targets=with_targets), schema)
+
+
+def combine(first: Totals | None, second: Totals | None) -> Totals | None:
+    """Return the totals of the rows of both, with the columns in the order of `first`."""
+    if first is None or second is None:
+        return first or second
+    ours, theirs = first.schema, second.schema
+    if (ours.n_cols, ours.n_targets) != (theirs.n_cols, theirs.n_targets):
+        raise ValueError(
+            f"Cannot merge: `other` has {theirs.n_cols} feature(s) and {theirs.n_targets} "
+            f"target(s), but this summary has {ours.n_cols} and {ours.n_targets}. Build both from "
+            "the same columns."
+        )
+    features = _order(theirs.features, ours.features, 1, ours.n_cols)
+    targets = _order(theirs.targets, ours.targets, 1 + ours.n_cols, ours.n_targets)
+    reordered = selected(second.summary, features, targets)
+    return Totals(merged(first.summary, reordered), ours.named_like(theirs))
+
+
+def _order(
+    given: tuple[str, ...] | None, wanted: tuple[str, ...] | None, first: int, count: int
+) -> list[int]:
+    if given is None or wanted is None:
+        return list(range(first, first + count))
+    check_names("other", given, wanted)
+    places = {name: column for column, name in enumerate(given, first)}
+    return [places[name] for name in wanted]

@@ -1,0 +1,87 @@
+"""``fastols predict``."""
+
+import contextlib
+import os
+import sys
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from .._api.atomic import replacing
+from .._api.formula_totals import design_of
+from .._inputs.batches import Batch, open_batches
+from .._inputs.files.names import bracketed
+from .._inputs.files.paths import PARQUET_SUFFIXES, find_files
+from .._inputs.formula.dataset import columns_to_read
+from .._inputs.formula.levels import NUMERAL
+from .reading import watched
+from .update_command import load_model
+
+# A spreadsheet would run a cell that starts like this, unless it is a number.
+_LIKE_A_FORMULA = r"^[=+\-@\t\r]"
+
+
+def run(model: str, data: str, output: str | None, keep: list[str], **options: Any) -> None:
+    moments = load_model(model)
+    fit = moments.fit()
+    if output in ("-", "/dev/stdout"):
+        output = None
+    if output:
+        _check_output(output, [model, *find_files(data)])
+    design = design_of(fit._schema)
+    keep = list(dict.fromkeys(keep))
+    predicted = [f"predicted_{name}" for name in fit.target_names]
+    titles = [pa.array([title]) for title in keep + predicted]
+    wanted = columns_to_read(design.formula.feature_uses, design, None, ())._replace(verbatim=keep)
+    options["na"] += moments.__getstate__()["formula"]["na"]
+    with (
+        watched(data) as path,
+        replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as file,
+    ):
+        batches = open_batches(path, [*wanted.columns, *keep], options)
+        if not wanted.columns:  # a constant model must still count the rows
+            wanted = wanted._replace(columns=batches.columns[:1], labels=batches.columns[:1])
+
+        def write(is_started: bool | None, batch: Batch) -> bool:
+            frame = batch.to_arrow()
+            predictions = fit.predict(frame).reshape(batch.n_rows, -1).T
+            kept = [_as_text(frame[bracketed(name)], name) for name in keep]
+            if not is_started:  # only now, so that a mistake leaves nothing but its message
+                _write_rows(file, titles)
+            _write_rows(file, [*kept, *map(pa.array, predictions)])
+            return True
+
+        if not batches.fold(wanted, write, max):
+            _write_rows(file, titles)
+
+
+def _check_output(path: str, inputs: list[str]) -> None:
+    if path.lower().endswith((".gz", *PARQUET_SUFFIXES)):
+        raise ValueError(
+            f"Predictions are written as plain CSV, which {path!r} would not be taken for."
+        )
+    if os.path.exists(path) and any(os.path.samefile(path, other) for other in inputs):
+        raise ValueError(f"{path!r} is one of the inputs. Choose another name for the output.")
+
+
+def _as_text(column: Any, name: str) -> Any:
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:
+        raise ValueError(f"Column {name!r} holds {column.type}, which CSV cannot.") from None
+
+
+def _write_rows(file: BinaryIO, columns: list[Any]) -> None:
+    table = pa.table(list(map(_inert, columns)), names=list(map(str, range(len(columns)))))
+    pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def _inert(text: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    if not pa.types.is_string(text.type):
+        return text
+    is_number = pc.match_substring_regex(text, f"^{NUMERAL}$")
+    is_active = pc.and_not(pc.match_substring_regex(text, _LIKE_A_FORMULA), is_number)
+    return pc.if_else(is_active, pc.binary_join_element_wise("'", text, ""), text)

@@ -1,0 +1,158 @@
+"""What `LinearRegression` and `Ridge` share: fitting, streaming and predicting."""
+
+import collections
+import functools
+import os
+import threading
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..._engine.penalties.estimate import Goal
+from ..._engine.rows.evaluate import Model, apply
+from ..._inputs.arrays import is_dask
+from ..._inputs.problem import join
+from ..._inputs.shortcut import predict_small
+from ..._inputs.table import Data, Table
+from ..._results.per_row import run
+from .learned import LABELS, Learned, check_matrix
+
+# A model that held its own lock could not be copied, so models share these.
+_locks: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_locks.clear)
+
+
+class LinearModel(BaseEstimator):
+    """Subclasses say which solution they want, and how they present it.
+
+    They also inherit from their originals, since meta-estimators such as RANSAC look for those.
+    """
+
+    _FITTED: ClassVar[tuple[str, ...]]  # the names that `_present` may give
+
+    def _goal(self) -> Goal:
+        """Check the options, and return what they ask for."""
+        raise NotImplementedError
+
+    def _step_limits(self) -> tuple[float, int | None]:
+        """Return the tolerance and the most steps for a sparse X that is solved iteratively."""
+        raise NotImplementedError
+
+    def _present(self, learned: Learned) -> dict[str, Any]:
+        """Return the fitted attributes."""
+        params = np.asarray(learned.solved().params, learned.dtype)
+        targets = slice(None) if learned.schema.target_shape else 0
+        return {
+            "coef_": params[targets, 1:],
+            "intercept_": params[targets, 0] if learned.goal.intercept else 0.0,
+        }
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model to `X` of shape (n, p) and `y` of shape (n,) or (n, k), and return it."""
+        learned = Learned.from_rows(X, y, sample_weight, self._goal(), *self._step_limits())
+        fitted = self._present(learned)
+        self._match_names(X, reset=True)
+        self._replace(learned)
+        self.__dict__.update(fitted)
+        return self
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Add rows to those of earlier calls and of any `fit`, and return the model.
+
+        The result is that of `fit` on all the rows. It is solved only when it is read. If this
+        raises, the model is unchanged.
+        """
+        goal = self._goal()
+        with _locks[id(self) % 251]:
+            before = self.__dict__.get("_learned")
+            if before is not None:
+                self._match_names(X, reset=False)
+            shape = getattr(X, "shape", None) or Table(X, "X", 1).shape
+            check_matrix(shape, before and before.schema.n_cols, type(self).__name__)
+            if learned := Learned.with_batch(before, X, y, sample_weight, goal):
+                if before is None:
+                    self._match_names(X, reset=True)
+                self._replace(learned)
+        return self
+
+    def predict(self, X: Data) -> NDArray[np.floating[Any]]:
+        """Return ``X @ coef_.T + intercept_``, as a Dask array if `X` is a Dask collection."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        self._match_names(X, reset=False)
+        state = self.__dict__
+        fitted = self._present(self._learned) if "coef_" not in state else state
+        coef = np.asarray(fitted["coef_"])
+        terms = np.empty((len(coef) if coef.ndim == 2 else 1, 1 + coef.shape[-1]))
+        terms[:, 0], terms[:, 1:] = state.get("intercept_", fitted.get("intercept_")), coef
+        if coef.dtype == np.float32 and "_learned" in state:
+            unrounded = self._learned.solved().params  # with an offset, rounding would cost digits
+            if np.array_equal(unrounded.astype(np.float32), terms):
+                terms[:] = unrounded
+        model = Model(np.zeros(sum(terms.shape)), terms)
+        if (predictions := predict_small(model, X)) is not None and X.ndim == 2:
+            return _as_given(predictions, coef, X.dtype == np.float32)
+        task = functools.partial(_predict, model, coef, type(self).__name__)
+        return run(task, {"X": X}, coef.shape[:-1])
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the centred R² of the predictions. With Dask, they and `y` must fit in memory."""
+        parts: list[Any] = [y, self.predict(X), sample_weight]
+        y, predictions, sample_weight = (p.compute() if is_dask(p) else p for p in parts)
+        return r2_score(y, predictions, sample_weight=sample_weight)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_learned" in self.__dict__ or "coef_" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.array_api_support = False
+        return tags
+
+    def __getattr__(self, name: str) -> Any:
+        """Solve on demand after `partial_fit`, leaving the model's own attributes alone."""
+        learned = self.__dict__.get("_learned") if name in self._FITTED else None
+        if learned and name in (fitted := self._present(learned)):
+            return fitted[name]
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_learned" in state:
+            state["_learned"] = self._learned.to_state()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        learned = {"_learned": Learned.from_state(state["_learned"])} if "_learned" in state else {}
+        super().__setstate__(state | learned)
+
+    def _replace(self, learned: Learned) -> None:
+        for name in self._FITTED:
+            self.__dict__.pop(name, None)
+        self._learned, self.n_features_in_ = learned, learned.schema.n_cols
+
+    def _match_names(self, X: Any, *, reset: bool) -> None:
+        """Record or check column names as scikit-learn does, which is slow, if there may be any."""
+        if type(X) is not np.ndarray or "feature_names_in_" in self.__dict__:
+            frame = getattr(X, "_meta", X)  # a Dask frame's names, without its rows
+            validate_data(self, frame, reset=reset, skip_check_array=True, ensure_2d=False)
+
+
+def _predict(model: Model, coef: NDArray[Any], name: str, X: Any) -> NDArray[Any]:
+    features = Table(X, "X", 1)
+    check_matrix(features.shape, coef.shape[-1], name)
+    rows = join(features, None, labels=LABELS)
+    predictions = apply(model, rows, check=True)
+    return _as_given(predictions, coef, coef.dtype == np.float32 and rows.is_single)
+
+
+def _as_given(predictions: NDArray[Any], coef: NDArray[Any], is_single: bool) -> NDArray[Any]:
+    """Return (n, k) predictions in the shape and the dtype of ``X @ coef.T``."""
+    predictions = predictions.reshape(-1, *coef.shape[:-1])
+    return predictions.astype(np.float32) if is_single and coef.dtype == np.float32 else predictions

@@ -1,0 +1,195 @@
+"""What an estimator has learned: its totals so far and, once read, their solution."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..._api.totals import Totals, add_batch
+from ..._engine.memory import Array
+from ..._engine.moments.summary import Summary
+from ..._engine.penalties.conjugate_gradients import solve_iteratively
+from ..._engine.penalties.estimate import (
+    Estimate,
+    Goal,
+    from_regression,
+    from_rows,
+    from_summary,
+    prefers_rows,
+    summarise,
+)
+from ..._engine.rows.block import N_ROWS
+from ..._engine.rows.csr import sparse_matrix
+from ..._engine.rows.parts import Labels, Rows
+from ..._engine.solve.regression import Regression
+from ..._engine.solve.spectrum import feature_spectrum
+from ..._inputs.arrays import is_dask
+from ..._inputs.problem import join, require_rows
+from ..._inputs.schema import Schema
+from ..._inputs.shortcut import regress_small
+from ..._inputs.table import Table
+from ..._results.state import State, from_state, read_schema, to_state
+
+LABELS = Labels(
+    weights="sample_weight", by_index=False, gap_remedy="Remove such rows or impute them first."
+)
+
+# A wide fit keeps its rows, which are smaller than their summary, up to this many features.
+_WIDEST_STREAM = 4096
+
+# A sparse X is solved iteratively if it has more features and more cells than these.
+_WIDEST_SPARSE, _SMALL_SPARSE = 2048, 1 << 22
+
+_SAVED = ("is_single", "table", "sketch", "n_steps")
+
+
+@dataclass(slots=True, eq=False)
+class Learned:
+    """A summary, or else the rows of a wide fit as ``[weights, X, y]``, or else neither."""
+
+    summary: Summary | None
+    schema: Schema
+    goal: Goal
+    estimate: Estimate | None = None
+    is_single: bool | None = None  # whether X was float32; if None, the summary tells
+    table: Array | None = None
+    sketch: Array | None = None  # which has the singular values of a wide fit
+    n_steps: int = 0  # of the iterative solver
+    _singular: Array | None = field(default=None, init=False)
+
+    @classmethod
+    def from_rows(
+        cls, X: Any, y: Any, weights: Any, goal: Goal, tolerance: float, most_steps: int | None
+    ) -> "Learned":
+        """Fit all the rows. The last two arguments are for a sparse X that is solved by steps."""
+        is_unpenalised = goal.penalties == (0.0,)
+        small = is_unpenalised and regress_small(X, y, weights, goal.intercept, False, False)
+        if small and X.ndim == 2:
+            regression, schema = small
+            estimate = from_regression(regression, goal)
+            return cls(regression.summary, schema, goal, estimate, X.dtype.char == "f")
+        if is_dask(X, y, weights):
+            from ..._api.dask import Partitioned
+
+            check_matrix((0,) * np.ndim(X))
+            totals = Partitioned(X, y, weights, None, False, LABELS).totals(with_targets=False)
+            return cls(*totals, _check_penalties(goal, totals.schema))
+        features = Table(X, "X", 1)
+        check_matrix(features.shape)
+        require_rows(features.shape)
+        targets = Table(y, "y", 1 + features.width)
+        rows = join(features, targets, weights, False, LABELS)
+        schema = Schema.of(features, targets)
+        _check_penalties(goal, schema)
+        is_large = schema.n_cols > _WIDEST_SPARSE and rows.n_rows * schema.n_cols > _SMALL_SPARSE
+        if is_large and sparse_matrix(rows) is not None:
+            estimate, n_steps = _by_steps(rows, goal, tolerance, most_steps)
+            return cls(None, schema, goal, estimate, rows.is_single, n_steps=n_steps)
+        if not prefers_rows(rows, goal):
+            summary, estimate = summarise(rows, goal)
+            return cls(summary, schema, goal, estimate)
+        estimate, sketch = from_rows(rows, goal)
+        table = rows.copy() if schema.n_cols <= _WIDEST_STREAM else None
+        return cls(None, schema, goal, estimate, rows.is_single, table, sketch)
+
+    @classmethod
+    def with_batch(
+        cls, before: "Learned | None", X: Any, y: Any, weights: Any, goal: Goal
+    ) -> "Learned | None":
+        totals = before._totals() if before else None
+        totals = add_batch(totals, X, y, weights, False, False, LABELS)
+        return totals and cls(*totals, _check_penalties(goal, totals.schema))
+
+    @property
+    def dtype(self) -> type[np.floating[Any]]:
+        """Of the results, which is float32 if every feature was."""
+        if self.is_single is None and self.summary is not None:
+            eps = self.summary.eps
+            self.is_single = bool(eps[1] > 1e-9 and eps[1 : 1 + self.schema.n_cols].min() > 1e-9)
+        return np.float32 if self.is_single else np.float64
+
+    def solved(self) -> Estimate:
+        if self.estimate is None:
+            if self.summary is None or self.summary.tally[N_ROWS] == 0:
+                raise ValueError(
+                    "`sample_weight` has been zero for every row, so there is nothing to solve."
+                )
+            self.estimate = from_summary(self.summary, self.goal)
+        return self.estimate
+
+    def singular_values(self) -> Array | None:
+        """Return those of the weighted, centred X, unless it was solved by steps."""
+        if self._singular is None and self.sketch is not None:
+            self._singular = np.linalg.svdvals(self.sketch)[: self.schema.n_cols]
+        elif self._singular is None and self.summary is not None:
+            regression = Regression.without_rows(self.summary, self.goal.intercept, with_sse=False)
+            self._singular = feature_spectrum(regression)[: int(self.summary.tally[N_ROWS])]
+        return self._singular
+
+    def to_state(self) -> State:
+        return to_state(
+            self.summary,
+            self.schema,
+            goal=self.goal._asdict(),
+            estimate=self.estimate and self.estimate._asdict(),
+            **{name: getattr(self, name) for name in _SAVED},
+        )
+
+    @classmethod
+    def from_state(cls, state: State) -> "Learned":
+        summary, schema = from_state(state) if state["arrays"] else (None, read_schema(state))
+        estimate = state["estimate"] and Estimate(**state["estimate"])
+        saved = (state[name] for name in _SAVED)
+        return cls(summary, schema, Goal(**state["goal"]), estimate, *saved)
+
+    def _totals(self) -> Totals | None:
+        if self.summary is not None:
+            return Totals(self.summary, self.schema)
+        if self.table is None:
+            raise ValueError(
+                f"`partial_fit` cannot continue this `fit`, whose {self.schema.n_cols:,} features "
+                "were too many for a Gram matrix. Use `partial_fit` from the first batch on."
+            )
+        weights, X, y = np.hsplit(self.table, [1, 1 + self.schema.n_cols])
+        totals = add_batch(None, X.astype(self.dtype), y, weights[:, 0], False, False)
+        return totals and Totals(totals.summary, self.schema)
+
+
+def _by_steps(
+    rows: Rows, goal: Goal, tolerance: float, most_steps: int | None
+) -> tuple[Estimate, int]:
+    if goal.positive:
+        raise ValueError(f"A positive fit of a sparse X takes at most {_WIDEST_SPARSE:,} features.")
+    penalties = np.broadcast_to(goal.penalties, rows.size - rows.n_terms)
+    params, n_steps, converged = solve_iteratively(
+        rows, goal.intercept, penalties, tolerance, most_steps
+    )
+    if not converged:
+        from sklearn.exceptions import ConvergenceWarning
+
+        message = "The iterative solver did not converge. Scale the features, or add a penalty."
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    return Estimate(params, None), n_steps
+
+
+def _check_penalties(goal: Goal, schema: Schema) -> Goal:
+    if len(goal.penalties) not in (1, schema.n_targets):
+        raise ValueError(
+            f"`alpha` has {len(goal.penalties)} penalties, but `y` has {schema.n_targets} "
+            "target(s)."
+        )
+    return goal
+
+
+def check_matrix(shape: tuple[int, ...], n_cols: int | None = None, model: str = "") -> None:
+    """Raise, in scikit-learn's words, unless X is 2-D with any given number of columns."""
+    if len(shape) != 2:
+        raise ValueError(
+            f"`X` must be 2-D, but it has {len(shape)} dimension(s). Reshape your data with "
+            "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one sample."
+        )
+    if n_cols is not None and shape[1] != n_cols:
+        raise ValueError(
+            f"X has {shape[1]} features, but {model} is expecting {n_cols} features as input."
+        )

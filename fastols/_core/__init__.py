@@ -1,1 +1,0 @@
-"""Schedules the kernels: segments, threads, the choice of tier, and solving."""

@@ -1,0 +1,1 @@
+"""The arithmetic, by subject. Each kernel lies beside the Python that drives it."""

@@ -1,0 +1,1 @@
+"""Second passes over the rows, for leverage and robust errors."""

@@ -1,0 +1,180 @@
+"""Many fits that each have their own consecutive rows."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..._jit.decorator import kernel, subroutine
+from ..._jit.simd import keep_loops_rolled, minimum, splat, store
+from ..._jit.target import LINE, RUN_ROWS
+from ..._jit.tracing import Integers, record
+from ..memory import Array
+from ..moments.accumulate import row_cost
+from ..moments.algebra import empty
+from ..moments.fast_tier import add_fast, sum_run
+from ..moments.gram import look_ahead, multiply
+from ..moments.precise_tier import add_precise
+from ..moments.summary import Summary, new_summary
+from ..rows.block import N_ROWS, Block, new_block
+from ..rows.codes import Codes
+from ..rows.panel import fill
+from ..rows.parts import Rows
+from ..rows.source import ADDRESS, PART_SIZE, Source
+from ..segments import ALONE, LONGEST, SHORTEST
+from ..solve.solution import Solution, new_solution
+from ..threads import get_num_threads, share
+from .lanes import TALLY, Lanes, entry, is_unsettled, solve_lanes, write_sums
+from .outcomes import Options, Results, settle
+from .stack import Stack
+from .sweep import new_lanes, solve_cost
+
+_SPAN_COST = 8000  # of starting and ending the sums of one fit
+_MOST_LANES = 64
+
+
+@record
+class Spans:
+    """Fit f has rows ``edges[f * edge_step]`` up to the next edge, of parts moved f steps on."""
+
+    edges: Integers
+    edge_step: int
+    origins: Integers  # each part's address for fit 0
+    steps: Integers  # in bytes
+
+
+@record
+class Precise:
+    """Working memory for the precise tier."""
+
+    block: Block
+    total: Summary
+    spare: Summary
+    solution: Solution
+
+
+@subroutine
+def _move_to(source: Source, spans: Spans, fit: int) -> None:
+    keep_loops_rolled()
+    for part in range(source.n_parts):
+        source.parts[part * PART_SIZE + ADDRESS] = spans.origins[part] + fit * spans.steps[part]
+
+
+@subroutine
+def _sum_short(block: Block, source: Source, start: int, stop: int) -> None:
+    """Do as `sum_run` does for one plain panel, whose middle row is near enough to its mean."""
+    keep_loops_rolled()
+    fill(block, source, (start + stop) >> 1, 1, block.zeros)
+    for j in range(1, block.size):
+        block.shift[j] = block.panel[j * block.stride]
+        for i in range(0, j + 1, LINE):
+            store(block.gram + j * block.gram_stride + i, splat(0.0))
+    fill(block, source, start, stop - start, block.shift)
+    multiply(block, stop - start, 1, block.size, look_ahead(block, source, stop))
+    block.gram[0] = block.tally[N_ROWS] = stop - start
+
+
+@subroutine
+def _sum_span(
+    lanes: Lanes, lane: int, block: Block, work: Precise, source: Source, start: int, stop: int
+) -> None:
+    keep_loops_rolled()
+    if stop - start > RUN_ROWS:
+        empty(work.total)
+        add_fast(work.total, work.spare, block, source, start, stop)
+        write_sums(lanes, lane, work.total)
+        return
+    if source.weighted or source.drop or stop - start > block.capacity:
+        sum_run(block, source, start, stop, 0, block.size)
+    else:
+        _sum_short(block, source, start, stop)
+    stride = lanes.stride
+    for slot in range(TALLY):
+        lanes.tally[slot * stride + lane] = block.tally[slot]
+    for i in range(block.size):
+        lanes.shift[i * stride + lane], lanes.slack[i * stride + lane] = block.shift[i], 0.0
+        sums, row = lanes.sums + entry(i, 0) * stride + lane, block.gram + i * block.gram_stride
+        for j in range(i + 1):
+            sums[j * stride] = row[j]
+
+
+@kernel
+def fit_spans(
+    results: Results,
+    lanes: Lanes,
+    block: Block,
+    work: Precise,
+    source: Source,
+    spans: Spans,
+    first: int,
+    last: int,
+) -> None:
+    """Fill columns `first` to `last` of the results. The source's table of parts is changed."""
+    keep_loops_rolled()
+    for head in range(first, last, lanes.capacity):
+        count = minimum(lanes.capacity, last - head)
+        for fit in range(head, head + count):
+            _move_to(source, spans, fit)
+            edges = spans.edges + fit * spans.edge_step
+            _sum_span(lanes, fit - head, block, work, source, edges[0], edges[1])
+        if solve_lanes(results, head, lanes, count):
+            for fit in range(head, head + count):
+                if is_unsettled(results, fit):
+                    _move_to(source, spans, fit)
+                    edges = spans.edges + fit * spans.edge_step
+                    empty(work.total)
+                    add_precise(work.total, work.spare, work.block, source, edges[0], edges[1])
+                    settle(results, fit, work.solution, work.total)
+
+
+def new_precise(rows: Rows, n_rows: int) -> Precise:
+    shape = rows.n_terms, rows.size
+    return Precise(
+        new_block(*shape, n_rows, 2), new_summary(*shape), new_summary(*shape), new_solution(*shape)
+    )
+
+
+def fit_ragged(table: Array, options: Options, rows: Rows, edges: Codes) -> None:
+    """Fit the rows between each edge and the next."""
+    _fit(table, options, rows, edges, 1, [0] * len(rows.parts), np.diff(edges))
+
+
+def fit_stack(table: Array, options: Options, stack: Stack) -> None:
+    """Fit each problem on its own."""
+    rows, steps = stack.problem(0), stack.steps
+    lengths = np.full(table.shape[1], rows.n_rows)
+    _fit(table, options, rows, np.array([0, rows.n_rows], np.int64), 0, steps, lengths)
+
+
+def _fit(
+    table: Array,
+    options: Options,
+    rows: Rows,
+    edges: Codes,
+    edge_step: int,
+    steps: Sequence[int],
+    lengths: Codes,
+) -> None:
+    ((source, _, _),), results = rows.sources(0, rows.n_rows), options.results(table)
+    parts = source.parts
+    spans = Spans(edges, edge_step, parts[ADDRESS::PART_SIZE].copy(), np.array(steps, np.int64))
+    costs = np.cumsum(
+        lengths * row_cost(rows.n_terms, rows.size) + _SPAN_COST + solve_cost(rows.size)
+    )
+    if len(costs) == 0:
+        return
+    cuts = {0, len(costs)}
+    if (whole := int(costs[-1])) > ALONE:
+        step = min(max(whole // 64, SHORTEST), LONGEST)
+        cuts.update((costs.searchsorted(range(step, whole, step)) + 1).tolist())
+    longest = max(int(lengths.max()), 1)
+
+    def run(mine: Iterator[tuple[int, int]]) -> None:
+        lanes, work = new_lanes(rows, min(len(costs), _MOST_LANES)), new_precise(rows, longest)
+        block = new_block(rows.n_terms, rows.size, longest)
+        own = replace(source, parts=parts.copy())
+        for first, last in mine:
+            fit_spans(results, lanes, block, work, own, spans, first, last)
+
+    share(run, itertools.pairwise(sorted(cuts)), get_num_threads())

@@ -1,0 +1,296 @@
+"""Fits over windows that slide along the rows. A window is only ever a sum of its own rows.
+
+Rows are taken in *epochs*. The windows of one epoch all hold its first row, so each is a stretch
+that ends there plus one that starts there. Running sums give the first kind backwards and the
+second forwards, at a cost that does not depend on the window's length.
+
+An epoch is fitted a *run* of windows at a time. What all the windows of a run have in common is
+kept as a precise summary, and only the *old* and *new* rows at their ends are in float64.
+"""
+
+import dataclasses
+from typing import Any
+
+from ..._jit.decorator import kernel, subroutine
+from ..._jit.simd import (
+    keep_loops_rolled,
+    load,
+    maximum,
+    minimum,
+    power_of_two,
+    running_sums,
+    running_sums_backwards,
+    splat,
+    spread_first,
+    spread_last,
+    store,
+)
+from ..._jit.target import LINE
+from ..._jit.tracing import Floats, Integers, record, traced
+from ..moments.algebra import copy, decay, empty, merge
+from ..moments.precise_tier import add_precise, describe_row, read_rows
+from ..moments.summary import Summary
+from ..rows.block import N_ROWS, Block
+from ..rows.panel import fill, pack
+from ..rows.source import Source
+from .lanes import TALLY, Lanes, entry, is_unsettled, solve_lanes, write_sums
+from .outcomes import Results, settle
+from .spans import Precise
+
+_LEAST_POWER = -600  # of two, to which old rows fade in one step
+
+
+@record
+class Windows:
+    """The window of each row ends with that row."""
+
+    length: int  # in rows, or 0 if `starts` lists them
+    starts: Integers  # which never fall
+    tallies: Floats  # if rows have weights or gaps: the tally of the rows before each
+    fading: bool  # whether windows grow, and their rows fade
+    ages: Integers  # then, each row's weight stands for itself times 2**age, which never falls
+    floor: int  # the rows before this one are in a summary that the windows share
+
+
+@record
+class Work:
+    """One thread's working memory."""
+
+    old: Block
+    new: Block
+    places: Integers  # for each lane, where its window starts among the old rows
+    backwards: Floats  # the running sums of those
+    common: Lanes  # of one fit
+    precise: Precise
+    summaries: Floats  # SUMMARIES of them, then one for each old row and each run of an epoch
+
+
+SUMMARIES = 4
+_LATER, _COMMON, _ROW, _GROWING = range(SUMMARIES)
+
+
+@traced
+def _summary(work: Work, index: Any) -> Summary:
+    shape = work.precise.total
+    return Summary(work.summaries + index * shape.length, shape.n_terms, shape.size)
+
+
+@record
+class Run:
+    """Windows that end at rows `first` to `last`, and whose old rows end at `edge`."""
+
+    edge: int
+    first: int
+    last: int
+
+
+@subroutine
+def _first_row(windows: Windows, row: int) -> int:
+    return maximum(row + 1 - windows.length, 0) if windows.length else windows.starts[row]
+
+
+@subroutine
+def _start(windows: Windows, row: int) -> int:
+    """Return the first row of a window that is not yet summed."""
+    return maximum(_first_row(windows, row), windows.floor)
+
+
+@subroutine
+def _first_after(windows: Windows, edge: int, row: int, stop: int) -> int:
+    """Return the first row, from `row` to `stop`, whose window starts after `edge`."""
+    if windows.length:
+        return minimum(edge + windows.length, stop)
+    while row < stop and windows.starts[row] <= edge:
+        row += 1
+    return row
+
+
+@subroutine
+def _choose_shifts(work: Work, source: Source, windows: Windows, run: Run) -> None:
+    """Shift by the common rows' means or else by a usable row, the latest that every window has."""
+    keep_loops_rolled()
+    common, block = work.common, work.new
+    if _summary(work, _COMMON).squares.hi[0] != 0.0:
+        write_sums(common, 0, _summary(work, _COMMON))
+        for j in range(1, block.size):
+            block.shift[j] = common.shift[j * common.stride]
+        return
+    for k in range(entry(block.size, 0)):
+        common.sums[k * common.stride] = 0.0
+    row = run.first
+    if source.weighted or source.drop:
+        counts, oldest = windows.tallies + N_ROWS, _start(windows, run.first)
+        step = -1 if counts[(row + 1) * TALLY] > counts[oldest * TALLY] else 1
+        while row < run.last and counts[(row + 1) * TALLY] == counts[row * TALLY]:
+            row += step
+    if row < run.last:
+        fill(block, source, row, 1, block.zeros)
+    for j in range(1, block.size):
+        block.shift[j] = block.panel[j * block.stride] if row < run.last else 0.0
+
+
+@subroutine
+def _sum_windows(lanes: Lanes, work: Work, source: Source, windows: Windows, run: Run) -> None:
+    """Give each lane the sums over its window, from the packed old and new rows."""
+    keep_loops_rolled()
+    oldest, count, stride = _start(windows, run.first), run.last - run.first, work.new.stride
+    n_old, backwards, places = run.edge - oldest, work.backwards, work.places
+    in_step = windows.length > 0 and run.first >= windows.length - 1
+    if n_old and not in_step:
+        for lane in range(count):
+            places[lane] = _start(windows, run.first + lane) - oldest
+    is_counted = in_step and not (source.weighted or source.drop)  # the weights' sum is known
+    for at in range(0, count if is_counted else 0, LINE):
+        store(lanes.sums + at, splat(float(windows.length)))
+    for i in range(int(is_counted), lanes.size):
+        for j in range(i + 1):
+            sums = lanes.sums + entry(i, j) * lanes.stride
+            carry = splat(work.common.sums[entry(i, j) * work.common.stride])
+            if n_old:
+                left, right = work.old.panel + i * stride, work.old.panel + j * stride
+                store(backwards + n_old, carry)
+                for at in range(n_old - 1 & -LINE, -1, -LINE):
+                    line = running_sums_backwards(load(left + at) * load(right + at))
+                    store(backwards + at, line + carry)
+                    carry += spread_first(line)
+                carry = splat(0.0)
+            left, right = work.new.panel + i * stride, work.new.panel + j * stride
+            for at in range(0, count, LINE):
+                line = running_sums(load(left + at) * load(right + at))
+                store(
+                    sums + at,
+                    line + carry + load(backwards + at) if n_old and in_step else line + carry,
+                )
+                carry += spread_last(line)
+            if n_old and not in_step:
+                for lane in range(count):
+                    sums[lane] += backwards[places[lane]]
+
+
+@subroutine
+def _describe_windows(
+    lanes: Lanes, block: Block, source: Source, windows: Windows, run: Run
+) -> None:
+    """Give each lane its shifts and its tally."""
+    keep_loops_rolled()
+    count, stride = run.last - run.first, lanes.stride
+    for j in range(1, lanes.size):
+        for at in range(0, count, LINE):
+            store(lanes.shift + j * stride + at, splat(block.shift[j]))
+    if source.weighted or source.drop:
+        for lane in range(count):
+            before = windows.tallies + _first_row(windows, run.first + lane) * TALLY
+            after = windows.tallies + (run.first + lane + 1) * TALLY
+            for slot in range(TALLY):
+                lanes.tally[slot * stride + lane] = after[slot] - before[slot]
+    else:
+        for at in range(0, count, LINE):
+            store(lanes.tally + N_ROWS * stride + at, load(lanes.sums + at))
+
+
+@subroutine
+def _add_rows(summary: Summary, work: Work, source: Source, start: int, stop: int) -> None:
+    add_precise(summary, work.precise.spare, work.precise.block, source, start, stop)
+
+
+@subroutine
+def _settle_run(results: Results, work: Work, source: Source, windows: Windows, run: Run) -> None:
+    """Fit the unsettled windows in two words. Those between the first and last go row by row."""
+    keep_loops_rolled()
+    first, last = run.first, run.last - 1
+    while first <= last and not is_unsettled(results, first):
+        first += 1
+    while first < last and not is_unsettled(results, last):
+        last -= 1
+    if first > last:
+        return
+    block, total, single = work.precise.block, work.precise.total, _summary(work, _ROW)
+    oldest, latest = _start(windows, first), _start(windows, last)
+    growing = _summary(work, _GROWING)
+    copy(growing, _summary(work, _COMMON))
+    _add_rows(growing, work, source, latest, run.edge)
+    _add_rows(growing, work, source, run.first, first)
+
+    read_rows(block, source, oldest, latest - oldest)
+    empty(_summary(work, SUMMARIES))
+    for n_old in range(1, latest - oldest + 1):
+        copy(_summary(work, SUMMARIES + n_old), _summary(work, SUMMARIES + n_old - 1))
+        describe_row(single, block, source, latest - oldest - n_old)
+        merge(_summary(work, SUMMARIES + n_old), single, block.scratch)
+    read_rows(block, source, first, last + 1 - first)
+    for row in range(first, last + 1):
+        describe_row(single, block, source, row - first)
+        merge(growing, single, block.scratch)
+        if is_unsettled(results, row):
+            copy(total, growing)
+            merge(total, _summary(work, SUMMARIES + latest - _start(windows, row)), block.scratch)
+            settle(results, row, work.precise.solution, total)
+
+
+@subroutine
+def _fade(summary: Summary, power: int, scratch: Floats) -> None:
+    """Multiply the weights by ``2**power``, and leave the tally as it was."""
+    tally = load(summary.tally)
+    if summary.tally[N_ROWS] > 0.0:
+        decay(summary, power_of_two(maximum(power, _LEAST_POWER)), scratch)
+    store(summary.tally, tally)
+
+
+@traced
+def _above(windows: Windows, floor: Any) -> Windows:
+    return dataclasses.replace(windows, floor=floor)
+
+
+@kernel
+def fit_windows(
+    results: Results,
+    lanes: Lanes,
+    work: Work,
+    source: Source,
+    windows: Windows,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill the columns of rows `start` to `stop`. If rows fade, a window must start at `start`."""
+    keep_loops_rolled()
+    capacity, later, common = lanes.capacity, _summary(work, _LATER), _summary(work, _COMMON)
+    earlier, row = SUMMARIES + capacity + 1, start
+    while row < stop:
+        origin, end = row, _first_after(windows, row, row, stop)
+        empty(later)
+        empty(_summary(work, earlier))
+        if _first_row(windows, origin) == _first_row(windows, end - 1):  # the windows only grow
+            _add_rows(later, work, source, _first_row(windows, origin), origin)
+            windows = _above(windows, origin)
+        else:
+            windows = _above(windows, 0)
+        for depth in range(1, (origin - _start(windows, row) - 1) // capacity + 1):
+            copy(_summary(work, earlier + depth), _summary(work, earlier + depth - 1))
+            edge = origin - depth * capacity
+            _add_rows(_summary(work, earlier + depth), work, source, edge, edge + capacity)
+
+        while row < end:
+            oldest = _start(windows, row)
+            depth = maximum(origin - oldest - 1, 0) // capacity
+            edge = origin - depth * capacity
+            last = _first_after(windows, edge, row, minimum(row + capacity, end))
+            while windows.fading and windows.ages[last - 1] != windows.ages[row]:
+                last -= 1
+            run = Run(edge, row, last)
+            copy(common, later)
+            if depth:
+                merge(common, _summary(work, earlier + depth), work.new.scratch)
+
+            _choose_shifts(work, source, windows, run)
+            pack(work.old, source, oldest, edge - oldest, work.new.shift)
+            pack(work.new, source, row, last - row, work.new.shift)
+            _sum_windows(lanes, work, source, windows, run)
+            _describe_windows(lanes, work.new, source, windows, run)
+            if solve_lanes(results, row, lanes, last - row):
+                _settle_run(results, work, source, windows, run)
+
+            if last < end:
+                _add_rows(later, work, source, row, last)
+                if windows.fading and windows.ages[last] != windows.ages[row]:
+                    _fade(later, windows.ages[row] - windows.ages[last], work.new.scratch)
+            row = last

@@ -1,0 +1,1 @@
+"""From rows to a mergeable summary of their means and cross products."""

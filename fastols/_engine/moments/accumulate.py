@@ -1,0 +1,190 @@
+"""Sum rows into a summary, on as many threads as pay. The bits never depend on how many."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ..._jit.decorator import kernel
+from ..._jit.target import PANEL_ROWS, RUN_ROWS
+from ..memory import touch
+from ..rows.block import N_ROWS, Block, new_block
+from ..rows.csr import sparse_matrix
+from ..rows.faults import raise_first_fault
+from ..rows.parts import Rows
+from ..rows.source import Source
+from ..segments import ALONE, LONGEST, READ_COST, SHORTEST, segments, triangle_bands
+from ..threads import OrderedFold, get_num_threads, share
+from .algebra import merge_into
+from .centring import add_sums
+from .fast_tier import add_fast, add_line, sum_run
+from .precise_tier import add_precise
+from .sparse_sums import accumulate_sparse, sparse_row_cost
+from .summary import Summary, new_summary, require_gram, row_start
+
+_Adder = Callable[[Summary, Summary, Block, Source, int, int], None]
+
+# From so many rows on, one feature is worth its own kernel.
+_LONG_LINE = 1024
+
+_PRECISE_COST = 5
+_PROBED = 8  # segments; with fewer, a probe would save too little
+
+# Folding a segment into the total costs as much as a hundred rows. Shorter ones pay only as the
+# two halves of a short input.
+_FEWEST_ROWS, _SHORTEST_HALF = 4096, 1024
+
+# With more terms than this, threads always share one Gram matrix and split its rows.
+_WIDE = 800
+
+# With fewer terms than this they never do, since each would have to read all the input.
+_NARROW = 100
+
+
+def check_summary(summary: Summary, rows: Rows) -> Summary:
+    """Return `summary`, unless a bad value among the `rows` that it was summed from spoiled it."""
+    if not math.isfinite(summary.squares.hi.sum()):
+        raise_first_fault(rows)
+    return summary
+
+
+def row_cost(n_terms: int, size: int) -> int:
+    """Return the cost of one row in the fast tier."""
+    return size * (n_terms // 2 + READ_COST)
+
+
+def fast_adder(is_line: bool, n_rows: int) -> kernel[..., None]:
+    return add_line if is_line and n_rows >= _LONG_LINE else add_fast
+
+
+def sums_sparsely(rows: Rows, *, precise: bool) -> bool:
+    """Return whether X is so sparse that its stored values cost less than the dense tier."""
+    if sparse_matrix(rows) is None:
+        return False
+    dense_cost = row_cost(rows.n_terms, rows.size) * (_PRECISE_COST if precise else 1)
+    return sparse_row_cost(rows) < dense_cost + 2 * READ_COST * rows.size
+
+
+class HopelessError(Exception):
+    """Samples of the rows show that the fast tier's sums will not do."""
+
+
+def accumulate(
+    rows: Rows, *, precise: bool, will_do: Callable[[Summary], bool] | None = None
+) -> Summary:
+    """Return the summary of `rows`, summed in the fast tier or the precise one.
+
+    If `will_do` rejects the first segment, and then rows from all over, the rest of the pass
+    would most likely be wasted, so this raises `HopelessError`.
+    """
+    if sums_sparsely(rows, precise=precise):
+        return accumulate_sparse(rows)
+    n_rows, n_terms, size = rows.n_rows, rows.n_terms, rows.size
+    add, spans, n_threads = _schedule(rows, precise)
+
+    def summer() -> Callable[..., Summary]:
+        """Return a function, with working memory of its own, that adds spans to a summary."""
+        block, spare = new_block(n_terms, size, n_rows, 1 + precise), new_summary(n_terms, size)
+
+        def add_spans(summary: Summary, *some: tuple[int, int]) -> Summary:
+            for span in some:
+                for stretch in rows.sources(*span):
+                    add(summary, spare, block, *stretch)
+            return summary
+
+        return add_spans
+
+    if len(spans) == 1:
+        return summer()(new_summary(n_terms, size), *spans)
+    parts = _Parts(n_terms, size)
+    fold = OrderedFold(parts.merge)
+
+    def sum_segments(mine: Iterator[tuple[int, tuple[int, int]]]) -> None:
+        add_spans = summer()
+        for index, span in mine:
+            part = add_spans(parts.empty(), span)
+            if index == 0 and will_do and len(spans) >= _PROBED and _rejects(will_do, part):
+                sample = ((start, start + (stop - start) // len(spans)) for start, stop in spans)
+                if _rejects(will_do, add_spans(new_summary(n_terms, size), *sample)):
+                    raise HopelessError
+            fold.add(index, part)
+
+    share(sum_segments, enumerate(spans), n_threads)
+    return fold.total
+
+
+def _schedule(rows: Rows, precise: bool) -> tuple[_Adder, list[tuple[int, int]], int]:
+    """Return how to sum a segment, the segments, and how many to sum at once."""
+    n_rows, n_terms, size = rows.n_rows, rows.n_terms, rows.size
+    add: _Adder = fast_adder(rows.is_line, n_rows)
+    cost = row_cost(n_terms, size)
+    fewest_rows = min(_FEWEST_ROWS, max(n_rows // 2, _SHORTEST_HALF, 4 * n_terms))
+    if precise:
+        add, cost, fewest_rows = add_precise, cost * _PRECISE_COST, PANEL_ROWS
+    elif n_terms > _WIDE:
+        fewest_rows = RUN_ROWS * 3 // 4
+    elif add is add_line:
+        cost = READ_COST  # it fills no panel
+    if n_rows * cost < ALONE:
+        return add, [(0, n_rows)], 1
+
+    n_threads = min(get_num_threads(), require_gram(n_terms, size, n_rows))
+    spans = segments(n_rows, cost, fewest_rows)
+    leaves_idle = len(spans) < 2 * n_threads and len(spans) != n_threads
+    if not precise and n_terms > (_NARROW if leaves_idle else _WIDE):
+        return _add_in_bands, spans, 1
+    return add, spans, n_threads
+
+
+def _rejects(will_do: Callable[[Summary], bool], sample: Summary) -> bool:
+    """Return whether a sample is both large and sound enough to judge by, and will not do."""
+    return (
+        sample.tally[N_ROWS] >= 8 * sample.n_terms
+        and np.isfinite(sample.squares.hi).all()
+        and not will_do(sample)
+    )
+
+
+class _Parts:
+    """Summaries for segments, reused because fresh pages cost more than summing a short one."""
+
+    def __init__(self, n_terms: int, size: int) -> None:
+        self._shape = n_terms, size
+        self._free: list[Summary] = []
+
+    def empty(self) -> Summary:
+        try:
+            part = self._free.pop()
+        except IndexError:
+            part = new_summary(*self._shape)
+            touch(part.data)
+        else:
+            part.tally[:] = part.eps[:] = part.squares.hi[0] = 0.0  # `centre` overwrites the rest
+        return part
+
+    def merge(self, total: Summary, part: Summary) -> Summary:
+        merge_into(total, part)
+        self._free.append(part)
+        return total
+
+
+def _add_in_bands(
+    total: Summary, spare: Summary, block: Block, source: Source, start: int, stop: int
+) -> None:
+    """Do what `add_fast` does, bit for bit, with a band of the Gram matrix for each thread."""
+    n_threads, size = get_num_threads(), block.size
+    cost = row_start(size, block.n_terms) * min(stop - start, RUN_ROWS)
+    n_bands = min(n_threads * -(-cost // (5 * LONGEST * n_threads)), max(cost // SHORTEST, 1))
+    bands = triangle_bands(block.n_terms, size, n_bands)
+
+    def sum_bands(row: int, mine: Iterator[tuple[int, int]]) -> None:
+        own = None
+        for first, last in mine:
+            if first > 0:  # `block` takes the first band, and so learns the shifts and the tally
+                own = own or new_block(block.n_terms, size, block.capacity, 1, block.gram)
+            sum_run(own or block, source, row, min(row + RUN_ROWS, stop), first, last)
+
+    for row in range(start, stop, RUN_ROWS):
+        share(functools.partial(sum_bands, row), bands, n_threads)
+        add_sums(total, spare, block, source)

@@ -1,0 +1,183 @@
+"""Merge, decay, penalise and select from summaries."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..._jit.decorator import kernel, subroutine
+from ..._jit.simd import (
+    absolute,
+    clear,
+    exponent,
+    keep_loops_rolled,
+    maximum,
+    minimum,
+    power_of_two,
+)
+from ..._jit.tracing import Floats, Integers, traced
+from ..._jit.twofold import Twofolds, scaled
+from ..rows.block import LOG_WEIGHTS, MERGE_SCRATCH, N_MISSING, N_ROWS, TALLY_SIZE
+from .summary import NO_EXPONENT, Summary, new_summary, reach, row_length
+
+_FORGOTTEN = 1e-150  # a count of rows that has decayed to nothing
+
+
+@kernel
+def merge(total: Summary, other: Summary, scratch: Floats) -> None:
+    """Add the rows of `other` to `total`, which has the same columns. Either may be empty."""
+    size, was_empty = total.size, total.tally[N_ROWS] <= 0
+    for slot in range(TALLY_SIZE):
+        total.tally[slot] += other.tally[slot]
+    if other.tally[N_ROWS] <= 0:
+        total.squares.hi[0] += other.squares.hi[0]  # zero, or NaN to tell of a bad value
+        return
+
+    # Bring both to the larger unit of each column.
+    ours, theirs, gap = scratch, scratch + size, Twofolds(scratch + 2 * size, scratch + 3 * size)
+    ours_0 = theirs_0 = 0.0
+    for j in range(size):
+        mine = NO_EXPONENT if was_empty else total.exponent[j]
+        common = maximum(mine, other.exponent[j])
+        if j == 0:
+            ours_0, theirs_0 = mine - common, other.exponent[0] - common
+        total.exponent[j] = common
+        ours[j], theirs[j] = power_of_two(mine - common), power_of_two(other.exponent[j] - common)
+        mean = scaled(total.mean[j], power_of_two(mine - common - ours_0))
+        total.mean[j] = mean
+        gap[j] = scaled(other.mean[j], power_of_two(other.exponent[j] - common - theirs_0)) - mean
+
+    our_weight = scaled(total.squares[0], ours[0] * ours[0])
+    their_weight = scaled(other.squares[0], theirs[0] * theirs[0])
+    total.squares[0] = our_weight + their_weight
+    our_share, their_share = our_weight / total.squares[0], their_weight / total.squares[0]
+    for i in range(1, size):
+        # Stepping from the heavier side keeps a far, light mean from cancelling the other.
+        if our_share.hi >= 0.5:
+            total.mean[i] += gap[i] * their_share
+        else:
+            unit = power_of_two(other.exponent[i] - total.exponent[i] - theirs_0)
+            total.mean[i] = scaled(other.mean[i], unit) - gap[i] * our_share
+        pull, a, b = gap[i] * (our_weight * their_share), ours[i], theirs[i]
+        row, added = total.scatter[i], other.scatter[i]
+        for j in range(row_length(i, total.n_terms)):
+            row[j] = scaled(row[j], a * ours[j]) + scaled(added[j], b * theirs[j]) + pull * gap[j]
+        total.squares[i] = (
+            scaled(total.squares[i], a * a) + scaled(other.squares[i], b * b) + pull * gap[i]
+        )
+        total.slack[i] = total.slack[i] * a * a + other.slack[i] * b * b
+        total.eps[i] = maximum(total.eps[i], other.eps[i])
+
+
+@subroutine
+def _has_faded(summary: Summary, j: int) -> bool:
+    """Return whether column j has been zero in all but some 1e-280 of the weight."""
+    trace = absolute(summary.mean.hi[j])
+    if j < summary.n_terms < summary.size:
+        trace = maximum(trace, absolute(summary.scatter[summary.size - 1].hi[j]))
+    return 0.0 < trace < 1e-140 or summary.exponent[j] - summary.exponent[0] < -1500
+
+
+@kernel
+def decay(summary: Summary, factor: float, unit: Floats) -> None:
+    """Multiply every row's weight, and its part in the count, by a `factor` above 1e-200.
+
+    The units shrink with the sums, so that an old outlier cannot crowd out the new rows. A
+    column that has long been zero becomes exactly so, before its cross products underflow.
+    """
+    summary.tally[N_ROWS] *= factor
+    summary.tally[LOG_WEIGHTS] *= factor
+    weight = summary.squares.hi[0]
+    for i in range(summary.size):
+        square = (reach(summary, i) + weight * summary.mean.hi[i] * summary.mean.hi[i]) * factor
+        power = exponent(square) >> 1 if square > 0.0 else 0
+        summary.exponent[i] += power
+        unit[i] = own = power_of_two(-power)
+        if i > 0 and _has_faded(summary, i):
+            summary.exponent[i], unit[i], own = NO_EXPONENT, 0.0, 0.0
+        summary.mean[i] = scaled(summary.mean[i], own / unit[0])
+        summary.squares[i] = summary.squares[i] * (factor * own * own)
+        summary.slack[i] *= factor * own * own
+        row = summary.scatter[i]
+        for j in range(row_length(i, summary.n_terms)):
+            row[j] = row[j] * (factor * own * unit[j])
+
+
+@kernel
+def select(part: Summary, whole: Summary, columns: Integers) -> None:
+    """Fill `part` with the given columns of `whole`. Its terms must be terms there too."""
+    for slot in range(TALLY_SIZE):
+        part.tally[slot] = whole.tally[slot]
+    for i in range(part.size):
+        a = columns[i]
+        part.exponent[i] = whole.exponent[a]
+        part.slack[i] = whole.slack[a]
+        part.eps[i] = whole.eps[a]
+        part.mean[i], part.squares[i] = whole.mean[a], whole.squares[a]
+        for j in range(row_length(i, part.n_terms)):
+            b = columns[j]
+            if a == b:
+                part.scatter[i][j] = whole.squares[a]
+            else:
+                part.scatter[i][j] = whole.scatter[maximum(a, b)][minimum(a, b)]
+
+
+def merge_into(total: Summary, other: Summary) -> None:
+    """Add the rows of `other` to `total`."""
+    merge(total, other, np.empty(MERGE_SCRATCH * total.size))
+
+
+def copied(summary: Summary) -> Summary:
+    return Summary(summary.data.copy(), summary.n_terms, summary.size)
+
+
+def merged(first: Summary, second: Summary) -> Summary:
+    total = copied(first)
+    merge_into(total, second)
+    return total
+
+
+def decayed(summary: Summary, factor: float) -> Summary:
+    if factor * summary.tally[N_ROWS] < _FORGOTTEN:
+        faded = new_summary(summary.n_terms, summary.size)
+        faded.tally[N_MISSING] = summary.tally[N_MISSING]
+    else:
+        faded = copied(summary)
+        decay(faded, factor, np.empty(summary.size))
+    return faded
+
+
+def selected(summary: Summary, features: Iterable[int], targets: Iterable[int]) -> Summary:
+    """Return the summary of some of the features and targets, in the given order."""
+    terms = [0, *features]
+    columns = np.array([*terms, *targets], np.int64)
+    part = new_summary(len(terms), len(columns))
+    select(part, summary, columns)
+    return part
+
+
+def penalised(summary: Summary, penalty: float) -> Summary:
+    """Return the summary with `penalty` added to each feature's sum of squares."""
+    if not penalty or not summary.tally[N_ROWS]:
+        return summary
+    n_terms, power = summary.n_terms, math.frexp(penalty)[1] // 2
+    extra = new_summary(n_terms, summary.size)  # of no weight, so that the means stay
+    extra.tally[N_ROWS], extra.exponent[:] = math.ulp(0.0), NO_EXPONENT
+    extra.exponent[0], extra.exponent[1:n_terms] = summary.exponent[0], power
+    extra.squares.hi[1:n_terms] = math.ldexp(penalty, -2 * power)
+    total = merged(summary, extra)
+    total.eps[:] = 0.0  # a penalty keeps even dependent columns apart
+    return total
+
+
+@traced
+def empty(summary: Summary) -> None:
+    """Make a summary the empty one."""
+    clear(summary.data, summary.length)
+
+
+@subroutine
+def copy(to: Summary, summary: Summary) -> None:
+    keep_loops_rolled()
+    for i in range(summary.length):
+        to.data[i] = summary.data[i]

@@ -1,0 +1,64 @@
+"""From a block's raw sums to a summary's means and centred cross products."""
+
+from ..._jit.decorator import kernel, subroutine
+from ..._jit.simd import exponent, keep_loops_rolled, ldexp, maximum, power_of_two, where
+from ..._jit.twofold import Twofolds, exact_sum, scaled, subtract_multiple
+from ..rows.block import N_MISSING, N_ROWS, TALLY_SIZE, Block, gram_row, square_slot
+from ..rows.source import FIRST_COLUMN, N_COLUMNS, PART_SIZE, PRECISION, Source
+from .algebra import merge
+from .summary import NO_EXPONENT, Summary, row_length
+
+
+@subroutine
+def note_precision(summary: Summary, source: Source) -> None:
+    """Record how finely the source's dtypes round each column."""
+    keep_loops_rolled()
+    for part in range(0, source.n_parts * PART_SIZE, PART_SIZE):
+        first = source.parts[part + FIRST_COLUMN]
+        for j in range(first, first + source.parts[part + N_COLUMNS]):
+            summary.eps[j] = maximum(summary.eps[j], power_of_two(-source.parts[part + PRECISION]))
+
+
+@subroutine
+def centre(summary: Summary, block: Block, source: Source) -> None:
+    """Overwrite `summary` with that of the rows whose raw sums are in `block`."""
+    for slot in range(TALLY_SIZE):
+        summary.tally[slot] = block.tally[slot]
+    if block.tally[N_ROWS] <= 0:
+        summary.squares[0] = 0.0
+        for i in range(1, block.size):  # a NaN in a row of no weight must still show
+            summary.squares.hi[0] += gram_row(block, i).hi[0]
+        return
+    note_precision(summary, source)
+    unit = block.scratch
+    offset = Twofolds(block.scratch + block.size, block.scratch + 2 * block.size)
+    for i in range(block.size):
+        raw, shift = gram_row(block, i), block.shift[i]
+        square = raw[square_slot(block, i)]
+        square = exact_sum(square.hi, square.lo)
+        power = where(square.hi > 0.0, block.exponent[i] + (exponent(square.hi) >> 1), NO_EXPONENT)
+        if shift != 0.0:
+            power = maximum(power, summary.exponent[0] + maximum(exponent(shift), -1000))
+        summary.exponent[i], unit[i] = power, power_of_two(block.exponent[i] - power)
+        square = scaled(scaled(square, unit[i]), unit[i])
+        summary.squares[i], summary.slack[i] = square, where(block.words > 1, 0.0, square.hi)
+        if i == 0:
+            continue
+        total = scaled(scaled(exact_sum(raw.hi[0], raw.lo[0]), unit[i]), unit[0])
+        offset[i] = total / summary.squares[0]
+        summary.mean[i] = offset[i] + ldexp(shift, summary.exponent[0] - power)
+        summary.squares[i] = square - total * offset[i]
+        row, length, own = summary.scatter[i], row_length(i, block.n_terms), unit[i]
+        for j in range(1, length):
+            row[j] = scaled(scaled(raw[j], own), unit[j])
+        subtract_multiple(row + 1, total, offset + 1, length - 1)
+
+
+@kernel
+def add_sums(total: Summary, spare: Summary, block: Block, source: Source) -> None:
+    """Add the raw sums in `block` to `total`. `spare` may be overwritten."""
+    if total.tally[N_ROWS] + total.tally[N_MISSING] + total.squares.hi[0] == 0.0:
+        centre(total, block, source)
+    else:
+        centre(spare, block, source)
+        merge(total, spare, block.scratch)

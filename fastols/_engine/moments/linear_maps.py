@@ -1,0 +1,81 @@
+"""The summary of linear combinations of the features."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._jit.twofold import Twofolds, subtract_product
+from ..rows.block import N_ROWS
+from .summary import NO_EXPONENT, Summary, new_summary
+
+_RESOLUTION = 1e-14  # of a norm that is left when two-word sums of squares cancel
+
+
+def transformed(summary: Summary, features: NDArray[np.float64]) -> Summary:
+    """Return the summary of new features, each a row of weights on the terms ``[1, X]``.
+
+    The arithmetic is in two words, so exact dependence among the new features stays exact.
+    """
+    n_terms, n_targets = 1 + len(features), summary.size - summary.n_terms
+    result = new_summary(n_terms, n_terms + n_targets)
+    result.tally[:] = summary.tally
+    if summary.tally[N_ROWS] <= 0:
+        return result
+    mix = np.zeros((result.size, summary.size))
+    mix[0, 0], mix[1:n_terms, : summary.n_terms] = 1.0, features
+    mix[n_terms:, summary.n_terms :] = np.eye(n_targets)
+    sources = mix != 0
+    result.exponent[:] = np.where(sources, summary.exponent, NO_EXPONENT).max(axis=1)
+    result.eps[:] = (sources * summary.eps).max(axis=1)
+    mix = np.ldexp(mix, (summary.exponent - result.exponent[:, None]).astype(np.int32))
+    result.slack[:] = (abs(mix) @ np.sqrt(summary.slack)) ** 2
+
+    mean = np.array([summary.mean.hi, summary.mean.lo])
+    mean[0, 0] = 1.0
+    new_mean = _product(mix, mean[:, :, None])[:, :, 0]
+    scatter = _product(mix, _product(mix, _dense_scatter(summary)).swapaxes(1, 2))
+
+    # Where terms cancel, what is left carries the rounding of them all.
+    weight, squares = summary.squares.hi[0], np.maximum(summary.squares.hi, 0.0)
+    noise = _RESOLUTION * (abs(mix[:, 1:]) @ np.sqrt(squares[1:]))
+    mixed, centred = sources[:, 1:].sum(axis=1) > 1, scatter[0].diagonal()
+    uncentred, constant = centred + weight * new_mean[0] ** 2, mixed & (centred <= noise**2)
+    zero = constant & (uncentred <= noise**2)
+    scatter[:, constant] = scatter[:, :, constant] = result.slack[constant] = 0.0
+    new_mean[:, zero], result.exponent[zero], blurred = 0.0, NO_EXPONENT, mixed & ~constant
+    result.eps[blurred] += noise[blurred] / np.sqrt(uncentred[blurred]) / 2
+
+    new_mean[:, 0], scatter[:, 0, 0] = 0.0, (weight, summary.squares.lo[0])
+    result.mean.hi[:], result.mean.lo[:] = new_mean
+    result.squares.hi[:], result.squares.lo[:] = scatter.diagonal(axis1=1, axis2=2)
+    result.scatter.entries.hi[:], result.scatter.entries.lo[:] = scatter[:, _packed(result)]
+    return result
+
+
+def plain_gram(summary: Summary) -> NDArray[np.float64]:
+    """Return the uncentred products of the features, in the data's own units."""
+    mean, exponent = summary.mean.hi, summary.exponent.astype(np.intc)
+    gram = _dense_scatter(summary)[0] + summary.squares.hi[0] * np.outer(mean, mean)
+    return np.ldexp(gram, exponent[:, None] + exponent)[1 : summary.n_terms, 1 : summary.n_terms]
+
+
+def _packed(summary: Summary) -> NDArray[np.bool_]:
+    """Return which cells of the whole scatter matrix its packed triangle holds."""
+    return np.tri(summary.size, k=-1, dtype=bool) & (np.arange(summary.size) < summary.n_terms)
+
+
+def _dense_scatter(summary: Summary) -> NDArray[np.float64]:
+    """Return both words of the scatter matrix, with zero for the ones and between targets."""
+    dense, columns = np.zeros((2, summary.size, summary.size)), np.arange(1, summary.size)
+    dense[:, _packed(summary)] = summary.scatter.entries.hi, summary.scatter.entries.lo
+    dense = dense + dense.swapaxes(1, 2)
+    dense[:, columns, columns] = summary.squares.hi[1:], summary.squares.lo[1:]
+    return dense
+
+
+def _product(left: NDArray[np.float64], right: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return ``left @ right``, where `right` and the result have a leading axis of two words."""
+    out = np.zeros((2, len(left), right.shape[2]))
+    negated = Twofolds(np.ascontiguousarray(-left), np.zeros(left.shape))
+    words = Twofolds(*np.ascontiguousarray(right))
+    subtract_product(Twofolds(*out), negated, words, len(left), left.shape[1], right.shape[2])
+    return out

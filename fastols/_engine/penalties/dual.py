@@ -1,0 +1,156 @@
+"""Fits with more columns than rows, from the Gram matrix of the rows."""
+
+import collections
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..driver import regress
+from ..memory import Array
+from ..moments.accumulate import accumulate
+from ..rows.parts import Part, Rows
+from ..solve.cholesky import solve_fast
+from ..solve.least_norm import by_class, classify, shortest
+from ..solve.regression import Regression
+from ..solve.spectrum import Root
+from ..wide import checked_copy, independent_columns
+
+# The squared condition number up to which refinement makes the dual solution accurate.
+_MOST_GAIN = 1e9
+_MOST_ERROR = 2e-11
+
+
+class Dual:
+    """The distinct rows of a problem that has more columns, less the first if it has an intercept.
+
+    Where the fit can pass through every row, the weights play no part in it.
+    """
+
+    def __init__(self, rows: Rows, intercept: bool) -> None:
+        n_terms, table = rows.n_terms, checked_copy(rows)
+        self.rows, self.intercept, self.weights = rows, intercept, table[:, 0].copy()
+        table = _merge_repeats(table if self.weights.all() else table[self.weights > 0], n_terms)
+        self.largest = float(max(table[:, 1:n_terms].max(), -table[:, 1:n_terms].min()))
+        self._origin, self._distinct_weights = table[0] * intercept, table[:, 0].copy()
+        if intercept:
+            table = np.subtract(table[1:], self._origin, out=table[1:])
+        table[:, 0] = 0.0  # a column of zeros keeps the centred dual of a square X regular
+        self.X, self._y = table[:, 1:n_terms], table[:, n_terms:]
+        self._turned = Rows([Part(table[:, :n_terms].T, 1, len(table))], n_terms, len(table), 0)
+        self._rough = self._solve_roughly() if len(table) else None
+
+    def interpolate(self, n_wanted: int) -> Array | None:
+        """Return each target's params, unless the first `n_wanted` coefficients could be wrong."""
+        n_cols, origin = self.X.shape[1], self._origin
+        with np.errstate(all="ignore"):  # extreme units fail the tests
+            coef = self._refined(n_wanted) if len(self.X) else np.zeros((self._y.shape[1], n_cols))
+        if coef is None:
+            return None
+        intercepts = origin[1 + n_cols :] - np.einsum("kj,j->k", coef, origin[1 : 1 + n_cols])
+        return np.column_stack([intercepts, coef])
+
+    def sketch(self) -> Array:
+        """Return a short row for each row, with the singular values of the weighted, centred X."""
+        weights, n_rows = self._distinct_weights, self.rows.n_rows
+        sketch = np.zeros((n_rows, n_rows + 1))
+        if len(self.X):
+            root = Root.of(self._rough or regress(self._turned, intercept=False, precise=True))
+            used = sketch[: len(weights), : len(root.features)]
+            used[self.intercept :] = np.ldexp(root.features, root.exponent).T
+            if self.intercept:
+                used -= np.einsum("i,ij->j", weights / weights.sum(), used)
+            used *= np.sqrt(weights)[:, None]
+        return sketch
+
+    def _solve_roughly(self) -> Regression | None:
+        summary = accumulate(self._turned, precise=False)
+        solution, status = solve_fast(summary, False, _MOST_GAIN)
+        return None if status else Regression(summary, solution, status, False, True)
+
+    def _refined(self, n_wanted: int) -> Array | None:
+        """Return coefficients of the form ``z @ X``, if the rows are far from dependent.
+
+        Unlike BLAS, einsum gives the same bits on any number of threads.
+        """
+        if self._rough is None:
+            return None
+        X, y, (n_rows, n_cols) = self.X, self._y.T, self.X.shape
+        whitener = self._rough.whiteners()[0, :, 1:] * np.ldexp(1.0, -self._rough.exponent[1:])
+        variance = np.einsum("ij,ij->", X, X) / X.size
+        rounding = 2 * self.rows.eps[1 : 1 + n_cols].max() * self.largest
+        least = n_cols * max(variance / _MOST_GAIN, rounding * rounding)
+        if not 0 < np.einsum("ij,ij->", whitener, whitener) * least < 1:
+            return None
+        coef, z = np.zeros((len(y), n_cols)), np.zeros((len(y), n_rows))
+        for _ in range(3):
+            whitened = np.einsum("ji,ki->kj", whitener, y - np.einsum("ij,kj->ki", X, coef))
+            z += (step := np.einsum("kj,ji->ki", whitened, whitener))
+            coef += np.einsum("ki,ij->kj", step, X)
+        # Refinement cannot see what the rounding of z @ X adds outside the span of the rows.
+        error = 2.0**-52 * variance * np.sqrt(np.einsum("ki,ki->k", z, z))
+        y_size, coef_size = np.abs(y).max(axis=1), np.abs(coef[:, :n_wanted]).max(axis=1)
+        is_accurate = error <= _MOST_ERROR * np.maximum(y_size, coef_size * np.sqrt(variance))
+        is_in_range = (y_size == 0) | ((np.abs(z).max(axis=1) > 1e-290) & (coef_size > 1e-290))
+        return coef if (is_accurate & is_in_range & (coef_size < np.inf)).all() else None
+
+
+def _merge_repeats(table: Array, n_terms: int) -> Array:
+    """Return one row of ``[weights, X, y]`` for each distinct X, with its targets' weighted mean.
+
+    That leaves the fit as it is, and lets `interpolate` take resampled data.
+    """
+    with np.errstate(all="ignore"):
+        if len(np.unique(table[:, 1:n_terms].sum(axis=1))) == len(table):
+            return table
+    repeats = collections.defaultdict(list)
+    for index, row in enumerate(table):
+        repeats[row[1:n_terms].tobytes()].append(index)
+    distinct = table[[same[0] for same in repeats.values()]]
+    for row, same in zip(distinct, repeats.values(), strict=True):
+        weights = table[same, 0]
+        row[n_terms:] = np.average(table[same, n_terms:], axis=0, weights=weights / weights.max())
+        row[0] = weights.sum()
+    return distinct
+
+
+def with_slack(rows: Rows, penalty: float) -> Rows:
+    """Give each row a feature of its own. The fit of least norm is then the ridge fit."""
+    rows, n_rows, n_terms = rows.in_memory(), rows.n_rows, rows.n_terms
+    weights = rows.weights()
+    slack = math.sqrt(penalty) / np.sqrt(np.where(weights > 0, weights, np.inf))
+    features = [part for part in rows.parts if 0 < part.column < n_terms]
+    others = [
+        replace(part, column=part.column and part.column + n_rows)
+        for part in rows.parts
+        if part not in features
+    ]
+    parts = [*map(_doubled, features), Part(np.diag(slack), n_terms, n_rows), *others]
+    return Rows(parts, n_rows, n_terms - 1 + n_rows, rows.size - n_terms, rows.drop, rows.labels)
+
+
+def _doubled(part: Part) -> Part:
+    """Return float32 as float64, or the rank rule would take the penalty for rounding."""
+    is_single = part.values.dtype.str[1:] == "f4"
+    return replace(part, array=part.values.astype(np.float64)) if is_single else part
+
+
+def minimum_norm_wide(dual: Dual, *, literally: bool = False) -> tuple[NDArray[np.float64], int]:
+    """Return what `minimum_norm` does, for more columns than rows that may be dependent.
+
+    `literally` takes even the inputs' rounding for information, as a ridge fit does.
+    """
+    rows, intercept, weights, n_terms = dual.rows, dual.intercept, dual.weights, dual.rows.n_terms
+    sizes = np.frexp(np.abs(dual.X).max(axis=0, initial=1e-320))[1].astype(float)
+    classify(sizes, n_terms - 1)
+    order = by_class(sizes)
+    kept = independent_columns(rows, order, weights, intercept)
+    dependent = np.setdiff1d(order, kept).tolist()
+    picked = rows.pick(kept, [*dependent, *range(n_terms, rows.size)], weights)
+    params = np.empty((rows.size - n_terms, n_terms))
+    regression = regress(picked, intercept, precise=True)
+    if literally:
+        regression.solution.bound[:] = 0.0
+    params[:, [0, *kept, *dependent]] = shortest(regression, n_terms)
+    return params, len(kept)

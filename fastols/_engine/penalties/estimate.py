@@ -1,0 +1,162 @@
+"""Coefficients alone, as the drop-ins want them: of least norm, penalised, positive or cut."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.linalg import svdvals
+
+from ..driver import regress
+from ..memory import Array
+from ..moments.algebra import penalised, selected
+from ..moments.summary import Summary, means
+from ..rows.parts import Rows
+from ..solve.least_norm import largest_inflation, minimum_norm
+from ..solve.regression import ALWAYS_PRECISE, Regression
+from ..solve.spectrum import Root, feature_spectrum
+from ..wide import checked_copy, is_wide
+from .dual import Dual, minimum_norm_wide, with_slack
+
+_NO_SKETCH = np.empty((0, 0))
+# The columns' Gram matrix beats two-word work on the rows up to so many columns a row, and keeps
+# ten digits while their sums of squares are at most so many times the penalty.
+_NEARLY_SQUARE, _MOST_SQUARES = 4, 1e17
+_NOISE = 5e-13  # of the centred norm of a column
+
+
+class Goal(NamedTuple):
+    """Which solution is wanted."""
+
+    intercept: bool
+    penalties: tuple[float, ...] = (0.0,)  # on the squared coefficients: one, or one a target
+    positive: bool = False
+    cutoff: float | None = None  # singular values up to this share of the largest are ignored
+
+
+class Estimate(NamedTuple):
+    params: Array  # for each target, the intercept and the coefficients
+    rank: int | None  # of the features
+
+
+def prefers_rows(rows: Rows, goal: Goal) -> bool:
+    """Return whether `from_rows` is the better way, because the fit can pass through every row."""
+    if any(goal.penalties):  # which keeps a square problem in the fast tier
+        return rows.n_terms > 1.5 * rows.n_rows + 100 and not goal.positive
+    return rows.n_terms + goal.intercept > rows.n_rows > ALWAYS_PRECISE or is_wide(rows)
+
+
+def summarise(rows: Rows, goal: Goal) -> tuple[Summary, Estimate]:
+    """Return the summary of `rows`, and their estimate."""
+    regression = regress(rows, goal.intercept, penalty=min(goal.penalties))
+    summary = regression.unpenalised or regression.summary
+    if len(set(goal.penalties)) > 1:
+        return summary, from_summary(summary, goal)
+    return summary, from_regression(regression, goal)
+
+
+def from_summary(summary: Summary, goal: Goal) -> Estimate:
+    def solve(penalty: float) -> Estimate:
+        total = penalised(summary, penalty)
+        return from_regression(Regression.without_rows(total, goal.intercept, with_sse=False), goal)
+
+    return _for_each_penalty(solve, goal)
+
+
+def from_regression(regression: Regression, goal: Goal) -> Estimate:
+    """Finish a regression that already bears any penalty."""
+    if goal.positive:
+        return Estimate(_positive(regression), None)
+    params, rank = minimum_norm(_without_noise(regression))
+    if goal.cutoff is not None and _cuts(feature_spectrum(regression), goal.cutoff, rank):
+        coef, rank = Root.of(regression).truncated(goal.cutoff)
+        params = _with_intercept(coef, means(regression.summary)[1:] * goal.intercept)
+    return Estimate(params, rank)
+
+
+def from_rows(rows: Rows, goal: Goal) -> tuple[Estimate, Array]:
+    """Solve without a matrix of columns x columns.
+
+    Also return a ``Dual.sketch``, which is empty if there is no rank.
+    """
+    if any(goal.penalties):
+        return _for_each_penalty(functools.partial(_ridge, rows, goal), goal), _NO_SKETCH
+    if goal.positive:
+        root, centre = _centred(rows, goal.intercept)
+        return Estimate(_with_intercept(root.nonnegative(), centre), None), _NO_SKETCH
+    dual = Dual(rows, goal.intercept)
+    params, rank, sketch = dual.interpolate(rows.n_terms - 1), len(dual.X), dual.sketch()
+    if params is None:
+        params, rank = minimum_norm_wide(dual)
+    if goal.cutoff is not None and _cuts(svdvals(sketch), goal.cutoff, rank):
+        root, centre = _centred(rows, goal.intercept)
+        coef, rank = root.truncated(goal.cutoff)
+        params = _with_intercept(coef, centre)
+    return Estimate(params, rank), sketch
+
+
+def _for_each_penalty(solve: Callable[[float], Estimate], goal: Goal) -> Estimate:
+    found = {penalty: solve(penalty) for penalty in set(goal.penalties)}
+    if len(found) == 1:
+        return found[goal.penalties[0]]
+    return Estimate(np.array([found[a].params[t] for t, a in enumerate(goal.penalties)]), None)
+
+
+def _ridge(rows: Rows, goal: Goal, penalty: float) -> Estimate:
+    dual = Dual(with_slack(rows, penalty), goal.intercept)
+    if (params := dual.interpolate(rows.n_terms - 1)) is None:
+        squares = dual.largest * dual.largest * float(np.nansum(dual.weights))
+        if rows.n_terms <= _NEARLY_SQUARE * rows.n_rows and squares < _MOST_SQUARES * penalty:
+            return summarise(rows, goal._replace(penalties=(penalty,)))[1]
+        params = minimum_norm_wide(dual, literally=True)[0]
+    return Estimate(params[:, : rows.n_terms], None)
+
+
+def _without_noise(regression: Regression) -> Regression:
+    """Past a condition number of 1e12, take what is left of a column for noise.
+
+    Centring or scaling dependent columns leaves errors that are larger than their own rounding.
+    """
+    summary = regression.summary
+    if regression.factored or largest_inflation(regression.solution, summary) <= _NOISE**-2:
+        return regression
+    if not summary.eps.any():  # as under a penalty
+        return regression
+    centred, whole = regression.squares(centred=True), regression.squares(centred=False)
+    share = np.sqrt(np.divide(centred, whole, out=np.zeros_like(whole), where=whole > 0))
+    return regression.with_rounding(np.maximum(summary.eps, _NOISE / 2 * share))
+
+
+def _cuts(singular: Array, cutoff: float, rank: int) -> bool:
+    return bool((singular > cutoff * singular[0]).sum() < rank)
+
+
+def _positive(regression: Regression) -> Array:
+    """Let a float64 search choose the features, and then solve for those exactly."""
+    summary, coef = regression.summary, Root.of(regression).nonnegative()
+    params = _with_intercept(coef, means(summary)[1:] * regression.intercept)
+    for target, row in enumerate(params, summary.n_terms):
+        free = np.flatnonzero(row[1:]) + 1
+        part = selected(summary, free, [target])
+        exact = Regression.without_rows(part, regression.intercept, with_sse=False).params[0]
+        if (exact[1:] >= 0).all():
+            row[[0, *free]] = exact
+    return params
+
+
+def _centred(rows: Rows, intercept: bool) -> tuple[Root, Array]:
+    """Return a copy of the rows as a `Root`, and what was taken from each column."""
+    weights, table = np.hsplit(checked_copy(rows), [1])
+    weights, n_cols = weights[:, 0] / weights.max(), rows.n_terms - 1
+    origin = table[weights.argmax()] * intercept  # which makes a constant column exactly zero
+    table -= origin
+    centre = np.average(table, axis=0, weights=weights) * intercept
+    table, centre = (table - centre) * np.sqrt(weights)[:, None], centre + origin
+    exponent = np.frexp(np.abs(table).max(axis=0))[1].astype(np.int64)
+    table = np.ldexp(table, -exponent)
+    return Root(table[:, :n_cols], table[:, n_cols:], exponent), centre
+
+
+def _with_intercept(coef: Array, centre: Array) -> Array:
+    n_cols = coef.shape[1]
+    return np.column_stack([centre[n_cols:] - np.einsum("kj,j->k", coef, centre[:n_cols]), coef])

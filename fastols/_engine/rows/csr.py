@@ -1,0 +1,73 @@
+"""A sparse X, in compressed rows."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._jit.tracing import Floats, Integers, record
+from ..memory import Array
+from .block import LOG_WEIGHTS, N_MISSING, N_ROWS
+from .faults import raise_first_fault
+from .parts import SHORTEST_CHUNK, Rows
+
+
+@record
+class SparseRows:
+    """Finite rows in compressed form, each with its columns in order and none twice."""
+
+    starts: Integers  # of each row's values, and then the end of the last
+    columns: Integers  # of X, from 0
+    values: Floats
+    side: Floats  # for each row: a weight of at most 1, and the targets
+    count: int
+
+
+class SparseColumns:
+    """A SciPy matrix in CSR form. Whatever has no sparse path reads it a dense slice at a time."""
+
+    def __init__(self, matrix: Any) -> None:
+        matrix = matrix.tocsr()
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        self.matrix, self.edges = matrix, range(0, matrix.shape[0], SHORTEST_CHUNK)
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        return self.matrix[rows].toarray()
+
+
+def sparse_matrix(rows: Rows) -> Any:
+    """Return X if it is sparse, and otherwise None."""
+    X = rows.parts[0].array if rows.parts else None
+    return X.matrix if isinstance(X, SparseColumns) else None
+
+
+def read_run(rows: Rows, start: int, stop: int) -> tuple[SparseRows, Array, int]:
+    """Return some rows for the kernels, their tally, and the unit of their root weights."""
+    matrix, count = sparse_matrix(rows), stop - start
+    stored = slice(matrix.indptr[start], matrix.indptr[stop])
+    starts = matrix.indptr[start : stop + 1] - np.int64(stored.start)
+    values = np.ascontiguousarray(matrix.data[stored], np.float64)
+    others = [
+        replace(part, column=max(part.column - rows.n_terms + 1, 0)) for part in rows.parts[1:]
+    ]
+    side = Rows(others, rows.n_rows, 0, rows.size - rows.n_terms).between(start, stop)
+    tally = np.zeros(LOG_WEIGHTS + 1)
+    if not (np.isfinite(values).all() and np.isfinite(side).all() and side[:, 0].min() >= 0):
+        gaps = np.isnan(side).sum(axis=1) > 0
+        gaps[np.searchsorted(starts, np.flatnonzero(np.isnan(values)), "right") - 1] = True
+        side[gaps & rows.drop], tally[N_MISSING] = 0.0, gaps.sum()
+        sound = np.isfinite(values) | np.repeat(gaps & rows.drop, np.diff(starts))
+        if not (sound.all() and np.isfinite(side).all() and side[:, 0].min() >= 0):
+            raise_first_fault(rows)
+    weights, power = side[:, 0], 0
+    tally[N_ROWS] = count - tally[N_MISSING]
+    if rows.is_weighted:
+        used, power = weights[weights > 0], (math.frexp(weights.max())[1] + 1) // 2
+        tally[N_ROWS], tally[LOG_WEIGHTS] = len(used), np.log(used).sum()
+        weights[:] = np.ldexp(weights, -2 * power)
+    columns = np.ascontiguousarray(matrix.indices[stored], np.int64)
+    return SparseRows(starts, columns, values, side, count), tally, power

@@ -1,0 +1,269 @@
+"""Rows of ``[weights, X, y]``, described to the kernels where they lie in memory."""
+
+import bisect
+import functools
+import itertools
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._jit.target import PANEL_ROWS
+from ..memory import address
+from ..segments import READ_COST, spread
+from .formats import Layout, Role, reader
+from .source import PART_SIZE, Source
+
+_pack_part = struct.Struct(f"{PART_SIZE}q").pack
+_BATCH_CELLS = 1 << 19  # the most that a thread converts or copies at once
+SHORTEST_CHUNK = 2048  # rows; shorter chunks are cheaper to join than to visit
+
+
+class Column(Protocol):
+    """A column that is not one array: it lies in chunks, or must be converted to be read."""
+
+    @property
+    def edges(self) -> Sequence[int]:
+        """The rows at which a slice had better be cut."""
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]: ...
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    """A 1-D or 2-D array that supplies the columns from `column` on. Column 0 is the weights."""
+
+    array: NDArray[Any] | Column
+    column: int
+    width: int = 1
+    role: Role = Role.VALUES
+    exponent: int = 0  # of the unit of x, for Role.POWERS
+
+    @property
+    def values(self) -> NDArray[Any]:
+        """The array, for a part that is known to lie in memory as one."""
+        assert isinstance(self.array, np.ndarray)
+        return self.array
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is an array of float64 values that lie whole floats apart."""
+        array = self.array
+        if self.role is not Role.VALUES or not isinstance(array, np.ndarray):
+            return False
+        return array.dtype == np.float64 and array.strides[0] % 8 == array.strides[-1] % 8 == 0
+
+    @property
+    def is_run(self) -> bool:
+        """Whether this is one plain column of adjacent values."""
+        return self.width == 1 and self.is_plain and self.values.strides[0] == 8
+
+    def holding(self, array: NDArray[Any]) -> "Part":
+        """Return a part like this one, with other rows."""
+        return Part(array, self.column, self.width, self.role, self.exponent)
+
+    def describe(self, array: NDArray[Any], start: int) -> bytes:
+        """Return the part's line in the kernels' table, where `array` is its rows from `start`."""
+        dtype, strides = array.dtype, array.strides
+        by_rows = self.width > 1 and strides[1:] == (dtype.itemsize,)
+        entry, precision = _reader(dtype, strides[0] == dtype.itemsize, by_rows, self.role)
+        origin = address(array) - start * strides[0]
+        column_step = 0 if self.role is Role.CODES else strides[-1]
+        return _pack_part(
+            entry,
+            origin,
+            strides[0],
+            column_step,
+            self.column,
+            self.width,
+            precision,
+            self.exponent,
+        )
+
+
+@functools.cache
+def _reader(dtype: np.dtype[Any], by_columns: bool, by_rows: bool, role: Role) -> tuple[int, int]:
+    """Return a reader's address, and the bits of precision in what it reads."""
+    layout = Layout.COLUMNS if by_columns else Layout.ROWS if by_rows else Layout.STRIDED
+    precision = 23 if dtype.kind == "f" and dtype.itemsize == 4 and role is Role.VALUES else 52
+    return reader(dtype, layout, Role.VALUES if role is Role.ROOTS else role).address, precision
+
+
+class Labels(NamedTuple):
+    """What error messages call the inputs, and how those are paired."""
+
+    X: str = "X"
+    y: str = "y"
+    weights: str = "weights"
+    features: Sequence[str] | None = None
+    targets: Sequence[str] | None = None
+    gap_remedy: str = "Remove or fill such rows."
+    by_index: bool = True  # whether pandas arguments must have the same index
+
+
+_PLAIN = Labels()
+
+
+class Rows:
+    """The rows of one problem. A mask follows the part that it hides, and any weights come last."""
+
+    __slots__ = (
+        "_edges",
+        "_source",
+        "drop",
+        "labels",
+        "n_rows",
+        "n_terms",
+        "parts",
+        "rooted",
+        "size",
+    )
+
+    def __init__(
+        self,
+        parts: Sequence[Part],
+        n_rows: int,
+        n_cols: int,
+        n_targets: int,
+        drop: bool = False,
+        labels: Labels = _PLAIN,
+    ) -> None:
+        self.parts, self.n_rows, self.drop, self.labels = parts, n_rows, drop, labels
+        self.n_terms, self.size = 1 + n_cols, 1 + n_cols + n_targets
+        self.rooted = Role.ROOTS in [part.role for part in parts[-2:]]
+        arrays = [part.array for part in parts if isinstance(part.array, np.ndarray)]
+        self._source = self._describe(arrays, 0) if len(arrays) == len(parts) else None
+        self._edges = (
+            [] if self._source else _thinned(getattr(part.array, "edges", ()) for part in parts)
+        )
+
+    def _describe(self, arrays: Sequence[NDArray[Any]], start: int) -> Source:
+        table = b"".join(
+            [part.describe(array, start) for part, array in zip(self.parts, arrays, strict=True)]
+        )
+        weighted = bool(self.parts) and self.is_weighted
+        return Source(np.frombuffer(table, np.int64), len(arrays), weighted, self.rooted, self.drop)
+
+    def sources(self, start: int, stop: int) -> Iterator[tuple[Source, int, int]]:
+        """Yield the kernels' view of consecutive stretches of rows, each valid until the next."""
+        if self._source:
+            yield self._source, start, stop
+            return
+        longest = max(_BATCH_CELLS // self.size // PANEL_ROWS, 32) * PANEL_ROWS
+        while start < stop:
+            following = self._edges[bisect.bisect(self._edges, start) :][:1]
+            end = min(stop, start + longest, *following)
+            arrays = [part.array[start:end] for part in self.parts]
+            yield self._describe(arrays, start), start, end
+            start = end
+
+    @property
+    def is_line(self) -> bool:
+        """Whether these are just one x and one y, each a run of float64 values."""
+        shape = self.n_terms, self.size, len(self.parts)
+        return shape == (2, 3, 2) and not self.drop and all(part.is_run for part in self.parts)
+
+    def batches(self) -> Iterator[tuple[int, NDArray[np.float64]]]:
+        """Yield the first row and a float64 copy of each batch, for paths that need no speed."""
+        step = max(_BATCH_CELLS // self.size // 2, 1)
+        for start in range(0, self.n_rows, step):
+            yield start, self.between(start, min(start + step, self.n_rows))
+
+    def between(self, start: int, stop: int) -> NDArray[np.float64]:
+        """Return a float64 copy of some rows."""
+        batch = np.empty((stop - start, self.size))
+        batch[:, 0] = 1.0
+        for part in self.parts if stop > start else ():
+            cells = batch[:, part.column :][:, : part.width]
+            values = part.array[start:stop].reshape(len(batch), -1)
+            if part.role is Role.MASK:
+                values = np.where(values, np.nan, cells)
+            elif part.role is Role.CODES:
+                values = np.where(values < 0, np.nan, values == np.arange(part.width))
+            cells[:] = values
+        return batch
+
+    def copy(self) -> NDArray[np.float64]:
+        """Return all the rows as one float64 matrix."""
+        return self.between(0, self.n_rows)
+
+    def weights(self) -> NDArray[np.float64]:
+        """Return a float64 copy of the weights, which are ones if none were given."""
+        parts = [part for part in self.parts if part.column == 0]
+        return Rows(parts, self.n_rows, 0, 0).copy()[:, 0] if parts else np.ones(self.n_rows)
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(self.parts) and self.parts[-1].column == 0
+
+    @property
+    def is_single(self) -> bool:
+        """Whether every feature is float32."""
+        return bool(self.eps[1 : self.n_terms].min() > 2.0**-52)
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self._source is not None
+
+    def in_memory(self) -> "Rows":
+        """Return these rows with every column as one array, so that they are a single source."""
+        return self if self._source else self._with([p.array[0 : self.n_rows] for p in self.parts])
+
+    def take(self, rows: NDArray[np.int64]) -> "Rows":
+        """Return a copy of some rows, in their own dtypes."""
+        wholes = [part.array[0 : self.n_rows] for part in self.parts]
+        taken = [np.empty((len(rows), *whole.shape[1:]), whole.dtype) for whole in wholes]
+
+        def copy(start: int, stop: int) -> None:
+            for whole, out in zip(wholes, taken, strict=True):
+                if whole.flags.c_contiguous:  # any other would first be copied whole
+                    whole.take(rows[start:stop], 0, out[start:stop], "clip")
+                else:
+                    out[start:stop] = whole[rows[start:stop]]
+
+        spread(copy, len(rows), 20 * READ_COST * len(wholes))
+        return self._with(taken)
+
+    def _with(self, arrays: Sequence[NDArray[Any]]) -> "Rows":
+        parts = [part.holding(array) for part, array in zip(self.parts, arrays, strict=True)]
+        shape = self.n_terms - 1, self.size - self.n_terms
+        return Rows(parts, len(arrays[0]), *shape, self.drop, self.labels)
+
+    @property
+    def eps(self) -> NDArray[np.float64]:
+        """The relative rounding of each column's own values."""
+        eps = np.full(self.size, 2.0**-52)
+        for part in self.parts:
+            if part.array[0:1].dtype.str[1:] == "f4":
+                eps[part.column : part.column + part.width] = 2.0**-23
+        return eps
+
+    def pick(
+        self, features: Iterable[int], targets: Iterable[int], weights: NDArray[np.float64]
+    ) -> "Rows":
+        """Return copies of some columns, in new roles and under new weights."""
+        owners: list[list[Part]] = [[] for _ in range(self.size)]
+        for part in self.parts:
+            for column in range(part.column, part.column + part.width):
+                owners[column].append(part)
+        features, targets, parts, first = list(features), list(targets), [], 1
+        for owner, group in itertools.groupby(features + targets, key=owners.__getitem__):
+            columns = np.fromiter(group, np.intp)
+            for part in owner:
+                whole = part.array[0 : self.n_rows].reshape(self.n_rows, -1)
+                values = whole[:, columns - part.column]
+                parts.append(replace(part, array=values, column=first, width=len(columns)))
+            first += len(columns)
+        return Rows([*parts, Part(weights, 0)], self.n_rows, len(features), len(targets), self.drop)
+
+
+def _thinned(edge_lists: Iterable[Sequence[int]]) -> list[int]:
+    """Return the edges of all columns together, less those that would make a stretch too short."""
+    kept = [0]
+    for edge in sorted(set().union(*edge_lists)):
+        if edge - kept[-1] >= SHORTEST_CHUNK:
+            kept.append(edge)
+    return kept

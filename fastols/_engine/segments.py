@@ -1,0 +1,77 @@
+"""Cut rows into segments for threads. The cuts depend on the shape alone, never on the threads."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from .._jit.target import PANEL_ROWS, TILE_HEIGHT
+from .threads import OrderedFold, each, get_num_threads, share
+
+_T = TypeVar("_T")
+
+# Costs are in multiply-adds, of which a core does about 20,000 in a microsecond.
+SHORTEST = 2_000_000  # less is not worth handing to another thread
+ALONE = 3 * SHORTEST  # less is done before a second thread could pay for itself
+LONGEST = 2_000_000_000  # more would keep Ctrl-C waiting
+READ_COST = 12  # of moving one value from memory into a panel
+
+_BALANCED = 64  # segments enough for many threads to finish together
+
+
+def segments(n_rows: int, row_cost: int, fewest_rows: int = PANEL_ROWS) -> list[tuple[int, int]]:
+    """Return the (start, stop) of segments of whole panels and about equal length."""
+    whole = n_rows * row_cost
+    # Once two threads have a segment each, more must repay the Python that runs between them.
+    cost = min(max(whole // _BALANCED, min(whole // 2, 3 * SHORTEST), SHORTEST), LONGEST)
+    count = max(n_rows // max(cost // row_cost, fewest_rows), 1)
+    if count > 2:
+        count += count % 2
+    n_panels = -(-n_rows // PANEL_ROWS)
+    edges = sorted({min(n_panels * i // count * PANEL_ROWS, n_rows) for i in range(count + 1)})
+    return list(itertools.pairwise(edges))
+
+
+def triangle_bands(n_terms: int, size: int, count: int) -> list[tuple[int, int]]:
+    """Cut the rows of a Gram matrix into at most `count` bands with about as many cells."""
+    if count == 1:
+        return [(0, size)]
+    cells = np.cumsum(np.minimum(np.arange(1, size + 1), n_terms))
+    edges = np.searchsorted(cells, cells[-1] * np.arange(1, count) / count)
+    return list(itertools.pairwise(sorted({0, *edges.tolist(), size})))
+
+
+def spread(work: Callable[[int, int], object], n_rows: int, row_cost: int) -> None:
+    """Call `work` on the start and the stop of each segment, on as many threads as pay."""
+    if n_rows * row_cost < ALONE:
+        work(0, n_rows)
+    else:
+        each(lambda span: work(*span), segments(n_rows, row_cost))
+
+
+def fold_segments(
+    worker: Callable[[], Callable[[tuple[int, int]], _T]],
+    join: Callable[[_T, _T], _T],
+    n_rows: int,
+    row_cost: int,
+    fewest_rows: int = PANEL_ROWS,
+) -> _T:
+    """Join the results for all segments in order. Each thread gets its function from `worker`."""
+    if n_rows * row_cost < ALONE:
+        return worker()((0, n_rows))
+    fold = OrderedFold(join)
+
+    def run(mine: Iterator[tuple[int, tuple[int, int]]]) -> None:
+        work = worker()
+        for index, span in mine:
+            fold.add(index, work(span))
+
+    share(run, enumerate(segments(n_rows, row_cost, fewest_rows)), get_num_threads())
+    return fold.total
+
+
+def in_bands(finish: Callable[[int, int], object], top: int, bottom: int) -> None:
+    """Share out rows `top` to `bottom` among the threads, in whole tiles."""
+    step = TILE_HEIGHT * max((bottom - top) // (8 * TILE_HEIGHT * get_num_threads()), 16)
+    each(lambda start: finish(start, min(start + step, bottom)), range(top, bottom, step))

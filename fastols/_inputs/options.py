@@ -1,0 +1,28 @@
+"""Options that several functions take, each checked in one place."""
+
+from typing import Any
+
+import numpy as np
+
+from .._engine.rows.parts import Labels
+
+NATIVE = Labels(gap_remedy='Pass missing="drop" to leave such rows out.')
+
+
+def drops_rows(missing: str) -> bool:
+    if missing not in ("raise", "drop"):
+        raise ValueError(f'`missing` must be "raise" or "drop"; got {missing!r}.')
+    return missing == "drop"
+
+
+def counts_repeats(weight_kind: str) -> bool:
+    if weight_kind not in ("precision", "frequency"):
+        raise ValueError(f'`weight_kind` must be "precision" or "frequency"; got {weight_kind!r}.')
+    return weight_kind == "frequency"
+
+
+def whole_number(value: Any, name: str, least: int = 0) -> int:
+    """Return an integer option as Python's, whose arithmetic neither wraps nor turns to floats."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"`{name}` must be a whole number, {least} or more; got {value!r}.")
+    return int(value)

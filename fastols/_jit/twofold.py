@@ -1,0 +1,141 @@
+"""Two-word arithmetic: a number as the sum of two floats, good to about 32 digits."""
+
+from typing import Any
+
+from .decorator import kernel, subroutine
+from .simd import fma, keep_loops_rolled, load_register, shuffle, zero_register
+from .target import LANES
+from .tracing import Floats, Number, record, traced
+
+
+@record
+class Twofold:
+    """The exact sum ``hi + lo``, of scalars or of vectors. `hi` is that sum, rounded.
+
+    The error of a sum is relative to its operands rather than to its result. That is all
+    that Gram matrices and their factors can use, and it takes half the operations.
+    """
+
+    hi: Number
+    lo: Number
+
+    def __neg__(self) -> "Twofold":
+        return Twofold(-self.hi, -self.lo)
+
+    def __add__(self, other: Any) -> "Twofold":
+        if not isinstance(other, Twofold):
+            leading = exact_sum(self.hi, other)
+            return _normalised(leading.hi, leading.lo + self.lo)
+        leading = exact_sum(self.hi, other.hi)
+        return _normalised(leading.hi, leading.lo + (self.lo + other.lo))
+
+    def __sub__(self, other: Any) -> "Twofold":
+        return self + -other
+
+    def __mul__(self, other: Any) -> "Twofold":
+        other_hi = other.hi if isinstance(other, Twofold) else other
+        hi = self.hi * other_hi
+        lo = fma(self.lo, other_hi, fma(self.hi, other_hi, -hi))
+        return _normalised(hi, fma(self.hi, other.lo, lo) if isinstance(other, Twofold) else lo)
+
+    def __truediv__(self, other: "Twofold") -> "Twofold":
+        hi = self.hi / other.hi
+        remainder = fma(-hi, other.lo, fma(-hi, other.hi, self.hi) + self.lo)
+        return _normalised(hi, remainder / other.hi)
+
+
+def _normalised(large: Any, small: Any) -> Twofold:
+    hi = large + small
+    return Twofold(hi, small - (hi - large))
+
+
+@traced
+def exact_sum(a: Any, b: Any) -> Twofold:
+    """Return a + b with its rounding error (Knuth's two-sum)."""
+    hi = a + b
+    from_b = hi - a
+    return Twofold(hi, (a - (hi - from_b)) + (b - from_b))
+
+
+@traced
+def add_product(total: Twofold, a: Twofold, b: Twofold) -> Twofold:
+    """Return ``total + a * b``. One fused step finds the error of the product and its sum."""
+    hi = total.hi + a.hi * b.hi
+    from_product = hi - total.hi
+    lo = fma(a.hi, b.lo, fma(a.lo, b.hi, fma(a.hi, b.hi, -from_product)))
+    return _normalised(hi, (lo + total.lo) + (total.hi - (hi - from_product)))
+
+
+@traced
+def scaled(value: Twofold, power: Any) -> Twofold:
+    """Multiply by a power of two, which is exact."""
+    return Twofold(value.hi * power, value.lo * power)
+
+
+@record
+class Twofolds:
+    """A sequence of two-word numbers, with the high and the low words in separate runs."""
+
+    hi: Floats
+    lo: Floats
+
+    def __add__(self, offset: Any) -> "Twofolds":
+        return Twofolds(self.hi[offset:], self.lo[offset:])
+
+    def __getitem__(self, index: Any) -> Twofold:
+        return Twofold(self.hi[index], self.lo[index])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.hi[index], self.lo[index] = (
+            (value.hi, value.lo) if isinstance(value, Twofold) else (value, 0.0)
+        )
+
+
+@subroutine
+def subtract_multiple(target: Twofolds, factor: Twofold, source: Twofolds, count: int) -> None:
+    """Subtract a two-word factor times ``source[:count]`` from ``target[:count]``."""
+    for i in range(count):
+        target[i] = add_product(target[i], -factor, source[i])
+
+
+@traced
+def _register(numbers: Twofolds) -> Twofold:
+    return Twofold(load_register(numbers.hi), load_register(numbers.lo))
+
+
+@traced
+def _total(vector: Twofold) -> Twofold:
+    count = LANES
+    while count := count // 2:
+        first, second = (
+            Twofold(*(shuffle(word, word, half) for word in (vector.hi, vector.lo)))
+            for half in (range(count), range(count, 2 * count))
+        )
+        vector = first + second
+    return vector
+
+
+@subroutine
+def dot(out: Twofolds, a: Twofolds, b: Twofolds, count: int) -> None:
+    """Write the dot product of ``a[:count]`` and ``b[:count]`` to ``out[0]``."""
+    keep_loops_rolled()
+    whole, total = count & -LANES, Twofold(0.0, 0.0)
+    if whole:
+        sums = Twofold(zero_register(), zero_register())
+        for i in range(0, whole, LANES):
+            sums = add_product(sums, _register(a + i), _register(b + i))
+        total = _total(sums)
+    for i in range(whole, count):
+        total = add_product(total, a[i], b[i])
+    out[0] = total
+
+
+@kernel
+def subtract_product(
+    out: Twofolds, left: Twofolds, right: Twofolds, height: int, depth: int, width: int
+) -> None:
+    """Subtract ``left @ right`` from `out`. All three are matrices in C order."""
+    for k in range(depth):
+        for i in range(height):
+            if left.hi[i * depth + k] != 0.0:
+                subtract_multiple(out + i * width, left[i * depth + k], right + k * width, width)

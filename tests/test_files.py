@@ -118,7 +118,7 @@ def test_a_foreign_file_is_refused_and_never_run(tmp_path, write):
 @pytest.mark.parametrize(
     ("header", "arrays", "message"),
     [
-        ({"version": 2, "columns": "changed"}, {}, "format version 2, .* Upgrade fastols"),
+        ({"version": 3, "columns": "changed"}, {}, "format version 3, .* Upgrade fastols"),
         ({"version": "1"}, {}, "format version, '1', is not valid"),
         ({"formula": "y ~ a"}, {}, "formula"),
         ({"weight_kind": "other"}, {}, "`weight_kind` must be"),

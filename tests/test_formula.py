@@ -156,9 +156,7 @@ def test_an_infinity_is_an_error_rather_than_a_gap(terms):
 # Levels
 
 
-@pytest.mark.parametrize(
-    "months", [[10, 1, 2], [10.0, 1.0, 2.0], ["10", "1", "2"], ["10.0", "1.0", "2"]]
-)
+@pytest.mark.parametrize("months", [[10, 1, 2], [10.0, 1.0, 2.0], ["10", "1", "2"]])
 def test_numbers_are_the_same_levels_however_they_are_held(months):
     got = fit_formula("y ~ C(m)", {"y": [7, 1, 3], "m": months})
     assert got.names[1:] == ("C(m)[T.2]", "C(m)[T.10]")

@@ -191,8 +191,9 @@ def test_keys_are_found_again_in_any_form(rng):
     fits = fit_groups(x, x * codes, (DAYS[codes], codes % 2))
     for keys in ([(DAYS[1].item(), 1), (DAYS[2].item(), 0)], fits.keys[:2]):
         assert_allclose(fits.predict([1, 1], keys), [1, 2])
-    with pytest.raises(TypeError, match="keys like '0'"):
-        fits.predict([1], [(DAYS[0].item(), "0")])
+    assert_allclose(fits.predict([1], [(str(DAYS[1]), "1.0")]), [1])
+    with pytest.raises(TypeError, match="keys like 'a'"):
+        fits.predict([1], [(DAYS[0].item(), "a")])
 
 
 def test_errors_far_from_one(rng):

@@ -214,7 +214,7 @@ def test_the_second_pass_copies_no_rows(rng, kind):
         ({"cluster": [1, 2]}, "`cluster` has 2 rows but `X` has 6"),
         ({"cluster": np.ones((6, 3))}, "one or two columns"),
         ({"cluster": "firm"}, "must hold a key for each row"),
-        ({"cluster": [1, "a"] * 3}, "cannot be put in order"),
+        ({"cluster": np.ones(6, complex)}, "numbers, text or times"),
         ({"cluster": pd.Series([1, 2] * 3)[::-1]}, "indexes of `X` and `cluster` differ"),
     ],
 )

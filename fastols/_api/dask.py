@@ -8,7 +8,7 @@ from .._engine.driver import extended
 from .._engine.rows.block import N_ROWS
 from .._engine.rows.faults import BadValueError
 from .._engine.rows.parts import Labels, Rows
-from .._inputs.clusters import read_problem
+from .._inputs.clusters import read_problem, split_ways
 from .._inputs.keys import Keys
 from .._inputs.options import NATIVE
 from .._inputs.partitions import merged_in_tree, over_partitions
@@ -24,9 +24,8 @@ class Partitioned:
     def __init__(
         self, X: Any, y: Any, weights: Any, cluster: Any, drop: bool, labels: Labels = NATIVE
     ) -> None:
-        ways = {"cluster": cluster}
-        if isinstance(cluster, list | tuple) and len(cluster) == 2 and hasattr(cluster[0], "shape"):
-            ways = {"cluster[0]": cluster[0], "cluster[1]": cluster[1]}
+        given = split_ways(cluster)
+        ways = {f"cluster[{j}]" if given[1:] else "cluster": way for j, way in enumerate(given)}
         self._arguments = {labels.X: X, labels.y: y, labels.weights: weights, **ways}
         self._drop, self._labels = drop, labels
 
@@ -53,9 +52,8 @@ class Partitioned:
 def _on_partition(
     task: _Task, drop: bool, labels: Labels, X: Any, y: Any, weights: Any, *ways: Any
 ) -> Any:
-    cluster = ways if len(ways) > 1 else ways[0]
     try:
-        rows, schema, keys = read_problem(X, y, weights, cluster, drop, labels)
+        rows, schema, keys = read_problem(X, y, weights, ways or None, drop, labels)
         return task(rows, schema, keys) if rows.n_rows else None
     except BadValueError as error:
         raise ValueError(f"{error} (Rows are counted from the start of their partition.)") from None

@@ -5,12 +5,10 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
-import numpy as np
-
 from .._engine.rows.block import N_MISSING, N_ROWS
 from .._engine.rows.faults import NoRowsError
 from .._engine.solve.regression import Regression
-from .._inputs.clusters import check_ways
+from .._inputs.clusters import split_ways
 from .._inputs.formula.dataset import Dataset, no_rows
 from .._inputs.formula.values import Values
 from .._inputs.options import counts_repeats, drops_rows
@@ -56,7 +54,8 @@ def fit_formula(
     cov, lags : optional
         Robust errors, as in `fit`. They read the data a second time.
     cluster : str or list of two, optional
-        The name of a column of cluster keys. For a frame in memory, it may be the keys themselves.
+        The name of a column of cluster keys. For a frame in memory, it may be the keys themselves,
+        in any form that `fit` takes.
     sep, decimal, encoding : str, optional
         A text file's separator, decimal mark and encoding. By default the header shows `sep`.
     na : sequence of str
@@ -87,7 +86,7 @@ def fit_formula(
     >>> result.predict({"x": [5], "shop": ["a"]})
     array([11.])
     """
-    frequency, ways = counts_repeats(weight_kind), _ways(cluster)
+    frequency, ways = counts_repeats(weight_kind), split_ways(cluster)
     request = read_request(cov, bool(ways), lags, frequency)
     dataset = Dataset(
         formula,
@@ -101,18 +100,6 @@ def fit_formula(
     result = fit_dataset(dataset, frequency, request, dataset.keys)
     warn_of_dropped(result)
     return result
-
-
-def _ways(cluster: Data) -> list[Any]:
-    """Return the name or the keys of each way of clustering."""
-    if hasattr(cluster, "columns"):
-        ways = [cluster[name] for name in cluster.columns]
-    elif isinstance(cluster, list | tuple) and (len(cluster) < 4 or np.ndim(cluster[0])):
-        ways = list(cluster)
-    else:
-        ways = [] if cluster is None else [cluster]
-    check_ways(len(ways), "cluster")
-    return ways
 
 
 def caller_namespace() -> Mapping[str, Any]:

@@ -10,8 +10,9 @@ from typing import Any
 
 from .._engine.rows.codes import sorted_rows
 from .._inputs.formula.dataset import Dataset, no_rows
-from .._inputs.formula.levels import in_natural_order, level_of
+from .._inputs.formula.levels import in_natural_order
 from .._inputs.formula.values import Values
+from .._inputs.key_rule import keys_of
 from .._inputs.keys import crossed
 from .._results.one_fit import Fit
 from .._results.request import Request
@@ -49,7 +50,7 @@ def fit_by(
     def add(n_keyless: int | None, values: Values) -> int:
         keys = crossed(values.keys(by))
         order, edges = sorted_rows(keys.codes, keys.n_levels)
-        levels = zip(*(map(level_of, column.tolist()) for column in keys.levels), strict=True)
+        levels = zip(*(map(str, keys_of(column)) for column in keys.levels), strict=True)
         for key, (start, stop) in zip(levels, itertools.pairwise(edges.tolist()), strict=True):
             group, piece = groups[key], values.take(order[start:stop], cluster)
             group.totals = add_values(group.totals, piece)

@@ -11,7 +11,7 @@ import pyarrow
 from .._api.formula import fit_dataset
 from .._api.formula_groups import fit_by
 from .._api.warning import warn_of_dropped
-from .._inputs.clusters import check_ways
+from .._inputs.clusters import split_ways
 from .._inputs.formula.dataset import Dataset
 from .._inputs.formula.values import Values
 from .._inputs.wording import one_line
@@ -41,7 +41,7 @@ def run(
 ) -> None:
     frequency = weight_kind == "frequency"
     request = read_request(cov, bool(cluster), lags, frequency)
-    check_ways(len(cluster), "--cluster")
+    split_ways(cluster[:3], "--cluster")
     if plot is not None:
         _check_plot(plot, by)
     with watched(data) as path:

@@ -14,6 +14,7 @@ import pandas
 
 from .arrays import for_each_row, is_dask
 from .frames import columns_of
+from .keys import read_keys
 from .table import as_one_row, check_indexes, pandas_index
 from .wording import listed
 
@@ -149,7 +150,7 @@ class InMemory(_Sequential):
     def attach(self, name: str, values: Any) -> None:
         """Add a column that was given apart from the frame, under a name in brackets."""
         n_rows = self.batch.n_rows
-        argument = name.strip("()").split()[0]
+        argument = name.strip("()")
         values = for_each_row(values, n_rows)
         if np.shape(values) != (n_rows,):
             raise ValueError(
@@ -159,6 +160,13 @@ class InMemory(_Sequential):
         check_indexes({"data": pandas_index(self._frame), argument: pandas_index(values)})
         columns = {**self.batch.columns, **as_batch({name: values}).columns}
         self.batch = self.batch._replace(columns=columns)
+
+    def attach_keys(self, name: str, values: Any) -> None:
+        """Add cluster keys as their codes, which any library can hold."""
+        (keys,) = read_keys(values, "cluster", self.batch.n_rows, pandas_index(self._frame))
+        self.attach(
+            name, keys.codes if keys.complete else np.where(keys.codes < 0, np.nan, keys.codes)
+        )
 
     def _read(self, wanted: Wanted) -> Iterator[Batch]:
         whole = self.batch

@@ -4,7 +4,7 @@ from typing import Any
 
 from .._engine.rows.formats import Role
 from .._engine.rows.parts import Labels, Part, Rows
-from .keys import Keys, check_gaps, read_keys
+from .keys import Keys, check_gaps, key_columns, read_keys
 from .options import NATIVE
 from .problem import join
 from .schema import Schema
@@ -17,8 +17,7 @@ def read_problem(
     """Return the rows, with a gap wherever a cluster key is missing, and each column of keys."""
     features = Table(X, "X", 1)
     targets = Table(y, "y", 1 + features.width)
-    ways = [] if cluster is None else read_keys(cluster, "cluster", features.n_rows, features.index)
-    check_ways(len(ways), "cluster")
+    ways = read_ways(cluster, "cluster", features.n_rows, features.index)
     for keys in ways:
         check_gaps(keys, "cluster", drop)
         if not keys.complete:
@@ -26,6 +25,21 @@ def read_problem(
     return join(features, targets, weights, drop, labels), Schema.of(features, targets), ways
 
 
-def check_ways(count: int, name: str) -> None:
-    if count > 2:
-        raise ValueError(f"`{name}` must have one or two columns of keys; got {count}.")
+def split_ways(cluster: Any, name: str = "cluster", n_rows: int | None = None) -> list[Any]:
+    """Return each way of clustering in any form of the argument: a column of keys, or its name."""
+    if cluster is None or isinstance(cluster, str):
+        return [] if cluster is None else [cluster]
+    is_short = isinstance(cluster, list | tuple) and len(cluster) < 4 and len(cluster) != n_rows
+    if is_short and (not cluster or any(isinstance(way, str) for way in cluster)):
+        ways = list(cluster)
+    else:
+        ways = [column for _, column in key_columns(cluster, name, n_rows)]
+    if len(ways) > 2:
+        raise ValueError(f"`{name}` must have one or two columns of keys, but it has more.")
+    return ways
+
+
+def read_ways(cluster: Any, name: str, n_rows: int, index: Any) -> list[Keys]:
+    """Return the keys of each way of clustering rows that are at hand."""
+    ways = [] if cluster is None else split_ways(cluster, name, n_rows) or [cluster]
+    return [keys for way in ways for keys in read_keys(way, name, n_rows, index)]

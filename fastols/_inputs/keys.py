@@ -1,7 +1,8 @@
 """Columns of keys, such as groups or clusters, as codes and sorted levels."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +10,14 @@ from numpy.typing import NDArray
 
 from .._engine.rows.codes import Codes, encode, recode
 from .._engine.rows.faults import BadValueError
-from .arrays import mask_of
+from .arrays import is_dask, mask_of
+from .key_rule import is_plain_text, key_of, keys_of, spelt, united
 from .options import NATIVE
 from .table import check_indexes, labelled_columns, pandas_index
 from .views import plain_views
+
+# The name of the opaque Arrow type in which a text file gives keys that start as plain numbers.
+NUMERALS = "numerals"
 
 
 class Keys(NamedTuple):
@@ -22,6 +27,7 @@ class Keys(NamedTuple):
     levels: tuple[NDArray[Any], ...]  # an array for each column of the key
     names: tuple[str | None, ...]
     complete: bool  # whether no key is missing
+    declared: Any = ()  # all the categories of a type that gives them an order
 
     @property
     def n_levels(self) -> int:
@@ -38,7 +44,7 @@ class Keys(NamedTuple):
 def read_keys(value: Any, name: str, n_rows: int, index: Any) -> list[Keys]:
     """Return the keys in each column of `value`, for rows that may have a pandas `index`."""
     found = []
-    for label, column in _columns(value, name, n_rows):
+    for label, column in key_columns(value, name, n_rows):
         check_indexes({"X": index, name: pandas_index(column)})
         keys = encode_column(column, name)._replace(names=(label,))
         if len(keys.codes) != n_rows:
@@ -71,127 +77,206 @@ def crossed(columns: Sequence[Keys]) -> Keys:
     return keys
 
 
+def concatenated(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Join columns of keys without the casts by which NumPy would change some."""
+    if len({"U" if column.dtype.kind == "U" else column.dtype for column in columns}) > 1:
+        columns = [_objects(keys_of(column)) for column in columns]
+    return np.concatenate(columns)
+
+
+def key_columns(value: Any, name: str, n_rows: int | None) -> list[tuple[str | None, Any]]:
+    """Return the label and the values of each column in any form of keys, lazy ones included."""
+    if not _is_sequence(value):
+        raise TypeError(f"`{name}` must hold a key for each row; got {value!r}.")
+    if isinstance(value, list | tuple):
+        if not any(map(_is_sequence, value[:1])):
+            return [(None, value)]
+        if not is_dask(value[0]):
+            n_rows = max(len(value), len(value[0])) if n_rows is None else n_rows
+            # A list of tuples has one for each row, even if it could be read the other way round.
+            by_row = isinstance(value, list) and isinstance(value[0], tuple)
+            if (by_row and len(value) == n_rows) or len(value[0]) != n_rows:
+                return [(None, column) for column in zip(*value, strict=True)]
+        return [found for column in value for found in key_columns(column, name, n_rows)]
+    if (columns := _labelled(value, name)) is not None:
+        return [(None if key in (None, "") else str(key), column) for key, column in columns]
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return [(field, np.asarray(value[field])) for field in value.dtype.names]
+    if getattr(value, "ndim", 1) == 2:
+        return [(None, value[:, j]) for j in range(value.shape[1])]
+    return [(None, value)]
+
+
 def encode_column(column: Any, name: str) -> Keys:
     """Return the keys of an array, a list or a series. Categories keep their own order."""
     pandas = sys.modules.get("pandas")
     kinds = (pandas.Series, pandas.Index, pandas.api.extensions.ExtensionArray) if pandas else ()
     try:
         if isinstance(column, kinds):
-            return _from_pandas(column)
+            return _from_pandas(column, name)
         if (found := labelled_columns(column, name)) is not None:
-            return _from_series(*found[0].values())
-        values = np.asarray(column, object if isinstance(column, list | tuple) else None)
+            (series,) = found[0].values()
+            return _from_series(series, name)
+        values = _objects(column) if isinstance(column, list | tuple) else np.asarray(column)
         if values.ndim != 1:
             raise ValueError(f"`{name}` must have one key a row, but its shape is {values.shape}.")
         return _from_array(values, mask_of(column))
-    except TypeError as error:
-        raise TypeError(f"`{name}` has keys that cannot be put in order: {error}.") from error
+    except (TypeError, NotImplementedError) as error:
+        raise TypeError(f"`{name}` must hold numbers, text or times: {error}.") from error
 
 
-def _columns(value: Any, name: str, n_rows: int) -> list[tuple[str | None, Any]]:
-    if isinstance(value, str | bytes) or not hasattr(value, "__len__"):
-        raise TypeError(f"`{name}` must hold a key for each row; got {value!r}.")
-    if isinstance(value, list | tuple):
-        nested = [
-            hasattr(item, "__len__") and not isinstance(item, str | bytes) for item in value[:1]
-        ]
-        if not any(nested):
-            return [(None, value)]
-        # A list of tuples has one for each row, even if it could be read the other way round.
-        by_row = isinstance(value, list) and isinstance(value[0], tuple) and len(value) == n_rows
-        listed = zip(*value, strict=True) if by_row or len(value[0]) != n_rows else value
-        return [found for column in listed for found in _columns(column, name, n_rows)]
-    if (columns := _labelled(value, name)) is not None:
-        return [
-            (None if key in (None, "") else str(key), column) for key, column in columns.items()
-        ]
-    if isinstance(value, np.ndarray) and value.dtype.names:
-        return [(field, np.asarray(value[field])) for field in value.dtype.names]
-    if getattr(value, "ndim", 1) == 2:
-        return [(None, column) for column in value.T]
-    return [(None, value)]
+def are_numerals(column: Any) -> bool:
+    return getattr(getattr(column, "type", None), "type_name", None) == NUMERALS
 
 
-def _labelled(value: Any, name: str) -> Mapping[Any, Any] | None:
-    """Return the columns of a frame, a dict or a series. Those of pandas keep their index."""
+def _is_sequence(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+
+
+def _objects(values: Sequence[Any]) -> NDArray[Any]:
+    return np.fromiter(values, object, len(values))
+
+
+def _labelled(value: Any, name: str) -> Any:
+    """Return the labelled columns of a frame, a dict or a series. pandas' keep their index."""
+    if is_dask(value):
+        is_frame = value.ndim == 2 and hasattr(value, "columns")
+        return [(label, value[label]) for label in value.columns] if is_frame else None
     if pandas_index(value) is None and (views := plain_views(value)):
-        return views.by_label()
+        return views.by_label().items()
     if (found := labelled_columns(value, name)) is None:
         return None
-    return {
-        label: column.to_native() if hasattr(column, "to_native") else column
+    return [
+        (label, column.to_native() if hasattr(column, "to_native") else column)
         for label, column in found[0].items()
-    }
+    ]
 
 
-def _from_pandas(column: Any) -> Keys:
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+def _from_pandas(column: Any, name: str) -> Keys:
+    pandas, dtype = sys.modules["pandas"], column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _from_array(column.to_numpy(), None)
-    codes, levels = sys.modules["pandas"].factorize(column, sort=True)
-    return Keys(
-        codes.astype(np.int64, copy=False),
-        (np.asarray(levels),),
-        (None,),
-        codes.min(initial=0) >= 0,
-    )
+    if isinstance(dtype, pandas.ArrowDtype):
+        return encode_column(sys.modules["pyarrow"].array(column), name)
+    array = column.to_numpy() if dtype == np.dtype(object) else getattr(column, "array", column)
+    if isinstance(dtype, pandas.CategoricalDtype):
+        categories = np.asarray(dtype.categories)
+        return _from_dictionary(array.codes, categories, ordered=True)
+    is_text = isinstance(dtype, pandas.StringDtype)
+    codes, distinct = pandas.factorize(array, sort=is_text)
+    values = np.asarray(distinct)
+    if is_text and is_plain_text(values.tolist()):
+        return Keys(
+            codes.astype(np.int64, copy=False), (values,), (None,), codes.min(initial=0) >= 0
+        )
+    return _from_dictionary(codes, values)
 
 
-def _from_series(series: Any) -> Keys:
+def _from_series(series: Any, name: str) -> Keys:
     """Encode a Polars or Arrow column, leaving text to its own library."""
     import narwhals.stable.v2 as nw
 
     dtype, native = series.dtype, series.to_native()
+    if dtype == nw.Struct:
+        fields = native.struct.unnest() if series.implementation.is_polars() else native.flatten()
+        keys = crossed([encode_column(field, name) for field in fields])
+        return keys._replace(levels=(_objects([*zip(*keys.levels, strict=True)]),), names=(None,))
     gaps = series.is_null().to_numpy() if series.null_count() else None
-    if dtype.is_integer() or dtype.is_float() or dtype in (nw.Boolean, nw.Date, nw.Datetime):
+    is_number = dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128))
+    is_time = dtype in (nw.Date, nw.Datetime, nw.Duration) and not getattr(dtype, "time_zone", None)
+    if is_number or is_time or dtype == nw.Boolean:
         return _spread(_from_array(series.drop_nulls().to_numpy(), None), gaps)
-    if series.implementation.is_polars():
-        polars = sys.modules["polars"]
-        if dtype == nw.String:  # with categories of its own, which leaves the global ones alone
-            native = native.cast(polars.Categorical(polars.Categories.random()))
-        native = native.drop_nulls()
-        is_coded = dtype in (nw.String, nw.Categorical, nw.Enum)
-        keys = _from_array(
-            (native.to_physical() if is_coded else native.rank("dense")).to_numpy(), None
-        )
-        examples = np.empty(keys.n_levels, np.intp)
-        examples[keys.codes] = np.arange(len(native))
-        keys = keys._replace(levels=(native.gather(examples).to_numpy(),))
-        return _spread(keys if dtype == nw.Enum else _sorted(keys), gaps)
-    import pyarrow.compute
+    if not series.implementation.is_polars():
+        return _from_arrow(native)
+    polars, native = sys.modules["polars"], native.drop_nulls()
+    if dtype == nw.Enum:
+        categories = native.dtype.categories.to_numpy()
+        return _spread(_from_dictionary(native.to_physical().to_numpy(), categories, True), gaps)
+    if dtype == nw.Object:
+        return _spread(_from_objects(_objects(native.to_list())), gaps)
+    if dtype == nw.String:  # with categories of its own, which leaves the global ones alone
+        native = native.cast(polars.Categorical(polars.Categories.random()))
+    numbered = (
+        native.to_physical() if dtype in (nw.String, nw.Categorical) else native.rank("dense")
+    )
+    codes, numbers = encode(numbered.to_numpy())
+    examples = np.empty(len(numbers), np.intp)
+    examples[codes] = np.arange(len(native))
+    return _spread(_from_dictionary(codes, _objects(native.gather(examples).to_list())), gaps)
 
-    encoded = pyarrow.compute.dictionary_encode(native).unify_dictionaries().combine_chunks()
-    keys = _from_array(encoded.indices.drop_null().to_numpy(), None)
-    levels = encoded.dictionary.to_numpy(zero_copy_only=False)[keys.levels[0]]
-    keys = keys._replace(levels=(levels,))
-    return _spread(keys if encoded.type.ordered else _sorted(keys), gaps)
+
+def _from_arrow(column: Any) -> Keys:
+    arrow = sys.modules["pyarrow"]
+    extension = column.type if isinstance(column.type, arrow.BaseExtensionType) else None
+    stored = column.cast(extension.storage_type) if extension else column
+    encoded = stored.dictionary_encode().unify_dictionaries().combine_chunks()
+    codes, values = encoded.indices, encoded.dictionary
+    if are_numerals(column):
+        values = _objects(list(map(spelt, values.to_pylist())))
+    elif extension:  # such as UUIDs, and pandas' periods
+        values = np.asarray(extension.wrap_array(values).to_pandas(), object)
+    elif getattr(values.type, "tz", None):
+        values = _objects(values.to_pylist())
+    else:
+        values = values.to_numpy(zero_copy_only=False)
+    codes = codes.cast("int64").fill_null(-1) if codes.null_count else codes
+    return _from_dictionary(codes.to_numpy(), values, encoded.type.ordered)
+
+
+def _from_dictionary(codes: NDArray[Any], values: NDArray[Any], ordered: bool = False) -> Keys:
+    """Return the keys of rows given as places among some values, or -1. Some may be unused."""
+    codes = codes.astype(np.int64, copy=False)
+    is_used = np.zeros(len(values) + 1, bool)
+    is_used[codes] = True
+    keys = _from_array(values[is_used[:-1]], None)
+    if ordered:
+        order = np.array([code for code in dict.fromkeys(keys.codes.tolist()) if code >= 0], int)
+        places = np.append(order.argsort(), -1)
+        keys = keys._replace(codes=places[keys.codes], levels=(keys.levels[0][order],))
+    table = np.full(len(values) + 1, -1, np.int64)
+    table[1:][is_used[:-1]] = keys.codes
+    complete = keys.complete and not is_used[-1]
+    return Keys(recode(codes, table, -1), keys.levels, (None,), complete, values if ordered else ())
 
 
 def _from_array(values: NDArray[Any], gaps: NDArray[np.bool_] | None) -> Keys:
     kind = values.dtype.kind
     if kind in "cV":
-        raise TypeError(f"they have the dtype {values.dtype}")
+        raise TypeError(f"it has the dtype {values.dtype}")
     if kind in "OT":
         return _from_objects(values if gaps is None else np.where(gaps, np.array(None), values))
     if kind in "fmM":
         gaps = np.isnan(values) if gaps is None else np.isnan(values) | gaps
-    return _around_gaps(values + 0.0 if kind == "f" else values, gaps)  # -0.0 has other bytes
+    found = _around_gaps(values + 0.0 if kind == "f" else values, gaps)  # -0.0 has other bytes
+    if kind == "U" and not is_plain_text(found.levels[0].tolist()):
+        return _from_dictionary(found.codes, found.levels[0].astype(object))
+    return found
 
 
 def _from_objects(values: NDArray[Any]) -> Keys:
     items = values.tolist()
-    absent = getattr(sys.modules.get("pandas"), "NA", None)
-    codes = dict.fromkeys(items, -1)
-    levels = sorted(key for key in codes if key is not None and key is not absent and key == key)
-    complete = len(levels) == len(codes)
-    codes.update(zip(levels, range(len(levels)), strict=True))
-    numbers = all(isinstance(level, int | float | np.number) for level in levels)
-    numbers = numbers and np.array(levels).tolist() == levels
-    return Keys(
-        np.fromiter(map(codes.__getitem__, items), np.int64, len(items)),
-        (np.array(levels) if numbers else np.fromiter(levels, object, len(levels)),),
-        (None,),
-        complete,
-    )
+    distinct = list(dict.fromkeys(items))
+    if is_plain_text(distinct):
+        levels = sorted(distinct)
+        codes, numbers = dict(zip(levels, range(len(levels)), strict=True)), False
+    else:
+        keys = {item: key for item in distinct if (key := key_of(item)) is not None}
+        keys = dict(zip(keys, united(list(keys.values())), strict=True))
+        # Each key is shown as a value that stood for it, unless that is the text of a number.
+        shown = {key: key if isinstance(item, str) else item for item, key in keys.items()}
+        try:
+            order = sorted(shown, key=shown.__getitem__)
+        except TypeError:  # numbers first
+            order = sorted(
+                shown, key=lambda key: (0, key) if isinstance(key, Real) else (1, str(key))
+            )
+        levels, place = [shown[key] for key in order], {key: j for j, key in enumerate(order)}
+        codes = {item: place.get(keys.get(item), -1) for item in distinct}
+        numbers = all(isinstance(level, int | float | np.number) for level in levels)
+        numbers = numbers and keys_of(np.array(levels)) == order
+    found = np.fromiter(map(codes.__getitem__, items), np.int64, len(items))
+    array = np.array(levels) if numbers else _objects(levels)
+    return Keys(found, (array,), (None,), bool(found.min(initial=0) >= 0))
 
 
 def _around_gaps(values: NDArray[Any], gaps: NDArray[np.bool_] | None) -> Keys:
@@ -207,10 +292,3 @@ def _spread(keys: Keys, gaps: NDArray[np.bool_] | None) -> Keys:
     codes = np.full(len(gaps), -1, np.int64)
     codes[~gaps] = keys.codes
     return keys._replace(codes=codes, complete=False)
-
-
-def _sorted(keys: Keys) -> Keys:
-    order = np.argsort(keys.levels[0])
-    return keys._replace(
-        codes=recode(keys.codes, np.argsort(order)), levels=(keys.levels[0][order],)
-    )

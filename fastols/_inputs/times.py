@@ -14,7 +14,7 @@ from .arrays import mask_of
 from .table import Table, check_indexes, pandas_index
 
 _SECOND = 10**9
-_DAY = 86_400 * _SECOND
+DAY = 86_400 * _SECOND
 _NANOSECONDS = {
     "ns": 1,
     "us": 10**3,
@@ -23,10 +23,10 @@ _NANOSECONDS = {
     "m": 60 * _SECOND,
     "min": 60 * _SECOND,
     "h": 3600 * _SECOND,
-    "d": _DAY,
-    "w": 7 * _DAY,
-    "D": _DAY,
-    "W": 7 * _DAY,
+    "d": DAY,
+    "w": 7 * DAY,
+    "D": DAY,
+    "W": 7 * DAY,
 }
 _PIECE = re.compile(rf"\s*(\d+(?:\.\d+)?)\s*({'|'.join(sorted(_NANOSECONDS, key=len)[::-1])})\s*")
 

@@ -1,9 +1,6 @@
 """What the fits of a `Fits` are for, and which of them a row is to be predicted from."""
 
 import dataclasses
-import datetime
-import operator
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._engine.rows.codes import Codes
+from .._inputs.key_rule import keys_of, places_among
 from .._inputs.keys import crossed, read_keys
+from .._inputs.options import whole_number
 from .._inputs.table import Table
-from .._inputs.times import as_times, in_ticks
 from .state import State
 
 
@@ -71,13 +69,9 @@ class Grouped(Layout):
                 f"`groups` has {len(columns)} column(s), but the fits have {len(self.labels)}."
             )
         keys = crossed(columns)
-        known = {key: fit for fit, key in enumerate(_tuples(self.labels.values()))}
-        for ours, theirs in zip(self.labels.values(), keys.levels, strict=True):
-            if len(theirs) and isinstance(ours[0], str) != isinstance(theirs[0], str):
-                raise TypeError(
-                    f"`groups` has keys like {theirs[0]!r}, but the fits' are like {ours[0]!r}."
-                )
-        fits = [known.get(key, -1) for key in _tuples(keys.levels)]
+        ours, theirs = zip(*map(_matched, self.labels.values(), keys.levels), strict=True)
+        known = {key: fit for fit, key in enumerate(zip(*ours, strict=True))}
+        fits = [known.get(key, -1) for key in zip(*theirs, strict=True)]
         return np.array([*fits, -1], np.int64)[keys.codes]
 
 
@@ -97,10 +91,7 @@ class Rolled(Layout):
     def fits_of(self, X: Table, groups: Any, lag: int, stack_shape: tuple[int, ...]) -> Codes:
         _refuse(groups is not None, "groups", "fit_groups")
         _check_length(X, self.n_rows, "")
-        if operator.index(lag) < 0:
-            raise ValueError(
-                f"`lag` must be 0 or more, or predictions would look ahead; got {lag}."
-            )
+        lag = min(whole_number(lag, "lag"), self.n_rows)
         if self.steps is None or self.ends is None or self.firsts is None:
             return np.arange(self.n_rows) - lag
         lagged = self.steps - lag
@@ -112,19 +103,16 @@ def layout_from_state(state: State) -> Layout:
     return {kind.__name__: kind for kind in (Layout, Grouped, Rolled)}[fields.pop("kind")](**fields)
 
 
-def _tuples(levels: Iterable[NDArray[Any]]) -> Iterator[tuple[Any, ...]]:
-    """Return keys that compare equal whichever library or unit of time they came in."""
-    return zip(*map(_comparable, levels), strict=True)
-
-
-def _comparable(keys: NDArray[Any]) -> list[Any]:
-    first = keys[0] if keys.dtype == object and len(keys) else None
-    if isinstance(first, datetime.date | datetime.timedelta):
-        keys = as_times(keys)
-    if keys.dtype.kind not in "mM":
-        return keys.tolist()
-    ticks, tick = in_ticks(keys)
-    return [count * tick for count in ticks.tolist()]
+def _matched(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[list[int], list[int]]:
+    """Return codes for the fits' keys in one column, and for new keys, which may have -1."""
+    known, new = keys_of(ours), keys_of(theirs)
+    levels = list(dict.fromkeys(known))
+    places = places_among(new, levels)
+    if new and max(places) < 0 and isinstance(known[0], str) != isinstance(new[0], str):
+        raise TypeError(
+            f"`groups` has keys like {theirs[0]!r}, but the fits' are like {ours[0]!r}."
+        )
+    return places_among(known, levels), places
 
 
 def _refuse(given: bool, name: str, function: str) -> None:

@@ -23,7 +23,7 @@ from .._engine.memory import Array
 from .._engine.moments.summary import count_observations
 from .._engine.rows.parts import Rows
 from .._engine.solve.regression import Regression
-from .._inputs.keys import Keys, crossed, encode_column
+from .._inputs.keys import Keys, concatenated, crossed, encode_column
 from .request import Request
 
 # Calls a task on each batch of the fitted rows, with their cluster keys, and merges the results,
@@ -164,7 +164,7 @@ def _united(parts: Sequence[_Clustered]) -> _Clustered:
     if len(parts) == 1:
         return parts[0]
     columns = zip(*(part.levels for part in parts), strict=True)
-    keys = crossed([encode_column(np.concatenate(column), "cluster") for column in columns])
+    keys = crossed([encode_column(concatenated(column), "cluster") for column in columns])
     totals = np.zeros((keys.n_levels, parts[0].totals.shape[1]))
     start = 0
     for part in parts:

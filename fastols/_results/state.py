@@ -3,6 +3,7 @@
 This is the format that docs/file-format.md describes. Unlike a summary's buffer, it is stable.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,9 +12,10 @@ from numpy.typing import NDArray
 
 from .._engine.moments.summary import Summary, new_summary, row_start
 from .._engine.rows.block import LOG_WEIGHTS
+from .._inputs.key_rule import spelt
 from .._inputs.schema import Schema
 
-VERSION = 1
+VERSION = 2
 
 State = dict[str, Any]
 
@@ -57,8 +59,31 @@ def check_version(version: object) -> None:
         )
 
 
+def migrated(state: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return a state of any version as the current one. It may have only some of the keys."""
+    check_version(state["version"])
+    if state["version"] == VERSION:
+        return state
+    new = {**state, "version": VERSION}
+    if (formula := state.get("formula")) and "factors" in formula:
+        factors = {name: _typed_levels(saved) for name, saved in formula["factors"].items()}
+        new["formula"] = {**formula, "factors": factors}
+    return new
+
+
+def _typed_levels(saved: Any) -> Any:
+    """Version 1 had only the names of levels. Each becomes what it spells, if it keeps its name."""
+    if not isinstance(saved, dict):
+        return saved
+    keys = {name: spelt(name) for names in saved.values() for name in names}
+    counts = Counter(keys.values())
+    typed = {name: key for name, key in keys.items() if str(key) == name and counts[key] == 1}
+    return {field: [typed.get(name, name) for name in names] for field, names in saved.items()}
+
+
 def from_state(state: Mapping[str, Any], n_terms: int | None = None) -> tuple[Summary, Schema]:
     """Undo `to_state`. Give `n_terms` if the summary has only some of the schema's features."""
+    state = migrated(state)
     schema = read_schema(state)
     n_terms = n_terms or 1 + schema.n_cols
     size, arrays = n_terms + schema.n_targets, state["arrays"]
@@ -74,7 +99,7 @@ def from_state(state: Mapping[str, Any], n_terms: int | None = None) -> tuple[Su
 
 
 def read_schema(state: Mapping[str, Any]) -> Schema:
-    check_version(state["version"])
+    state = migrated(state)
     n_cols, features, target_shape, targets = (state["columns"][field] for field in _COLUMN_KEYS)
     schema = Schema(
         n_cols, features and tuple(features), tuple(target_shape), targets and tuple(targets)

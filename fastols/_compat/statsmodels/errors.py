@@ -2,10 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ..._inputs.clusters import check_ways
-from ..._inputs.keys import Keys, read_keys
+from ..._inputs.clusters import read_ways, split_ways
+from ..._inputs.keys import Keys
 from ..._results.request import Request, read_request
 
 if TYPE_CHECKING:
@@ -56,12 +54,12 @@ def as_request(kind: str, options: dict[str, Any]) -> Request | None:
 def cluster_keys(model: "WLS", groups: Any) -> list[Keys]:
     """Return the keys of the model's rows, which may be given for the dropped rows too."""
     n_rows, used = model._tables[0].n_rows, model._used
-    if used is not None and len(used) in np.shape(groups):
-        ways = read_keys(groups, "groups", len(used), None)
+    given = split_ways(groups, "groups")
+    if used is not None and given and len(given[0]) == len(used):
+        ways = read_ways(groups, "groups", len(used), None)
         ways = [keys._replace(codes=keys.codes[used]) for keys in ways]
     else:
-        ways = read_keys(groups, "groups", n_rows, None)
-    check_ways(len(ways), "groups")
+        ways = read_ways(groups, "groups", n_rows, None)
     if any(not keys.complete and keys.codes.min() < 0 for keys in ways):
         raise ValueError("`groups` has a missing value. Leave such rows out of the model.")
     return ways

@@ -17,6 +17,7 @@ from ..._inputs.schema import Schema
 from ..._inputs.shortcut import regress_small
 from ..._inputs.table import Data, Table, pandas_index
 from ..._results.one_fit import Fit
+from ..._results.state import VERSION, migrated
 from .constant import constant_columns
 from .results import RegressionResults
 
@@ -95,6 +96,7 @@ class WLS:
             "_X": self.exog,
             "_y": self.endog,
             "_design": self._design.to_state(),
+            "_version": VERSION,
             "_data": None,
         }
 
@@ -103,7 +105,8 @@ class WLS:
         if "_design" in state:
             from ..._inputs.formula.design import Design
 
-            self._design = Design.from_state(state["_design"])
+            saved = {"version": state.get("_version", 1), "formula": state["_design"]}
+            self._design = Design.from_state(migrated(saved)["formula"])
 
     def fit(
         self,

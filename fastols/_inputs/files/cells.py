@@ -1,11 +1,13 @@
 """From the cells of a text file to typed columns, by one rule for every row."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..key_rule import spelt
+from ..keys import NUMERALS
 from .options import FileOptions
 
 # The spellings that pandas reads as missing, in two groups: each that DuckDB is told slows it.
@@ -29,6 +31,7 @@ class Kind(enum.Enum):
     TRUTH = "true or false, as the column's first cell is"
     WORD = "text that is no number"
     LABEL = "any text"
+    NUMERAL = "any text, of which plain numbers and booleans are the keys that they spell"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,14 @@ class Column:
     options: FileOptions
     first: str = ""  # the cell that settled the kind
     numeric: bool = False  # whether true and false become 1 and 0
+    spellings: dict[tuple[str, object], str] = field(default_factory=dict)  # by path and number
+
+    @classmethod
+    def of_keys(cls, name: str, sample: pa.Array, options: FileOptions) -> "Column":
+        """Return the column of levels, groups or clusters that starts with `sample`."""
+        cells = _with_points(sample.unique(), options).to_pylist()
+        is_text = any(isinstance(spelt(cell), str) for cell in cells)
+        return cls(name, Kind.LABEL if is_text else Kind.NUMERAL, options)
 
     @classmethod
     def like(cls, name: str, sample: pa.Array, options: FileOptions, *, numeric: bool) -> "Column":
@@ -64,6 +75,23 @@ class Column:
                 return self._read_truths(cells, path)
             case Kind.WORD | Kind.LABEL:
                 return self._read_text(cells, path)
+            case Kind.NUMERAL:
+                return self._read_numerals(self._read_text(cells, path), path)
+
+    def _read_numerals(self, text: pa.Array, path: str) -> pa.Array:
+        """Keep them as text, since no one Arrow type holds every number exactly."""
+        levels = _with_points(text.dictionary, self.options)
+        for cell, plain in zip(text.dictionary.to_pylist(), levels.to_pylist(), strict=True):
+            if isinstance(number := spelt(plain), str | bool):
+                continue
+            if (other := self.spellings.setdefault((path, number), cell)) != cell:
+                raise ValueError(
+                    f"Column {self.name!r} of {path!r} spells one number as both {other!r} and "
+                    f"{cell!r}. For one level, spell it one way or write `C({self.name} + 0)`. "
+                    "For two, read the file into a frame with that column as text."
+                )
+        text = pa.DictionaryArray.from_arrays(text.indices, levels)
+        return pa.opaque(text.type, NUMERALS, "fastols").wrap_array(text)
 
     def _read_numbers(self, cells: pa.Array, dtype: pa.DataType, path: str) -> pa.Array:
         decimal, values = self.options.decimal, cells
@@ -155,6 +183,12 @@ def _numbers(cells: pa.Array, dtype: pa.DataType, decimal: str) -> pa.Array | No
         return cells.cast(dtype)
     except pa.ArrowInvalid:
         return None
+
+
+def _with_points(cells: pa.Array, options: FileOptions) -> pa.Array:
+    if options.decimal == ".":
+        return cells
+    return pc.replace_substring_regex(cells, r"^(-?\d*),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2")
 
 
 def _numerals(cells: pa.Array) -> pa.Array:

@@ -27,13 +27,14 @@ class TextFiles:
         verbatim: Sequence[str],
     ) -> list[Batches]:
         """Return each file's batches, with one type for a column in all of them."""
-        self._sample(engine, [name for name in names if name in numbers or name not in labels])
+        self._sample(engine, names)
 
         def column(name: str) -> Column:
-            if name in labels and name not in numbers:
-                return Column(name, Kind.LABEL, self._options)
+            is_key = name in labels and name not in numbers
             if name not in self._samples:
-                return Column(name, Kind.NUMBER, self._options)
+                return Column(name, Kind.LABEL if is_key else Kind.NUMBER, self._options)
+            if is_key:
+                return Column.of_keys(name, self._samples[name], self._options)
             return Column.like(name, self._samples[name], self._options, numeric=name in numbers)
 
         columns = [column(name) for name in names]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..._engine.rows.formats import CODE, Role
 from ..._engine.rows.parts import Part
+from ..key_rule import Key, places_among
 from .columns import Coded
 from .contrasts import Coding
 
@@ -46,10 +47,9 @@ def combinations(choices: Sequence[Sequence[Any]]) -> Iterator[tuple[Any, ...]]:
     return (picks[::-1] for picks in itertools.product(*choices[::-1]))
 
 
-def places(coded: Coded, levels: Sequence[str]) -> NDArray[np.intp]:
+def places(coded: Coded, levels: Sequence[Key]) -> NDArray[np.intp]:
     """Return the place among `levels` of each code. That is -1 for the last, which is a gap's."""
-    place = {level: j for j, level in enumerate(levels)}
-    return np.array([*(place.get(level, -1) for level in coded.levels), -1], np.intp)
+    return np.array([*places_among(coded.levels, levels), -1], np.intp)
 
 
 def _joint_codes(pairs: Sequence[tuple[Coded, Any]]) -> NDArray[Any]:

@@ -8,24 +8,26 @@ import pandas
 from numpy.typing import NDArray
 
 from ..frames import read_column
-from .levels import in_natural_order, level_of
+from ..key_rule import Key, keys_of
+from ..keys import are_numerals, encode_column
+from .levels import in_natural_order
 
 _LABELLED = (nw.String, nw.Categorical, nw.Enum)
 
 
 class Coded(NamedTuple):
-    """A category. A level may be listed twice, or be in no row."""
+    """A category. A level may be in no row."""
 
     codes: NDArray[Any]  # each row's place among `levels`, or -1 for a gap
-    levels: list[str]
-    order: tuple[str, ...] = ()  # as in `Levels`
+    levels: list[Key]
+    order: tuple[Key, ...] = ()  # as in `Levels`
 
 
 def as_series(values: Any) -> Any:
     return nw.from_native(pandas.Series(values, copy=False), series_only=True)
 
 
-def kind_of(series: Any, name: str) -> Literal["labels", "truths", "numbers"]:
+def kind_of(series: Any, name: str) -> Literal["labels", "booleans", "numbers"]:
     """Return what a column's type says it holds, or raise for dates."""
     dtype = series.dtype
     held = pandas.api.types.infer_dtype(series.to_native()) if dtype == nw.Object else ""
@@ -36,8 +38,9 @@ def kind_of(series: Any, name: str) -> Literal["labels", "truths", "numbers"]:
             "as days."
         )
     if dtype == nw.Boolean or held == "boolean":
-        return "truths"
-    return "labels" if dtype in _LABELLED or held == "string" else "numbers"
+        return "booleans"
+    is_text = dtype in _LABELLED or held == "string" or are_numerals(series.to_native())
+    return "labels" if is_text else "numbers"
 
 
 def read_numbers(series: Any, name: str) -> NDArray[Any]:
@@ -51,31 +54,11 @@ def read_numbers(series: Any, name: str) -> NDArray[Any]:
     return values[rows]
 
 
-def read_labels(series: Any) -> Coded:
-    """Encode a column of any type with its own library's hash table."""
-    encode = _by_pandas if series.implementation.is_pandas_like() else _by_arrow
-    codes, values, declared = encode(series)
-    levels = [level_of(value) for value in values]
-    if gaps := [code for code, value in enumerate(values) if value is None or value != value]:
-        codes = np.where(np.isin(codes, gaps), -1, codes)
-    has_own_order = declared and levels != in_natural_order(levels)
-    return Coded(codes, levels, tuple(levels) if has_own_order else ())
-
-
-def _by_pandas(series: Any) -> tuple[NDArray[Any], list[Any], bool]:
-    array = series.to_native().array
-    if isinstance(array, pandas.Categorical):
-        return array.codes, array.categories.tolist(), True
-    codes, values = array.factorize()
-    return codes, values.tolist(), False
-
-
-def _by_arrow(series: Any) -> tuple[NDArray[Any], list[Any], bool]:
-    array = series.to_arrow().dictionary_encode()
-    codes = array.indices
-    if codes.null_count:
-        codes = codes.cast("int32").fill_null(-1)
-    return codes.to_numpy(), array.dictionary.to_pylist(), array.type.ordered
+def read_labels(series: Any, name: str) -> Coded:
+    keys = encode_column(series.to_native(), name)
+    order = keys_of(keys.declared) if len(keys.declared) else []
+    has_own_order = order != in_natural_order(order)
+    return Coded(keys.codes, keys_of(keys.levels[0]), tuple(order) if has_own_order else ())
 
 
 def gaps_in(values: NDArray[Any] | Coded) -> NDArray[np.bool_]:
@@ -85,8 +68,10 @@ def gaps_in(values: NDArray[Any] | Coded) -> NDArray[np.bool_]:
     return np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
 
 
-def nulls_in(series: Any) -> NDArray[np.bool_]:
+def nulls_in(series: Any, name: str) -> NDArray[np.bool_]:
     """Return which rows of a column of any type lack a value."""
+    if series.dtype in (nw.Struct, nw.Object):
+        return encode_column(series.to_native(), name).codes < 0
     nulls = series.is_null()
     if series.dtype.is_float():
         nulls = nulls | series.is_nan().fill_null(False)

@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..key_rule import Key, key_of, places_among
 from ..wording import listed
-from .levels import level_of
 
 
 class Coding(NamedTuple):
     """The columns of one factor. A numeric factor has only their suffixes."""
 
     suffixes: Sequence[str]
-    levels: Sequence[str] = ()
+    levels: Sequence[Key] = ()
     matrix: NDArray[np.float64] | None = None  # a row for each level
     dummies: bool = False  # whether no level has more than a single 1
 
 
-def treatment(levels: Sequence[str], full: bool, reference: Any = None) -> Coding:
+def treatment(levels: Sequence[Key], full: bool, reference: Any = None) -> Coding:
     """Return dummies. Like each contrast, they span the intercept if `full`."""
     kept = list(range(len(levels)))
     if not full:
@@ -28,7 +28,7 @@ def treatment(levels: Sequence[str], full: bool, reference: Any = None) -> Codin
     return Coding(suffixes, levels, np.eye(len(levels))[:, kept], dummies=True)
 
 
-def _sum(levels: Sequence[str], full: bool, omit: Any = None) -> Coding:
+def _sum(levels: Sequence[Key], full: bool, omit: Any = None) -> Coding:
     omitted = len(levels) - 1 if omit is None else _place(omit, levels)
     matrix = np.delete(np.eye(len(levels)), omitted, axis=1)
     matrix[omitted] = -1
@@ -36,19 +36,19 @@ def _sum(levels: Sequence[str], full: bool, omit: Any = None) -> Coding:
     return _coding(["[mean]", *suffixes], levels, matrix, full)
 
 
-def _helmert(levels: Sequence[str], full: bool) -> Coding:
+def _helmert(levels: Sequence[Key], full: bool) -> Coding:
     row, column = np.ogrid[: len(levels), 1 : len(levels)]
     suffixes = [f"[H.{level}]" for level in ("intercept", *levels[1:])]
     return _coding(suffixes, levels, column * (row == column) - 1.0 * (row < column), full)
 
 
-def _diff(levels: Sequence[str], full: bool) -> Coding:
+def _diff(levels: Sequence[Key], full: bool) -> Coding:
     row, column = np.ogrid[: len(levels), 1 : len(levels)]
     suffixes = [f"[D.{level}]" for level in (levels if full else ("", *levels[:-1]))]
     return _coding(suffixes, levels, column / len(levels) - (row < column), full)
 
 
-def _poly(levels: Sequence[str], full: bool, scores: Any = None) -> Coding:
+def _poly(levels: Sequence[Key], full: bool, scores: Any = None) -> Coding:
     x = np.asarray(range(len(levels)) if scores is None else scores, np.float64)
     if x.shape != (len(levels),):
         raise ValueError(f"it has {len(levels)} levels but {x.size} scores")
@@ -58,26 +58,26 @@ def _poly(levels: Sequence[str], full: bool, scores: Any = None) -> Coding:
     return _coding(suffixes, levels, (q * np.sign(r.diagonal()))[:, 1:], full)
 
 
-def custom(levels: Sequence[str], full: bool, rows: Any) -> Coding:
+def custom(levels: Sequence[Key], full: bool, rows: Any) -> Coding:
     matrix = np.array(rows, np.float64)
     if matrix.ndim != 2 or len(matrix) != len(levels) or not np.isfinite(matrix).all():
         raise ValueError(f"its contrast needs a row of numbers for each of {len(levels)} levels")
     return Coding([f"[custom{j}]" for j in range(matrix.shape[1])], levels, matrix)
 
 
-def _coding(suffixes: list[str], levels: Sequence[str], matrix: NDArray[Any], full: bool) -> Coding:
+def _coding(suffixes: list[str], levels: Sequence[Key], matrix: NDArray[Any], full: bool) -> Coding:
     """Put a column of ones before `matrix` if `full`. The first suffix is that column's."""
     first = int(not full)
     return Coding(suffixes[first:], levels, np.insert(matrix, 0, 1.0, axis=1)[:, first:])
 
 
-def _place(level: Any, levels: Sequence[str]) -> int:
+def _place(level: Any, levels: Sequence[Key]) -> int:
     """Find a level by its value or, failing that, by its position."""
-    if level_of(level) in levels:
-        return levels.index(level_of(level))
+    if (place := places_among([key_of(level)], levels)[0]) >= 0:
+        return place
     if type(level) is int and -len(levels) <= level < len(levels):
         return level % len(levels)
-    raise ValueError(f"{level!r} is not among its levels, which are {listed(levels)}")
+    raise ValueError(f"{level!r} is not among its levels, which are {listed([*map(str, levels)])}")
 
 
 CONTRASTS: dict[str, Callable[..., Coding]] = {

@@ -82,7 +82,8 @@ class Dataset:
             self.formula.require_row_wise()
         if isinstance(self.batches, InMemory):
             for name, column in apart.items():
-                self.batches.attach(name, column)
+                attach = self.batches.attach_keys if name in self.keys else self.batches.attach
+                attach(name, column)
         else:
             self.formula.require_batchable()
             if apart:

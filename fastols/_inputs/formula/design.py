@@ -8,7 +8,7 @@ running one.
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from ..._engine.rows.formats import Role
 from ..._engine.rows.parts import Labels, Part, Rows
 from ..batches import Batch
+from ..key_rule import Key, key_from_state, key_to_state, places_among, united
 from ..wording import listed
 from .blocks import Block, combinations, places
 from .columns import Coded, gaps_in
@@ -38,7 +39,7 @@ class Design:
     def __init__(self, formula: Formula, shapes: Mapping[str, Shape], final: bool = False) -> None:
         self.formula, self.shapes, self.is_final = formula, dict(shapes), final
         self._levels = {
-            name: (formula.factors[name].levels or shape.in_order()) if final else shape.seen
+            name: _final_levels(formula.factors[name].levels, shape) if final else shape.seen
             for name, shape in shapes.items()
             if isinstance(shape, Levels)
         }
@@ -113,8 +114,8 @@ class Design:
             if isinstance(ours, Levels) and isinstance(theirs, Levels):
                 both[name] = ours.joined(theirs)
                 allowed = self.formula.factors[name].levels
-                if allowed and (strays := set(theirs.seen).difference(allowed)):
-                    raise _unknown_level(name, min(strays), allowed)
+                if allowed and -1 in (found := places_among(theirs.seen, allowed)):
+                    raise _unknown_level(name, theirs.seen[found.index(-1)], allowed)
         return self if both == self.shapes else Design(self.formula, both)
 
     @functools.cached_property
@@ -139,8 +140,7 @@ class Design:
                 if coding.matrix is None:
                     picks, matrix = self._picks(name), np.eye(len(coding.suffixes))
                 else:
-                    row = {level: j for j, level in enumerate(coding.levels)}
-                    matrix = coding.matrix[[row[level] for level in self._levels[name]]]
+                    matrix = coding.matrix[places_among(self._levels[name], coding.levels)]
                     matrix[1:] -= matrix[0]
                     picks = [None, *self._picks(name)]
                 choices.append(picks)
@@ -213,19 +213,26 @@ class Design:
         return cls(formula, shapes, bool(state["final"]))
 
 
+def _final_levels(given: Sequence[Key] | None, levels: Levels) -> Sequence[Key]:
+    return united([*given, *levels.seen])[: len(given)] if given else levels.in_order()
+
+
 def _shape_to_state(shape: Shape) -> Any:
-    return shape if isinstance(shape, int) else {"seen": [*shape.seen], "order": [*shape.order]}
+    if isinstance(shape, int):
+        return shape
+    return {field: list(map(key_to_state, keys)) for field, keys in shape._asdict().items()}
 
 
 def _shape_from_state(saved: Any) -> Shape:
-    return saved if type(saved) is int else Levels(tuple(saved["seen"]), tuple(saved["order"]))
+    if type(saved) is int:
+        return saved
+    return Levels(*(tuple(map(key_from_state, saved[field])) for field in Levels._fields))
 
 
 def _is_sound(shape: Shape) -> bool:
     if isinstance(shape, int):
         return 0 < shape < 1 << 20
-    distinct = 0 < len(set(shape.seen)) == len(shape.seen)
-    return distinct and all(type(level) is str for level in shape.seen + shape.order)
+    return 0 < len(set(united(shape.seen))) == len(shape.seen)
 
 
 def _fits(ours: Shape, theirs: Shape) -> bool:
@@ -236,8 +243,8 @@ def _kind(shape: Shape) -> str:
     return "labels" if isinstance(shape, Levels) else "numbers"
 
 
-def _unknown_level(name: str, level: str, levels: Any) -> ValueError:
+def _unknown_level(name: str, level: Key, levels: Sequence[Key]) -> ValueError:
     return ValueError(
-        f"`{name}` has the value {level!r}, which is not one of the model's levels: "
-        f"{listed(levels)}. Leave out such rows, or make the value missing."
+        f"`{name}` has the value {str(level)!r}, which is not one of the model's levels: "
+        f"{listed([*map(str, levels)])}. Leave out such rows, or make the value missing."
     )

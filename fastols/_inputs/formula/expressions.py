@@ -13,6 +13,7 @@ import pandas
 from numpy.typing import NDArray
 
 from ..batches import Batch
+from ..table import pandas_index
 from .columns import as_series, gaps_in, kind_of, read_labels, read_numbers
 from .functions import GLOBALS, Function
 from .transforms import Learned
@@ -78,9 +79,9 @@ class Column(Node):
         series = scope.batch.column(self.name)
         kind = kind_of(series, self.name) if self.use == "either" else self.use
         if kind == "labels":
-            coded = read_labels(series)
+            coded = read_labels(series, self.name)
             scope.gaps.append(gaps_in(coded))
-            return np.array([*coded.levels, ""], object)[coded.codes]
+            return coded
         values = read_numbers(series, self.name).astype(np.float64, copy=False)
         scope.gaps.append(gaps_in(values))
         return values
@@ -160,11 +161,21 @@ class Python(Node):
                 f"it must have a value for each of {batch.n_rows} rows, but its shape is "
                 f"{np.shape(values)}"
             )
+        labelled = [index for index in map(pandas_index, inputs.values()) if index is not None]
+        if (
+            labelled
+            and (index := pandas_index(values)) is not None
+            and not index.equals(labelled[0])
+        ):
+            raise ValueError(
+                "its pandas index differs from the data's, so its rows may belong elsewhere. Keep "
+                "the data's order, or add `.to_numpy()` to pair rows by position"
+            )
         return np.asarray(values, np.float64) if np.ndim(values) == 2 else as_series(values)
 
 
 def _widened(value: Any) -> Any:
-    """Return truths and integers as float64. NumPy would add truths with `or`, or overflow."""
+    """Return booleans and integers as float64. NumPy would add booleans with `or`, or overflow."""
     if isinstance(value, np.ndarray | np.generic):
         return value.astype(np.float64) if value.dtype.kind in "bi" else value
     return float(value) if isinstance(value, int) else value

@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..batches import Batch
+from ..key_rule import Key, key_of, united
 from .columns import Coded, as_series, kind_of, read_labels, read_numbers
 from .contrasts import CONTRASTS, Coding, custom, treatment
 from .expressions import Node, Use, evaluating
-from .levels import is_numeral, level_of
+from .levels import is_numeral
 from .transforms import Learned
 from .translate import Translator, dotted
 
-Contrast = Callable[[Sequence[str], bool], Coding]
+Contrast = Callable[[Sequence[Key], bool], Coding]
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Factor:
     expression: Node
     use: Use  # "either" leaves it to the type of the values
     contrast: Contrast = treatment
-    levels: tuple[str, ...] | None = None  # if the formula lists them
+    levels: tuple[Key, ...] | None = None  # if the formula lists them
 
     @classmethod
     def of(cls, name: str, syntax: ast.expr, use: Use, translator: Translator) -> "Factor":
@@ -56,16 +57,16 @@ class Factor:
         with evaluating(self.name):
             values = self.expression.result(batch, learned)
             if isinstance(values, np.ndarray):
-                return read_labels(as_series(values)) if use == "labels" else values
+                return read_labels(as_series(values), self.name) if use == "labels" else values
         if use == "labels" or (use == "either" and kind_of(values, self.name) != "numbers"):
-            coded = read_labels(values)
+            coded = read_labels(values, self.name)
             if self.use == "either" and values.dtype in (nw.String, nw.Object):
                 _refuse_spoiled_numbers(self.name, coded.levels)
             return coded
         return read_numbers(values, self.name)
 
 
-def _refuse_spoiled_numbers(name: str, levels: Sequence[str]) -> None:
+def _refuse_spoiled_numbers(name: str, levels: Sequence[Key]) -> None:
     words = [level for level in levels if not is_numeral(level)]
     if 0 < 2 * len(words) < len(levels):
         raise ValueError(
@@ -74,9 +75,9 @@ def _refuse_spoiled_numbers(name: str, levels: Sequence[str]) -> None:
         )
 
 
-def _levels(name: str, values: Any) -> tuple[str, ...]:
-    levels = tuple(map(level_of, values)) if isinstance(values, list) else ()
-    if not levels or len(set(levels)) < len(levels):
+def _levels(name: str, values: Any) -> tuple[Key, ...]:
+    levels = tuple(united(list(map(key_of, values)))) if isinstance(values, list) else ()
+    if not levels or None in levels or len(set(levels)) < len(levels):
         raise ValueError(f"`{name}` must list one level or more, and none twice.")
     return levels
 

@@ -7,22 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from .levels import level_of
+from ..key_rule import key_of, places_among
+from .columns import Coded, as_series, read_labels
 
 Function = Callable[..., Any]
 
-_as_levels = np.frompyfunc(level_of, 1, 1)
 
-
-def _is_text(value: Any) -> bool:
-    return np.asarray(value).dtype.kind in "OU"
+def _as_labels(value: Any) -> Coded:
+    if isinstance(value, Coded):
+        return value
+    if np.ndim(value):
+        return read_labels(as_series(value), "it")
+    return Coded(np.zeros((), np.intp), [key_of(value)])
 
 
 def equal(a: Any, b: Any) -> Any:
-    """Compare numbers by value, and anything else by level. Columns of text are levels already."""
-    if _is_text(a) or _is_text(b):
-        a, b = (side if np.ndim(side) and _is_text(side) else _as_levels(side) for side in (a, b))
-    return np.equal(np.asarray(a), np.asarray(b))
+    """Compare numbers by value, and anything else as keys."""
+    if not (isinstance(a, Coded | str) or isinstance(b, Coded | str)):
+        return np.equal(a, b)
+    a, b = sorted(map(_as_labels, (a, b)), key=lambda side: -side.codes.ndim)
+    return np.array([*places_among(a.levels, b.levels), -1])[a.codes] == b.codes
 
 
 def unequal(a: Any, b: Any) -> Any:

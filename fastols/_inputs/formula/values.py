@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..batches import Batch
+from ..key_rule import Key
 from ..keys import Keys, encode_column
 from ..options import NATIVE
 from .columns import Coded, gaps_in, nulls_in, read_numbers
-from .levels import level_of
 from .parse import Formula
 
 
@@ -26,13 +26,6 @@ def read_targets(formula: Formula, batch: Batch) -> dict[str, NDArray[Any]]:
             )
         targets[target.name] = values.reshape(-1)
     return targets
-
-
-def _as_levels(keys: Keys) -> Keys:
-    if keys.levels[0].dtype != object:
-        return keys
-    named = encode_column([level_of(key) for key in keys.levels[0]], "keys")
-    return keys._replace(codes=np.append(named.codes, -1)[keys.codes], levels=named.levels)
 
 
 def _taken(factor: NDArray[Any] | Coded, rows: NDArray[np.int64]) -> NDArray[Any] | Coded:
@@ -56,7 +49,7 @@ class Values:
         }
         self.targets = read_targets(formula, batch)
         self.weights = None if weights is None else read_numbers(batch.column(weights), weights)
-        self.key_gaps = {key: nulls_in(batch.column(key)) for key in keys}
+        self.key_gaps = {key: nulls_in(batch.column(key), key) for key in keys}
         self._weights_name = weights
 
     def _gaps(self) -> dict[Any, NDArray[np.bool_]]:
@@ -70,10 +63,7 @@ class Values:
         return ~functools.reduce(np.logical_or, self._gaps().values())
 
     def keys(self, names: Sequence[str]) -> list[Keys]:
-        """Return some columns as keys, which are the same whenever they are the same level."""
-        return [
-            _as_levels(encode_column(self.batch.column(name).to_native(), name)) for name in names
-        ]
+        return [encode_column(self.batch.column(name).to_native(), name) for name in names]
 
     def take(self, rows: NDArray[np.int64], keys: Sequence[str]) -> "Values":
         """Return a copy of some rows, whose batch has only the columns of `keys`."""
@@ -93,9 +83,9 @@ class Values:
             message = f"`{name}` has a missing value at row {row}. {NATIVE.gap_remedy}"
             raise ValueError(self.batch.locate(message))
 
-    def occurring(self, name: str) -> tuple[str, ...]:
+    def occurring(self, name: str) -> tuple[Key, ...]:
         """Return the levels of a category among the kept rows, from the commonest."""
         coded: Any = self.factors[name]
         counts = np.bincount(coded.codes[self.kept].astype(np.intp, copy=False))
         codes = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        return tuple(dict.fromkeys(coded.levels[code] for code in codes.tolist()))
+        return tuple(coded.levels[code] for code in codes.tolist())

@@ -43,7 +43,7 @@ def test_levels_grow_in_one_pass_and_in_the_fast_tier(monkeypatch):
 
     wanted = fit_formula("y ~ 0 + x + shop + C(month)", sales())
     monkeypatch.setattr(driver, "accumulate", watched)
-    monkeypatch.setattr(driver.SmallPlan, "of", lambda rows: None)  # which would hide its tier
+    monkeypatch.setattr(driver, "_is_small", lambda rows: False)  # which would hide its tier
     assert_same_fit(fit_formula("y ~ 0 + x + shop + C(month)", iter(pieces(sales()))), wanted)
     assert tiers == [False] * 4
 

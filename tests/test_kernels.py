@@ -9,8 +9,7 @@ from samples import LAYOUTS, by_lapack, conditioned, ordinary
 import fastols
 from fastols._engine.driver import regress
 from fastols._engine.solve import elimination
-from fastols._inputs.problem import join
-from fastols._inputs.table import Table
+from fastols._inputs.problem import read
 from fastols._jit.target import CACHED_COLUMNS, CACHED_ROWS, LINE, PANEL_ROWS, RUN_ROWS
 
 
@@ -24,10 +23,7 @@ def solve(request):
     precise = request.param == "precise"
 
     def params(X, y, weights=None):
-        features = Table(X, "X", 1)
-        regression = regress(
-            join(features, Table(y, "y", 1 + features.width), weights), True, precise=precise
-        )
+        regression = regress(read(X, y, weights)[0], True, precise=precise)
         assert regression.factored == (not precise and len(X) > 64)
         return regression.params
 
@@ -140,8 +136,7 @@ def test_a_two_word_solve_in_stages_has_the_bits_of_one_in_a_piece(
     X[:, 14:17], X[:, -1] = X[:, :3] + X[:, 1:4], 0.0
 
     def solution():
-        rows = join(Table(X, "X", 1), Table(y, "y", 1 + n_cols))
-        return regress(rows, intercept, precise=True).solution.data
+        return regress(read(X, y)[0], intercept, precise=True).solution.data
 
     staged = solution()
     monkeypatch.setattr(elimination, "_STAGED", 1000)

@@ -12,7 +12,8 @@ import fastols
 )
 def test_docstring_examples(name):
     public, runner = getattr(fastols, name), doctest.DocTestRunner()
-    members = [public, *vars(public).values()] if isinstance(public, type) else [public]
+    ours = [kind for kind in getattr(public, "__mro__", ()) if "fastols" in kind.__module__]
+    members = [public, *(member for kind in ours for member in vars(kind).values())]
     for text in filter(None, (member.__doc__ for member in members if callable(member))):
         runner.run(doctest.DocTestParser().get_doctest(text, {name: public}, name, None, 0))
     assert runner.tries > 0

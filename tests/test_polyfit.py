@@ -69,8 +69,8 @@ def test_rcond_cuts_singular_values(rng):
     [
         (([1, 2], [1, 2], -1), {}, ValueError, "`deg` must be 0 or more"),
         (([], [], 1), {}, TypeError, "`x` must be a 1-D array that is not empty"),
-        (([1, 2], [1, 2, 3], 1), {}, TypeError, "`y` must have shape"),
-        (([1, 2], [1, 2], 1), {"w": [1]}, TypeError, "`w` must have the shape"),
+        (([1, 2], [1, 2, 3], 1), {}, TypeError, "`y` has 3 rows"),
+        (([1, 2], [1, 2], 1), {"w": [1]}, TypeError, "`w` must have one value"),
         (([1, np.nan, 3], [1, 2, 3], 1), {}, ValueError, r"`x` has NaN .* at row 1\."),
         (
             (np.ma.masked_equal([1, 2, 3], 3), [1, 2, 3], 1),

@@ -12,9 +12,10 @@ from .._engine.many.spans import fit_stack
 from .._engine.many.stack import Stack
 from .._engine.memory import Array
 from .._engine.rows.faults import BadValueError, raise_first_fault
-from .._engine.rows.parts import Part, Rows
-from .._inputs.arrays import as_numbers, stacked_parts
+from .._engine.rows.parts import Part
+from .._inputs.arrays import stacked_parts
 from .._inputs.options import NATIVE, counts_repeats, drops_rows
+from .._inputs.problem import read
 from .._inputs.schema import Schema
 from .._inputs.table import Data, Table, check_indexes, pandas_index
 from .._results.layouts import Layout
@@ -40,7 +41,7 @@ def fit_batch(
     y : array-like of shape (m, n) for a 3-D `X`, or else array-like or frame of shape (n, m)
         Each problem's target, or a column for each series.
     weights : array-like of shape (n,) or of the shape of `y`, optional
-        As in `fit`.
+        As in `fit`. A frame's columns are matched to those of `y` by name.
     weight_kind, intercept, missing
         As in `fit`. A gap affects only its own fit, unless it is in what all share.
 
@@ -61,8 +62,8 @@ def fit_batch(
     """
     refuse_dask(X, y, weights)
     is_stack = not isinstance(X, dict) and np.ndim(X) == 3
-    read = _read_stack if is_stack else _read_series
-    stack, schema, series = read(X, y, weights, drops_rows(missing))
+    reader = _read_stack if is_stack else _read_series
+    stack, schema, series = reader(X, y, _paired(weights, y), drops_rows(missing))
     n_rows = stack.problem(0).n_rows
     options = Options(1 + schema.n_cols, bool(intercept), counts_repeats(weight_kind), 0, n_rows)
 
@@ -99,26 +100,34 @@ def _read_stack(X: Data, y: Data, weights: Data, drop: bool) -> tuple[Stack, Sch
 def _read_series(
     X: Data, y: Data, weights: Data, drop: bool
 ) -> tuple[Stack, Schema, list[Any] | None]:
-    features, targets = Table(X, "X", 1), Table(y, "y", 1)
-    if targets.ndim != 2 or targets.n_rows != features.n_rows:
+    (rows, schema), targets = read(X), Table(y, "y", 1)
+    if targets.ndim != 2 or targets.n_rows != rows.n_rows:
         raise ValueError(
-            f"`X` has {features.n_rows} rows, so `y` needs shape ({features.n_rows}, m), with a "
+            f"`X` has {rows.n_rows} rows, so `y` needs shape ({rows.n_rows}, m), with a "
             f"column for each series; got {targets.shape}. For a stack of problems, make `X` 3-D."
         )
-    check_indexes({"X": features.index, "y": targets.index, "weights": pandas_index(weights)})
-    shape = (targets.width, features.n_rows, features.width)
+    check_indexes({"X": rows.index, "y": targets.index, "weights": pandas_index(weights)})
+    shape = (targets.width, rows.n_rows, schema.n_cols)
     if np.ndim(weights) == 2:
         weights = np.transpose(np.asanyarray(weights))
-    parts = Rows(features.parts, features.n_rows, features.width, 0).in_memory().parts
     shared = [
         replace(part, array=np.broadcast_to(part.values, (shape[0], *part.values.shape)))
-        for part in parts
+        for part in rows.in_memory().parts
     ]
-    stack = new_stack(shared, _matrix(y, targets).T, weights, shape, drop)
-    stack = stack._replace(labels=NATIVE._replace(features=features.names))
-    schema = Schema(features.width, features.names, (), None)
-    series = getattr(y, "columns", None) if targets.index is not None else targets.names
+    matrix = y if np.ma.isMaskedArray(y) else targets.matrix()
+    stack = new_stack(shared, matrix.T, weights, shape, drop)._replace(labels=rows.labels)
+    series = getattr(y, "columns", targets.names) if targets.index is not None else targets.names
     return stack, schema, None if series is None else list(series)
+
+
+def _paired(weights: Data, y: Data) -> Data:
+    """Return a frame of weights as a matrix. If `y` is a frame too, its labels must match."""
+    if not (hasattr(weights, "columns") or isinstance(weights, dict)):
+        return weights
+    targets = Table(y, "y", 1)
+    table = Table(weights, "weights", 1, targets.names)
+    check_indexes({"y": targets.index, "weights": table.index})
+    return table.matrix()
 
 
 def new_stack(X: list[Part], y: Data, weights: Data, shape: tuple[int, ...], drop: bool) -> Stack:
@@ -133,14 +142,3 @@ def new_stack(X: list[Part], y: Data, weights: Data, shape: tuple[int, ...], dro
             raise ValueError(f"`weights` must have shape {shape[1:2]} or that of `y`.")
         parts += stacked_parts(weights, "weights", 0, shape[:2])
     return Stack(parts, shape[2], drop, NATIVE)
-
-
-def _matrix(value: Data, table: Table) -> NDArray[Any]:
-    """Return an argument as one 2-D array, which for a frame of several arrays is a copy."""
-    if table.names is None:
-        array = value if np.ma.isMaskedArray(value) else as_numbers(value, "y")
-        return array.reshape(table.n_rows, table.width)
-    rows = Rows(table.parts, table.n_rows, table.width, 0).in_memory()
-    if len({part.values.dtype for part in rows.parts}) > 1:
-        return rows.copy()[:, 1:]
-    return np.vstack([part.values.T for part in rows.parts]).T

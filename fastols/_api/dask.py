@@ -29,8 +29,8 @@ class Partitioned:
         self._arguments = {labels.X: X, labels.y: y, labels.weights: weights, **ways}
         self._drop, self._labels = drop, labels
 
-    def totals(self, *, with_targets: bool) -> Totals:
-        totals = self._fold(functools.partial(_sum, with_targets), combine)
+    def totals(self, *, with_sse: bool) -> Totals:
+        totals = self._fold(functools.partial(_sum, with_sse), combine)
         if totals is None or totals.summary.tally[N_ROWS] == 0:
             raise ValueError(
                 f"`{self._labels.X}` has no rows to fit: it is empty, or each has a missing value "
@@ -59,8 +59,8 @@ def _on_partition(
         raise ValueError(f"{error} (Rows are counted from the start of their partition.)") from None
 
 
-def _sum(with_targets: bool, rows: Rows, schema: Schema, keys: Sequence[Keys]) -> Totals:
-    return Totals(extended(None, rows, with_targets=with_targets), schema)
+def _sum(with_sse: bool, rows: Rows, schema: Schema, keys: Sequence[Keys]) -> Totals:
+    return Totals(extended(None, rows, with_sse=with_sse), schema)
 
 
 def _without_schema(

@@ -2,14 +2,11 @@
 
 from typing import Literal
 
-from .._engine.driver import regress
-from .._engine.solve.regression import Regression
+from .._engine.driver import regress, regress_summary
 from .._engine.wide import is_wide, narrowed
 from .._inputs.arrays import is_dask
 from .._inputs.clusters import read_problem
 from .._inputs.options import counts_repeats, drops_rows
-from .._inputs.problem import require_rows
-from .._inputs.shortcut import regress_small
 from .._inputs.table import Data
 from .._results.one_fit import Fit
 from .._results.request import read_request
@@ -85,26 +82,22 @@ def fit(
     request = None
     if cov is not None or cluster is not None or lags is not None:
         request = read_request(cov, cluster is not None, lags, frequency)
-    small = regress_small(X, y, weights, intercept, drop) if cluster is None else None
-    if small and not request and not small[0].status:
-        return Fit(*small, frequency)
-
     columns = None
     passes: Passes
-    if is_dask(X, y, weights, *(cluster[:2] if isinstance(cluster, list | tuple) else [cluster])):
+    if is_dask(X, y, weights, *(cluster[:2] if type(cluster) in (list, tuple) else [cluster])):
         from .dask import Partitioned
 
         problem = Partitioned(X, y, weights, cluster, drop)
-        summary, schema = problem.totals(with_targets=True)
+        summary, schema = problem.totals(with_sse=True)
         passes = problem.passes
-        regression = Regression.without_rows(summary, intercept, with_sse=True)
+        regression = regress_summary(summary, intercept, with_sse=True)
     else:
         rows, schema, keys = read_problem(X, y, weights, cluster, drop)
-        require_rows((rows.n_rows, schema.n_cols))
         if is_wide(rows):
             rows, columns = narrowed(rows, intercept)
-        precise = columns is not None
-        regression = small[0] if small else regress(rows, intercept, with_sse=True, precise=precise)
+        regression = regress(rows, intercept, with_sse=True, precise=columns is not None)
+        if not (request or regression.status or columns is not None):
+            return Fit(regression, schema, frequency)
         passes = at_hand(rows, keys)
     regression.check_range()
     robust = request and estimate(regression, request, passes)

@@ -5,9 +5,9 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
+from .._engine.driver import regress_summary
 from .._engine.rows.block import N_MISSING, N_ROWS
 from .._engine.rows.faults import NoRowsError
-from .._engine.solve.regression import Regression
 from .._inputs.clusters import split_ways
 from .._inputs.formula.dataset import Dataset, no_rows
 from .._inputs.formula.values import Values
@@ -133,7 +133,7 @@ def finish_fit(
         )
     summary, schema = finished(totals)
     design = design_of(schema)
-    regression = Regression.without_rows(summary, design.formula.intercept, with_sse=True)
+    regression = regress_summary(summary, design.formula.intercept, with_sse=True)
     regression.check_range()
 
     def passes(task: Callable[..., Any], merge: Callable[[Any, Any], Any]) -> Any:

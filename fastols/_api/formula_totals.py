@@ -55,7 +55,7 @@ def add_values(totals: Totals | None, values: Values) -> Totals:
         return Totals(merged(totals.summary, dropped), totals.schema)
     summary, schema = _moved(totals, design)
     try:
-        return Totals(extended(summary, design.rows(values), with_targets=True), schema)
+        return Totals(extended(summary, design.rows(values), with_sse=True), schema)
     except BadValueError as error:
         raise ValueError(values.batch.locate(str(error))) from None
 

@@ -51,8 +51,8 @@ def fit_groups(
     (['down', 'up'], [[-1.0], [2.0]])
     """
     drop = drops_rows(missing)
-    rows, schema, features = read_rows(X, y, weights, drop)
-    keys = read_groups(groups, features, drop)
+    rows, schema = read_rows(X, y, weights, drop)
+    keys = read_groups(groups, rows, drop)
     options = Options(rows.n_terms, bool(intercept), counts_repeats(weight_kind))
 
     def fill(table: Array, rows: Rows) -> None:

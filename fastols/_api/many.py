@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from .._engine.many.outcomes import DEPENDENT, SPOILED, Options
 from .._engine.memory import Array
-from .._engine.rows.faults import raise_first_fault
+from .._engine.rows.faults import no_usable_rows, raise_first_fault
 from .._engine.rows.parts import Rows
 from .._inputs.arrays import is_dask
 from .._inputs.keys import Keys, check_gaps, crossed, read_keys
-from .._inputs.problem import join, require_rows
+from .._inputs.problem import read
 from .._inputs.schema import Schema
-from .._inputs.table import Data, Table
+from .._inputs.table import Data
 from .._results.layouts import Layout
 from .._results.many_fits import Fits
 from .warning import DroppedColumnsWarning
@@ -26,16 +26,16 @@ def refuse_dask(*arguments: Data) -> None:
         raise TypeError("Many fits need their rows in memory. Call `.compute()` on Dask input.")
 
 
-def read_rows(X: Data, y: Data, weights: Data, drop: bool) -> tuple[Rows, Schema, Table]:
+def read_rows(X: Data, y: Data, weights: Data, drop: bool) -> tuple[Rows, Schema]:
     refuse_dask(X, y, weights)
-    features = Table(X, "X", 1)
-    targets = Table(y, "y", 1 + features.width)
-    require_rows(features.shape)
-    return join(features, targets, weights, drop), Schema.of(features, targets), features
+    rows, schema = read(X, y, weights, drop)
+    if rows.n_rows == 0:
+        raise no_usable_rows(rows)
+    return rows, schema
 
 
-def read_groups(groups: Data, features: Table, drop: bool) -> Keys:
-    keys = crossed(read_keys(groups, "groups", features.n_rows, features.index))
+def read_groups(groups: Data, rows: Rows, drop: bool) -> Keys:
+    keys = crossed(read_keys(groups, "groups", rows.n_rows, rows.index))
     check_gaps(keys, "groups", drop)
     if keys.n_levels == 0:
         raise ValueError("No rows are left to fit: every key in `groups` is missing.")

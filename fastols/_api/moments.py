@@ -8,11 +8,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from .._engine.driver import regress_summary
 from .._engine.memory import Array
 from .._engine.moments.algebra import decayed, selected
 from .._engine.moments.summary import count_observations, means, sums
 from .._engine.rows.block import N_MISSING, N_ROWS
-from .._engine.solve.regression import Regression
 from .._inputs.options import counts_repeats, drops_rows
 from .._inputs.table import Data, as_one_row
 from .._results.one_fit import Fit
@@ -87,7 +87,7 @@ class Moments:
         encoding: str = "utf-8",
         na: Sequence[str] = (),
     ) -> Self:
-        """Add a batch of rows, which may be empty, and return this summary.
+        """Add a batch of rows, which may be empty.
 
         Parameters
         ----------
@@ -100,6 +100,11 @@ class Moments:
             As in `fit` or, with a formula, as in `fit_formula`.
         sep, decimal, encoding, na : optional
             How to read a text file, as in `fit_formula`. `na` also holds for all later files.
+
+        Returns
+        -------
+        Moments
+            This summary.
 
         Raises
         ------
@@ -126,13 +131,18 @@ class Moments:
         return self
 
     def decay(self, factor: float) -> Self:
-        """Multiply the weights of all rows so far, and `nobs`, by `factor`. Return this summary.
+        """Multiply the weights of all rows so far, and `nobs`, by `factor`.
 
         Parameters
         ----------
         factor : float
             From 0, which forgets every row, to 1. Calling ``decay(0.5 ** (1 / h))`` before each
             update gives a half-life of h updates.
+
+        Returns
+        -------
+        Moments
+            This summary.
         """
         if not 0 <= factor <= 1:
             raise ValueError(f"`factor` must be between 0 and 1; got {factor}.")
@@ -207,19 +217,33 @@ class Moments:
             targets = range(summary.n_terms, summary.size)
             summary = selected(summary, (j + 1 for j in positions), targets)
             schema = schema.picked(positions)
-        regression = Regression.without_rows(summary, bool(intercept), with_sse=True)
+        regression = regress_summary(summary, bool(intercept), with_sse=True)
         regression.check_range()
         result = Fit(regression, schema, self._frequency)
         warn_of_dropped(result)
         return result
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write this summary to a file, atomically. The name is used as given."""
+        """Write this summary to a file, atomically.
+
+        Parameters
+        ----------
+        path : str or path
+            It is used as given, with no suffix added.
+        """
         write_state(self.__getstate__(), path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a summary that `save` wrote.
+
+        Parameters
+        ----------
+        path : str or path
+
+        Returns
+        -------
+        Moments
 
         Raises
         ------

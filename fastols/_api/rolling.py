@@ -9,7 +9,7 @@ from .._engine.many.windows import Frames, fill_rolling, find_starts
 from .._engine.memory import Array
 from .._engine.rows.codes import Codes, sorted_rows
 from .._engine.rows.parts import Rows
-from .._inputs.options import counts_repeats, drops_rows
+from .._inputs.options import counts_repeats, drops_rows, plain_number, whole_number
 from .._inputs.table import Data
 from .._inputs.times import Times, is_duration, positive, read_times
 from .._results.layouts import Rolled
@@ -71,13 +71,14 @@ def fit_rolling(
     if window is not None and halflife is not None:
         raise ValueError("Give `window` or `halflife`, but not both.")
     drop = drops_rows(missing)
-    rows, schema, features = read_rows(X, y, weights, drop)
+    rows, schema = read_rows(X, y, weights, drop)
     if times is None and (is_duration(window) or is_duration(halflife)):
-        if getattr(getattr(features.index, "dtype", None), "kind", "") not in ("m", "M"):
+        if getattr(getattr(rows.index, "dtype", None), "kind", "") not in ("m", "M"):
             raise ValueError("A length of time needs `times`, with a date for each row.")
-        times = features.index
-    length = 0 if window is None or times is not None else _count(window, "window")
-    min_rows = length if min_rows is None else _count(min_rows, "min_rows")
+        times = rows.index
+    window, halflife = plain_number(window), plain_number(halflife)
+    length = 0 if window is None or times is not None else whole_number(window, "window", 1)
+    min_rows = length if min_rows is None else whole_number(min_rows, "min_rows", 1)
     least = max(min_rows, schema.n_cols + bool(intercept))
     if 0 < length < least:
         raise ValueError(
@@ -85,16 +86,16 @@ def fit_rolling(
         )
     options = Options(rows.n_terms, bool(intercept), counts_repeats(weight_kind), min_rows, length)
 
-    clock = None if times is None else read_times(times, features)
+    clock = None if times is None else read_times(times, rows)
     order, firsts = None, None
     if groups is not None:
-        keys = read_groups(groups, features, drop)
+        keys = read_groups(groups, rows, drop)
         order, edges = sorted_rows(keys.codes, keys.n_levels)
         firsts = edges[:-1].repeat(np.diff(edges))
         clock = clock and clock._replace(values=clock.values[order])
     elif clock or halflife is not None:
         firsts = np.zeros(rows.n_rows, np.int64)
-    labels = {} if features.index is None else {"": features.index}
+    labels = {} if rows.index is None else {"": rows.index}
     if firsts is None:
         layout = Rolled(labels, rows.n_rows)
         frames = Frames(min(length or rows.n_rows, rows.n_rows))
@@ -111,12 +112,6 @@ def fit_rolling(
     if order is not None and len(order) < rows.n_rows:
         options.write_empty(table[..., -1])
     return finish(table, options, schema, layout, checker(rows))
-
-
-def _count(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
-        raise ValueError(f"`{name}` must be a whole number of rows, at least 1; got {value!r}.")
-    return int(value)
 
 
 def _frames(window: Any, halflife: Any, firsts: Codes, clock: Times | None) -> Frames:

@@ -10,10 +10,9 @@ from .._engine.moments.algebra import merged, selected
 from .._engine.moments.summary import Summary
 from .._engine.rows.parts import Labels
 from .._inputs.options import NATIVE
-from .._inputs.problem import join
+from .._inputs.problem import read
 from .._inputs.schema import Schema
-from .._inputs.shortcut import extend_small
-from .._inputs.table import Table, check_names
+from .._inputs.table import check_names
 
 
 class Totals(NamedTuple):
@@ -35,25 +34,16 @@ def add_batch(
     y: Any,
     weights: Any,
     drop: bool,
-    with_targets: bool,
+    with_sse: bool,
     labels: Labels = NATIVE,
 ) -> Totals | None:
-    """Return `totals` with a batch added. `with_targets` keeps SSE accurate, as well as the fit."""
-    if totals is None:
-        features = Table(X, "X", 1)
-        targets = Table(y, "y", 1 + features.width)
-        summary, schema = None, Schema.of(features, targets)
-    else:
-        summary, schema = totals
-        if grown := extend_small(summary, X, y, weights, drop, with_targets):
-            return Totals(grown, schema)
-        features = schema.read_features(X, spare_ok=False)
-        targets = schema.read_targets(y, spare_ok=False)
-        schema = schema.named_like(Schema.of(features, targets))
-    rows = join(features, targets, weights, drop, labels)
+    """Return `totals` with a batch added. `with_sse` keeps SSE accurate, as well as the fit."""
+    summary, known = totals or (None, None)
+    rows, schema = read(X, y, weights, drop, labels, model=known, spare_ok=False)
     if not rows.n_rows:
         return totals
-    return Totals(extended(summary, rows, with_targets=with_targets), schema)
+    schema = schema if known is None else known.named_like(schema)
+    return Totals(extended(summary, rows, with_sse=with_sse), schema)
 
 
 def combine(first: Totals | None, second: Totals | None) -> Totals | None:

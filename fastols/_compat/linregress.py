@@ -17,10 +17,9 @@ from .._engine.rows.faults import BadValueError, NoRowsError, raise_first_fault
 from .._engine.rows.parts import Labels
 from .._engine.solve.regression import Regression
 from .._inputs.arrays import as_numbers, mask_of, stacked_parts
-from .._inputs.problem import join
+from .._inputs.problem import read
 from .._inputs.schema import Schema
-from .._inputs.shortcut import regress_small
-from .._inputs.table import Data, Table
+from .._inputs.table import Data
 from .._results.layouts import Layout
 from .._results.many_fits import Fits
 
@@ -192,27 +191,20 @@ def _many_lines(xs: Any, ys: Any, tail: int, nan_policy: str) -> Iterable[Any]:
 
 
 def _one_line(x: Data, y: Data, tail: int, nan_policy: str) -> LinregressResult:
-    small = regress_small(x, y, None, True)
-    if small and not small[0].status:
-        return _result(small[0], tail)
-
-    xs, ys = Table(x, "x", 1), Table(y, "y", 2)
-    omit = nan_policy == "omit"
-    masked = mask_of(x) is not None or mask_of(y) is not None
-    rows = join(xs, ys, None, omit or masked, _LABELS)
+    omit, masked = nan_policy == "omit", mask_of(x) is not None or mask_of(y) is not None
     try:
         if masked and not omit:
             # A mask leaves pairs out, but it does not excuse a NaN in plain sight.
-            plain_x = Table(np.ma.filled(x, 0), "x", 1)
-            plain_y = Table(np.ma.filled(y, 0), "y", 2)
-            raise_first_fault(join(plain_x, plain_y, labels=_LABELS))
-        regression = regress(rows, True, with_sse=True) if rows.n_rows else None
+            raise_first_fault(read(np.ma.filled(x, 0), np.ma.filled(y, 0), labels=_LABELS)[0])
+        regression = regress(read(x, y, None, omit or masked, _LABELS)[0], True, with_sse=True)
     except NoRowsError:
         regression = None
     except BadValueError:
         if nan_policy == "raise":
             raise
         return LinregressResult(*np.full(6, np.nan))
+    if regression and not regression.status:
+        return _result(regression, tail)
     if regression is None or count_observations(regression.summary) < 2:
         _warn_of_too_few()
         return LinregressResult(*np.full(6, np.nan))

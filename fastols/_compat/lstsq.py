@@ -10,11 +10,9 @@ from .._engine.driver import regress
 from .._engine.penalties.estimate import Goal, from_regression, from_rows, prefers_rows
 from .._engine.rows.faults import BadValueError
 from .._engine.rows.parts import Labels
-from .._engine.solve.regression import Regression
 from .._engine.solve.spectrum import spectrum_and_sse
-from .._inputs.problem import join
-from .._inputs.shortcut import regress_small
-from .._inputs.table import Data, Table
+from .._inputs.problem import read
+from .._inputs.table import Data
 
 AnyArray = NDArray[Any]
 
@@ -79,8 +77,6 @@ def lstsq(
 
 def _solve(a: AnyArray, b: AnyArray, goal: Goal) -> tuple[AnyArray, AnyArray, int, AnyArray]:
     """Return the solution with a row for each target, SSE, the rank and the singular values."""
-    if small := regress_small(a, b, None, False):
-        return _read(small[0], goal, len(a))
     if a.size == 0 or b.size == 0:
         n_targets = 1 if b.ndim == 1 else b.shape[1]
         x = np.zeros((n_targets, a.shape[1]))
@@ -93,18 +89,13 @@ def _solve(a: AnyArray, b: AnyArray, goal: Goal) -> tuple[AnyArray, AnyArray, in
         x, sse, rank, singular = _solve(real_a, np.concatenate([b.real, b.imag]), goal)
         return x[:, : a.shape[1]] + 1j * x[:, a.shape[1] :], sse, rank // 2, singular[::2]
 
-    rows = join(Table(a, "a", 1), Table(b, "b", 1 + a.shape[1]), labels=_LABELS)
+    rows = read(a, b, None, False, _LABELS)[0]
     if prefers_rows(rows, goal):
         estimate, sketch = from_rows(rows, goal)
         return estimate.params[:, 1:], np.empty(0), estimate.rank or 0, np.linalg.svdvals(sketch)
-    return _read(regress(rows, False, with_sse=True), goal, len(a))
-
-
-def _read(
-    regression: Regression, goal: Goal, n_rows: int
-) -> tuple[AnyArray, AnyArray, int, AnyArray]:
+    regression = regress(rows, False, with_sse=True)
     singular, sse = spectrum_and_sse(regression)
     if goal is _DEFAULT and not regression.status and singular[-1] > 1e-10 * singular[0]:
         return regression.params[:, 1:], sse, len(singular), singular
-    params, rank = from_regression(regression, goal)
-    return params[:, 1:], sse, rank or 0, singular[:n_rows]
+    estimate = from_regression(regression, goal)
+    return estimate.params[:, 1:], sse, estimate.rank or 0, singular[: len(a)]

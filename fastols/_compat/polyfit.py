@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._engine.driver import regress
-from .._engine.rows.parts import Rows
+from .._engine.rows.parts import Labels, Rows
 from .._engine.solve.least_norm import shortest
 from .._engine.solve.regression import Regression
 from .._engine.solve.spectrum import Root, spectrum_and_sse
-from .._inputs.problem import join_powers
-from .._inputs.shortcut import regress_small_powers
-from .._inputs.table import Data, Table
+from .._inputs.problem import ShapeError, read
+from .._inputs.schema import Schema
+from .._inputs.table import Data
 
 # Powers between 2**-300 and 2**300 need no scaling.
 _SAFE_EXPONENT = 300
+_LABELS = Labels(X="x", weights="w", features=(), by_index=False)
 
 
 def polyfit(
@@ -76,13 +77,15 @@ def polyfit(
     # Powers are never far from dependent, and the fast tier would lose digits that NumPy keeps.
     precise = order > 2 or full or rcond is not None
     wants_sse = bool(full or cov)
-    regression = regress_small_powers(x, y, w, order, wants_sse, precise)
-    if regression and _needs_no_unit(regression):
-        n_rows, x_exponent, y_ndim = len(x), 0, y.ndim
-    else:
-        rows, x_exponent, y_ndim = _read(x, y, w, order)
+    rows, schema = _read(x, y, w, order, x_exponent := 0)
+    try:
         regression = regress(rows, False, with_sse=wants_sse, precise=precise)
-        n_rows = rows.n_rows
+    except ValueError:  # which comes again, unless the powers overflowed
+        regression = None
+    if regression is None or not _needs_no_unit(regression):
+        rows, _ = _read(x, y, w, order, x_exponent := _exponent_of_x(rows))
+        regression = regress(rows, False, with_sse=wants_sse, precise=precise)
+    n_rows, y_ndim = rows.n_rows, 1 + len(schema.target_shape)
     if regression.has_dropped:
         coef, rank = _least_norm(regression)
     else:
@@ -112,29 +115,17 @@ def _needs_no_unit(regression: Regression) -> bool:
     return abs(exponent[regression.summary.n_terms - 1] - exponent[0]) < _SAFE_EXPONENT
 
 
-def _read(x: Data, y: Data, w: Data, order: int) -> tuple[Rows, int, int]:
-    """Return the rows, the exponent of the unit in which they take x, and y's dimensions."""
-    xs, ys = Table(x, "x", 1), Table(y, "y", 1 + order)
-    roots = None if w is None else Table(w, "w", 0)
-    n_rows = xs.n_rows
-    # NumPy raises TypeError for wrong shapes.
-    if xs.ndim != 1 or n_rows == 0:
-        raise TypeError(f"`x` must be a 1-D array that is not empty, but its shape is {xs.shape}.")
-    if ys.n_rows != n_rows or ys.width == 0:
-        raise TypeError(
-            f"`y` must have shape ({n_rows},) or ({n_rows}, k), but its shape is {ys.shape}."
-        )
-    if roots is not None and roots.shape != xs.shape:
-        raise TypeError(
-            f"`w` must have the shape of `x`, {xs.shape}, but its shape is {roots.shape}."
-        )
+def _read(x: Data, y: Data, w: Data, order: int, x_exponent: int) -> tuple[Rows, Schema]:
+    try:
+        return read(x, y, w, False, _LABELS, powers=(order, x_exponent))
+    except ShapeError as error:
+        raise TypeError(*error.args) from None  # as in NumPy
 
-    values, exponent = xs.parts[0].array[0:n_rows], 0
-    if abs(_exponent(values)) * order > _SAFE_EXPONENT:
-        if roots:  # a row of weight 0 has no say in the unit
-            values = np.where(roots.parts[0].array[0:n_rows], values, 0)
-        exponent = _exponent(values)
-    return join_powers(xs, ys, roots, order, exponent), exponent, ys.ndim
+
+def _exponent_of_x(rows: Rows) -> int:
+    """Return that of a unit in which its powers are safe. A row of weight 0 has no say."""
+    x = rows.parts[0].array[0 : rows.n_rows][rows.weights() != 0]
+    return math.frexp(max(-float(x.min(initial=0)), float(x.max(initial=0))))[1] - 1
 
 
 def _norms(regression: Regression) -> NDArray[np.float64]:
@@ -157,10 +148,6 @@ def _truncated(regression: Regression, rcond: float) -> tuple[NDArray[np.float64
     scaled, rank = root.truncated(rcond)
     with np.errstate(over="ignore"):
         return np.ldexp(scaled / norms, regression.param_exponent[:, 1:]), rank
-
-
-def _exponent(x: NDArray[Any]) -> int:
-    return math.frexp(max(-float(x.min()), float(x.max())))[1] - 1
 
 
 def _in_units_of_x(coef: NDArray[np.float64], x_exponent: int) -> NDArray[np.float64]:

@@ -1,19 +1,57 @@
-"""The choice of tier that leads from rows to a regression."""
+"""The one way from rows to a regression, or to a longer summary: the choice of tier.
 
-import contextlib
+Rows are summed and solved in float64 if `_solve_fast` finds that this keeps ten digits, and
+otherwise again in two words. A small problem takes one compiled call for each tier that it tries.
+A large one is summed on threads first.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from .moments.accumulate import HopelessError, accumulate, check_summary, sums_sparsely
+from .._jit.decorator import kernel
+from .._jit.simd import absolute, call, clear, keep_loops_rolled, ldexp, padded, where
+from .._jit.tracing import Floats, traced
+from .memory import NO_FLOATS, scratch, touch
+from .moments.accumulate import HopelessError, accumulate, fast_adder, row_cost, sums_sparsely
 from .moments.algebra import merged, penalised
+from .moments.precise_tier import add_precise, add_singly
 from .moments.summary import Summary
-from .one_call import SmallPlan
-from .rows.block import N_MISSING, N_ROWS
-from .rows.faults import TOO_FAR_APART, no_usable_rows
+from .rows.block import N_MISSING, N_ROWS, Block, block_in, block_length
+from .rows.evaluate import add_residual_squares, residual_squares
+from .rows.faults import TOO_FAR_APART, no_usable_rows, raise_first_fault
 from .rows.parts import Rows
-from .solve.cholesky import is_safe
-from .solve.elimination import FAILED
-from .solve.regression import ALWAYS_PRECISE, Regression
+from .rows.source import Source
+from .segments import ALONE
+from .solve.cholesky import (
+    PIVOT_FLOOR,
+    THREADED,
+    Work,
+    allowed_gain,
+    eliminate,
+    factorise,
+    load_work,
+    new_work,
+    targets_clear,
+    unload_work,
+)
+from .solve.elimination import CANCELLED, FAILED, all_at_once, load_scatter, solve, solve_precisely
+from .solve.regression import Regression, centred_model
+from .solve.solution import Solution, new_solution
+
+ALWAYS_PRECISE = 64  # so few rows cost next to nothing in the precise tier
+_SINGLY = 3  # so few rows of a stream are merged one at a time
+
+# Bits of a task. Sums that are left UNSOLVED must serve any fit that may be asked of them later.
+_INTERCEPT, _WITH_SSE, _UNSOLVED = 1, 2, 4
+
+# The factorisations that `_solve_fast` may need: of the scatter, and of that less a margin.
+_START, _FACTOR, _MARGIN = 0, -1, -2
+
+_NO_SOLUTION = Solution(NO_FLOATS, 0, 0)
 
 
 def regress(
@@ -24,68 +62,261 @@ def regress(
     precise: bool = False,
     penalty: float = 0.0,
 ) -> Regression:
-    """Solve `rows` in the fast tier if that keeps ten digits, and otherwise in the precise one.
+    """Return the regression of `rows`, with any ridge `penalty`.
 
     Only `with_sse` is SSE accurate for a near-perfect fit, which may take another pass.
     """
-    plan = None if penalty else SmallPlan.of(rows)
-    if regression := plan and plan.regress(rows.n_rows, intercept, with_sse, precise):
-        return regression
-    regression = _solve(rows, intercept, precise, penalty)
-    if with_sse and not regression.is_out_of_range:
-        regression.refine_sse(rows)
-    return regression
+    n_rows = 0 if precise or (rows.n_rows < rows.n_terms and not penalty) else rows.n_rows
+    attempt = _in_one_call if _is_small(rows) and not penalty else _on_threads
+    return _drive(
+        attempt, n_rows, rows, _INTERCEPT * intercept + _WITH_SSE * with_sse, None, penalty
+    )
 
 
-def _solve(rows: Rows, intercept: bool, precise: bool, penalty: float) -> Regression:
-    def solved(summary: Summary, *, factored: bool) -> Regression:
-        regression = Regression.of(penalised(summary, penalty), intercept, factored=factored)
-        if regression.status & FAILED:
-            _check(summary, rows)
-        regression.unpenalised = summary if penalty else None
+def extended(total: Summary | None, rows: Rows, *, with_sse: bool) -> Summary:
+    """Return a new summary of `total` and `rows`, from which every fit keeps ten digits.
+
+    That stays true when such summaries are merged or decay, and for any subset of the columns.
+    """
+    attempt = _in_one_call if _is_small(rows) else _on_threads
+    return _drive(attempt, rows.n_rows, rows, _UNSOLVED + _WITH_SSE * with_sse, total).summary
+
+
+def regress_summary(summary: Summary, intercept: bool, *, with_sse: bool = False) -> Regression:
+    """Return the regression of rows that are gone, so that only the solve can change its tier."""
+
+    def attempt(precise: bool, rows: None, task: int, *_: object) -> Regression | None:
+        regression = _solved(precise, summary, task)
+        is_poor = regression.status & (FAILED | CANCELLED if with_sse else FAILED)
+        return None if is_poor and not precise else regression
+
+    return _drive(attempt, summary.tally[N_ROWS], None, _INTERCEPT * intercept)
+
+
+def regress_roughly(rows: Rows, gain: float) -> Regression:
+    """Fit through the origin in float64, for a caller that will refine away so large a `gain`."""
+    return _solved(False, accumulate(rows, precise=False), 0, gain)
+
+
+def _drive(
+    attempt: Callable[..., Regression | None],
+    n_rows: float,
+    rows: Rows | None,
+    task: int,
+    total: Summary | None = None,
+    penalty: float = 0.0,
+) -> Regression:
+    """Try the fast tier, if there are enough rows to gain from it, and then the precise one."""
+    if n_rows > ALWAYS_PRECISE and (regression := attempt(False, rows, task, total, penalty)):
         return regression
+    if regression := attempt(True, rows, task, total, penalty):
+        return regression
+    raise ValueError(TOO_FAR_APART)
+
+
+@traced
+def _height(work: Work, task: Any, step: Any) -> Any:
+    """Return the rows of the work matrix that a factorisation covers."""
+    tested = where(task >= (_UNSOLVED | _WITH_SSE), work.identity, work.n_cols)
+    return where(step < _FACTOR, tested, work.identity + work.n_cols)
+
+
+@kernel
+def _solve_fast(
+    solution: Solution, summary: Summary, work: Work, task: int, gain: float, step: int, alone: bool
+) -> int:
+    """Solve in float64 and return a status, which is FAILED unless that keeps ten digits.
+
+    It does if the scatter stays positive definite after each column's reach, over the allowed
+    `gain` (0 for the usual one), is taken off the diagonal. The inverse usually proves this without
+    a second factorisation. Unless `alone`, each factorisation is left to the caller's threads:
+    this returns its step, which is negative, and goes on when it is called again with that.
+    """
+    intercept, solves = task & _INTERCEPT != 0, task & _UNSOLVED == 0
+    gain = gain if gain > 0.0 else allowed_gain(summary, intercept)
+    while True:
+        if step == _START:
+            step = _FACTOR if solves else _MARGIN
+            load_work(work, summary, 0.0 if solves else 1 / gain, 0.0 if solves else PIVOT_FLOOR)
+        elif step == _FACTOR and not unload_work(solution, work, summary) <= gain:
+            step = _MARGIN
+            load_work(work, summary, 1 / gain, 1 / gain)
+        elif solves:
+            return solve(solution, summary, intercept, True, all_at_once(solution))
+        else:
+            return 0 if targets_clear(work, summary, _height(work, task, step)) else FAILED
+        if not alone:
+            return step
+        if not eliminate(work, 0, work.n_cols, 0, _height(work, task, step)):
+            return FAILED
+
+
+def _solved(precise: bool, summary: Summary, task: int, gain: float = 0.0) -> Regression:
+    shape, intercept = (summary.n_terms, summary.size), bool(task & _INTERCEPT)
+    if precise and task & _UNSOLVED:
+        status = 0 if np.isfinite(summary.squares.hi).all() else FAILED
+        return Regression(summary, _NO_SOLUTION, status, intercept, False)
+    if precise:
+        return Regression(summary, *solve_precisely(summary, intercept), intercept, False)
+    solution, work = _NO_SOLUTION if task & _UNSOLVED else new_solution(*shape), new_work(*shape)
+    touch(work.data)
+    go_on = functools.partial(_solve_fast, solution, summary, work, task, gain)
+    status = go_on(_START, work.n_cols < THREADED)
+    while status < 0:
+        status = go_on(status, False) if factorise(work, _height(work, task, status)) else FAILED
+    return Regression(summary, solution, status, intercept, True)
+
+
+def _on_threads(
+    precise: bool, rows: Rows, task: int, total: Summary | None, penalty: float
+) -> Regression | None:
+    def joined(batch: Summary) -> Summary:
+        return penalised(batch if total is None else merged(total, batch), penalty)
 
     def will_do(sample: Summary) -> bool:
-        return bool(penalty) or is_safe(sample, with_targets=False, intercept=intercept)
+        test = task if task & _UNSOLVED else task & _INTERCEPT | _UNSOLVED
+        return not _solved(False, joined(sample), test).status
 
-    summary = None
-    if not precise and rows.n_rows > ALWAYS_PRECISE and (penalty or rows.n_rows >= rows.n_terms):
-        with contextlib.suppress(HopelessError):
-            summary = accumulate(rows, precise=False, will_do=will_do)
-            if not (regression := solved(summary, factored=True)).status & FAILED:
-                return regression
-            del regression  # the precise tier needs its memory
-            if not sums_sparsely(rows, precise=False):  # those sums are exact
-                summary = None
-    regression = solved(summary or accumulate(rows, precise=True), factored=False)
+    if rows.n_rows == 0:
+        raise no_usable_rows(rows)
+    try:
+        batch = accumulate(rows, precise=precise, will_do=None if precise or penalty else will_do)
+    except HopelessError:
+        return None
+    regression = _solved(precise, joined(batch), task)
+    if regression.status & FAILED and not precise and sums_sparsely(rows, precise=False):
+        regression = _solved(True, regression.summary, task)  # those sums are exact
     if regression.status & FAILED:
-        raise ValueError(TOO_FAR_APART)
+        _blame(batch, rows, task)
+        return None
+    regression.unpenalised = batch if penalty else None
+    if task & _WITH_SSE and regression.status & CANCELLED and not regression.is_out_of_range:
+        sse = residual_squares(regression.model(), rows)
+        regression.sse[:] = np.ldexp(sse, -2 * regression.exponent[rows.n_terms :])
+        regression.status &= ~CANCELLED
     return regression
 
 
-def _check(summary: Summary, rows: Rows) -> None:
-    if check_summary(summary, rows).tally[N_ROWS] == 0:
+def _blame(summary: Summary, rows: Rows, task: int) -> None:
+    """Raise if it was the rows that failed, rather than the tier."""
+    if not math.isfinite(summary.squares.hi.sum()):
+        raise_first_fault(rows)
+    if summary.tally[N_ROWS] == 0 and not task & _UNSOLVED:
         raise no_usable_rows(rows, summary.tally[N_MISSING])
 
 
-def extended(total: Summary | None, rows: Rows, *, with_targets: bool) -> Summary:
-    """Return a new summary of `total` and `rows` together, which ``factor.is_safe`` describes."""
+# Problems so small that the calls would cost more than the work
 
-    def with_total(batch: Summary) -> Summary:
-        return batch if total is None else merged(total, batch)
 
-    def will_do(batch: Summary) -> bool:
-        return is_safe(with_total(batch), with_targets=with_targets)
+def _is_small(rows: Rows) -> bool:
+    return rows.source is not None and 0 < rows.n_rows < _limits(rows.n_terms, rows.size)[0]
 
-    plan = SmallPlan.of(rows)
-    if total and plan and (result := plan.extend(total, rows.n_rows, with_targets)):
-        return result
-    if rows.n_rows > ALWAYS_PRECISE:
-        with contextlib.suppress(HopelessError):
-            batch = check_summary(accumulate(rows, precise=False, will_do=will_do), rows)
-            if is_safe(result := with_total(batch), with_targets=with_targets):
-                return result
-    result = with_total(check_summary(accumulate(rows, precise=True), rows))
-    if not np.isfinite(result.squares.hi).all():
-        raise ValueError(TOO_FAR_APART)
-    return result
+
+@functools.lru_cache(maxsize=256)
+def _limits(n_terms: int, size: int) -> tuple[int, int, int, int]:
+    """Return the rows that are too many, and the floats of a summary, a solution and scratch."""
+    most_rows = ALONE // row_cost(n_terms, size)  # longer problems gain more from threads
+    room = block_length(n_terms, size, most_rows, 2) + _spare_length(n_terms, size, True)
+    lengths = Summary.floats_needed(n_terms, size), Solution.floats_needed(n_terms, size)
+    return most_rows, *lengths, room
+
+
+def _in_one_call(
+    precise: bool, rows: Rows, task: int, total: Summary | None, penalty: float
+) -> Regression | None:
+    n_rows, n_terms, size, source = rows.n_rows, rows.n_terms, rows.size, rows.source
+    assert source
+    _, summary_floats, solution_floats, room_floats = _limits(n_terms, size)
+    summary = Summary(
+        np.zeros(summary_floats) if total is None else total.data.copy(), n_terms, size
+    )
+    solution = (
+        _NO_SOLUTION if task & _UNSOLVED else Solution(np.zeros(solution_floats), n_terms, size)
+    )
+    room = scratch(room_floats)
+    if precise:
+        add = add_singly if n_rows <= _SINGLY and task & _UNSOLVED else add_precise
+        status = _run_precisely(solution, summary, room, source, n_rows, task, add.address)
+    else:
+        adder = fast_adder(rows).address
+        status = _run_fast(solution, summary, room, source, n_rows, task, adder)
+    if status & FAILED:
+        if precise:
+            _blame(summary, rows, task)
+        return None
+    if status & CANCELLED and task & _WITH_SSE:
+        _refine_sse(solution, summary, room, source, n_rows)
+        status &= ~CANCELLED
+    return Regression(summary, solution, status, task & _INTERCEPT > 0, not precise)
+
+
+def _spare_length(n_terms: Any, size: Any, with_work: bool) -> Any:
+    work = Work(None, n_terms - 1, size - n_terms).floats_needed if with_work else 0
+    return padded(Summary.floats_needed(n_terms, size)) + work
+
+
+def _lay_out(room: Any, source: Source, n_rows: Any, words: int) -> tuple[Block, Summary, Work]:
+    block, rest = block_in(room, source, n_rows, words)
+    n_terms, size = block.n_terms, block.size
+    clear(rest, _spare_length(n_terms, size, words == 1))
+    work = Work(rest + _spare_length(n_terms, size, False), n_terms - 1, size - n_terms)
+    return block, Summary(rest, n_terms, size), work
+
+
+_lay_out_fast = traced(functools.partial(_lay_out, words=1))
+_lay_out_precise = traced(functools.partial(_lay_out, words=2))
+
+
+@kernel
+def _run_fast(
+    solution: Solution,
+    summary: Summary,
+    room: Floats,
+    source: Source,
+    n_rows: int,
+    task: int,
+    adder: int,
+) -> int:
+    """Add the rows to `summary` with the kernel at `adder`, and do as `_solve_fast` does."""
+    block, spare, work = _lay_out_fast(room, source, n_rows)
+    call(adder, summary, spare, block, source, 0, n_rows)
+    return _solve_fast(solution, summary, work, task, 0.0, _START, True)
+
+
+@kernel
+def _run_precisely(
+    solution: Solution,
+    summary: Summary,
+    room: Floats,
+    source: Source,
+    n_rows: int,
+    task: int,
+    adder: int,
+) -> int:
+    """Do the same in the precise tier."""
+    keep_loops_rolled()
+    block, spare, _ = _lay_out_precise(room, source, n_rows)
+    call(adder, summary, spare, block, source, 0, n_rows)
+    if task & _UNSOLVED == 0:
+        load_scatter(solution, summary)
+        return solve(solution, summary, task & _INTERCEPT != 0, False, all_at_once(solution))
+    check = 0.0
+    for j in range(block.size):
+        check += absolute(summary.squares.hi[j])
+    return 0 if check < math.inf else FAILED
+
+
+@kernel
+def _refine_sse(
+    solution: Solution, summary: Summary, room: Floats, source: Source, n_rows: int
+) -> None:
+    """Take the SSE of what `_run_fast` solved from the residuals."""
+    keep_loops_rolled()
+    block, spare, _ = _lay_out_fast(room, source, n_rows)
+    shift, terms, sse = spare.data, spare.data + block.size, solution.pivot.hi
+    centred_model(shift, terms, solution, summary)
+    for j in range(block.n_terms, block.size):
+        sse[j] = 0.0
+    add_residual_squares(sse + block.n_terms, block, source, shift, terms, 0, n_rows)
+    for j in range(block.n_terms, block.size):
+        sse[j] = ldexp(sse[j], -2.0 * summary.exponent[j])

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -12,21 +13,22 @@ from numpy.typing import NDArray
 from .._jit.decorator import kernel
 from .._jit.simd import address_of
 from .._jit.target import LINE
-from .._jit.unboxing import Bytes
+from .._jit.tracing import Floats
 from .threads import each
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 Array = NDArray[np.float64]
 
-NO_GRAM = np.empty(0)  # for a block that only reads rows
+NO_FLOATS = np.empty(0)  # for an argument that a kernel will not use
 NO_INTEGERS = np.empty(0, np.int64)
 
+_KEPT = 24_000  # floats, which serve up to about 24 columns
 _TOUCHED = 1 << 18  # floats in a huge page
 
 
 @kernel
-def address(array: Bytes) -> int:
+def address(array: Floats) -> int:
     """Return where a buffer starts, ten times sooner than NumPy's ``ctypes.data``."""
     return address_of(array)
 
@@ -67,3 +69,16 @@ def touch(zeros: Array) -> None:
             lambda start: zeros[start : start + _TOUCHED : 256].fill(0.0),
             range(0, len(zeros), _TOUCHED),
         )
+
+
+class _Kept(threading.local):
+    def __init__(self) -> None:
+        self.floats = np.empty(_KEPT)
+
+
+_kept = _Kept()
+
+
+def scratch(count: int) -> Array:
+    """Return room for one call. Each thread keeps some, as allocating it slows a small fit."""
+    return _kept.floats if count <= _KEPT else np.empty(count)

@@ -42,12 +42,13 @@ def triangle_bands(n_terms: int, size: int, count: int) -> list[tuple[int, int]]
     return list(itertools.pairwise(sorted({0, *edges.tolist(), size})))
 
 
-def spread(work: Callable[[int, int], object], n_rows: int, row_cost: int) -> None:
-    """Call `work` on the start and the stop of each segment, on as many threads as pay."""
+def spread(work: Callable[[int, int], _T], n_rows: int, row_cost: int) -> list[_T]:
+    """Return what `work` gives for the start and the stop of each segment, in any order."""
     if n_rows * row_cost < ALONE:
-        work(0, n_rows)
-    else:
-        each(lambda span: work(*span), segments(n_rows, row_cost))
+        return [work(0, n_rows)]
+    results: list[_T] = []
+    each(lambda span: results.append(work(*span)), segments(n_rows, row_cost))
+    return results
 
 
 def fold_segments(

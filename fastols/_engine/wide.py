@@ -18,6 +18,8 @@ def is_wide(rows: Rows) -> bool:
 
 def checked_copy(rows: Rows) -> NDArray[np.float64]:
     """Return the rows as ``[weights, X, y]``, with a weight of NaN for each that has a gap."""
+    if rows.n_rows == 0:
+        raise no_usable_rows(rows)
     require_gram(rows.n_rows, rows.n_rows, rows.n_rows)
     require(3 * rows.n_rows * rows.size, f"A fit of {rows.n_terms - 1:,} columns")
     table = rows.copy()

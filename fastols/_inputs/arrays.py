@@ -55,7 +55,8 @@ def for_each_row(value: Any, n_rows: int) -> Any:
 def mask_of(value: Any) -> NDArray[np.bool_] | None:
     """Return which cells a masked array hides, if it is one."""
     if (
-        "numpy.ma" in sys.modules
+        type(value) is not np.ndarray
+        and "numpy.ma" in sys.modules
         and isinstance(value, np.ma.MaskedArray)
         and value.mask is not np.ma.nomask
     ):
@@ -76,6 +77,9 @@ def stacked_parts(value: Any, name: str, column: int, shape: tuple[int, ...]) ->
 
 def is_dask(*values: Any) -> bool:
     """Return whether any of the values is a Dask array, frame or series."""
-    return "dask" in sys.modules and any(
-        type(value).__module__.startswith(("dask.", "dask_expr.")) for value in values
-    )
+    if "dask" in sys.modules:
+        for value in values:
+            is_plain = value is None or type(value) is np.ndarray
+            if not is_plain and type(value).__module__.startswith(("dask.", "dask_expr.")):
+                return True
+    return False

@@ -2,27 +2,25 @@
 
 from typing import Any
 
-from .._engine.rows.formats import Role
-from .._engine.rows.parts import Labels, Part, Rows
+from .._engine.rows.parts import Labels, Rows
 from .keys import Keys, check_gaps, key_columns, read_keys
 from .options import NATIVE
-from .problem import join
+from .problem import read
 from .schema import Schema
-from .table import Table
 
 
 def read_problem(
     X: Any, y: Any, weights: Any, cluster: Any, drop: bool, labels: Labels = NATIVE
 ) -> tuple[Rows, Schema, list[Keys]]:
     """Return the rows, with a gap wherever a cluster key is missing, and each column of keys."""
-    features = Table(X, "X", 1)
-    targets = Table(y, "y", 1 + features.width)
-    ways = read_ways(cluster, "cluster", features.n_rows, features.index)
+    rows, schema = read(X, y, weights, drop, labels)
+    if cluster is None:
+        return rows, schema, []
+    ways = read_ways(cluster, "cluster", rows.n_rows, rows.index)
     for keys in ways:
         check_gaps(keys, "cluster", drop)
-        if not keys.complete:
-            targets.parts.append(Part(keys.codes < 0, 1 + features.width, 1, Role.MASK))
-    return join(features, targets, weights, drop, labels), Schema.of(features, targets), ways
+        rows = rows if keys.complete else rows.without(keys.codes < 0)
+    return rows, schema, ways
 
 
 def split_ways(cluster: Any, name: str = "cluster", n_rows: int | None = None) -> list[Any]:

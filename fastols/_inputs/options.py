@@ -21,8 +21,12 @@ def counts_repeats(weight_kind: str) -> bool:
     return weight_kind == "frequency"
 
 
+def plain_number(value: Any) -> Any:
+    """Return one of NumPy's integers as Python's, which neither wraps nor turns into a float."""
+    return int(value) if isinstance(value, np.integer) and value.dtype.kind != "m" else value
+
+
 def whole_number(value: Any, name: str, least: int = 0) -> int:
-    """Return an integer option as Python's, whose arithmetic neither wraps nor turns to floats."""
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+    if type(number := plain_number(value)) is not int or number < least:
         raise ValueError(f"`{name}` must be a whole number, {least} or more; got {value!r}.")
-    return int(value)
+    return number

@@ -1,82 +1,177 @@
-"""Check X, y and weights against each other, and join them into `Rows`."""
+"""The one reader: X, y and weights, checked against each other and joined into `Rows`."""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._engine.rows.formats import Role
 from .._engine.rows.parts import Labels, Rows
-from .arrays import for_each_row
+from .arrays import READABLE, for_each_row
 from .options import NATIVE
+from .schema import Schema
 from .table import Table, check_indexes
 
+# Checking and describing plain arrays takes several times as long as fitting 100 rows, but it
+# depends only on their dtypes, widths and strides, so it is done once for each such format.
+_Key = tuple[Any, ...]
+_formats: dict[_Key, tuple[Rows, Schema]] = {}
+_MOST_FORMATS = 256
 
-def join(
-    X: Table, y: Table | None, weights: Any = None, drop: bool = False, labels: Labels = NATIVE
-) -> Rows:
-    """Return the rows of tables that start at column 1 and at the column after X."""
+
+class ShapeError(ValueError):
+    """The arguments' shapes do not go together."""
+
+
+def read(
+    X: Any,
+    y: Any = ...,
+    weights: Any = None,
+    drop: bool = False,
+    labels: Labels = NATIVE,
+    *,
+    model: Schema | None = None,
+    spare_ok: bool = True,
+    powers: tuple[int, int] | None = None,
+) -> tuple[Rows, Schema]:
+    """Return the rows, where they lie, and the shapes and names of their columns.
+
+    Parameters
+    ----------
+    y
+        Left out for rows that have no targets.
+    drop
+        Whether rows with a gap are to be left out. Kernels find those, so no value is read here.
+    model
+        The columns that these must match: by name where both have names, or through its formula.
+        Any others are an error, unless `spare_ok`.
+    powers
+        For a polynomial, the number of powers of ``X / 2**exponent`` from the 0th, and that
+        exponent. `weights` are then the roots of the weights.
+    """
+    key, arrays = _format_of(X, y, weights, drop, labels, powers)
+    if (known := _formats.get(key)) and (model is None or _suits(known[1], model, y)):
+        return known[0].moved_to(arrays), known[1]
+
+    features = _features(X, labels.X, model, spare_ok)
+    if powers:
+        _raise_to(features, labels.X, *powers)
+    targets = None if y is ... else _targets(y, labels.y, 1 + features.width, model, spare_ok)
+    rows, schema = _joined(features, targets, weights, drop, labels), Schema.of(features, targets)
+    if key and all(array.dtype in READABLE for array in arrays):
+        if len(_formats) >= _MOST_FORMATS:
+            _formats.clear()
+        _formats[key] = rows.emptied(), schema
+    return rows, schema
+
+
+def _format_of(
+    X: Any, y: Any, weights: Any, drop: bool, labels: Labels, powers: Any
+) -> tuple[_Key, tuple[Any, ...]]:
+    """Return the key of the format and the arrays, if they are plain and of one length."""
+    if type(X) is not np.ndarray or not X.ndim or not (n_rows := len(X)):
+        return (), ()
+    key: _Key
+    arrays: tuple[Any, ...]
+    if y is ...:
+        key, arrays = (id(labels), drop, powers, X.dtype, X.strides, X.shape[1:]), (X,)
+    elif type(y) is np.ndarray and y.ndim and len(y) == n_rows:
+        key = (
+            id(labels),
+            drop,
+            powers,
+            X.dtype,
+            X.strides,
+            X.shape[1:],
+            y.dtype,
+            y.strides,
+            y.shape[1:],
+        )
+        arrays = X, y
+    else:
+        return (), ()
+    if weights is None:
+        return key, arrays
+    if type(weights) is not np.ndarray or weights.shape != (n_rows,):
+        return (), ()
+    return (*key, weights.dtype, weights.strides), (*arrays, weights)
+
+
+def _suits(given: Schema, model: Schema, y: Any) -> bool:
+    return given.n_cols == model.n_cols and (y is ... or given.n_targets == model.n_targets)
+
+
+def _features(X: Any, name: str, model: Schema | None, spare_ok: bool) -> Table:
+    if model is None:
+        return Table(X, name, 1)
+    if model.design is not None and not isinstance(X, np.ndarray):
+        from .formula.tables import features_of
+
+        return features_of(model.design, X, model.positions)
+    return _of_width(Table(X, name, 1, model.features, spare_ok), name, model.n_cols)
+
+
+def _targets(y: Any, name: str, first: int, model: Schema | None, spare_ok: bool) -> Table:
+    if model is None:
+        return Table(y, name, first)
+    if model.design is not None:
+        from .formula.tables import targets_of
+
+        if table := targets_of(model.design, y, first):
+            return table
+    return _of_width(Table(y, name, first, model.targets, spare_ok), name, model.n_targets)
+
+
+def _of_width(table: Table, name: str, width: int) -> Table:
+    if table.width != width and table.shape != (0,):
+        hint = " For a single row, pass `[row]`." if table.shape == (width,) else ""
+        raise ShapeError(
+            f"`{name}` has {table.width} column(s) (shape {table.shape}) but the model has "
+            f"{width}.{hint}"
+        )
+    table.width = width  # an empty list has any width
+    return table
+
+
+def _raise_to(x: Table, name: str, n_powers: int, exponent: int) -> None:
+    if x.ndim != 1 or x.n_rows == 0:
+        raise ShapeError(
+            f"`{name}` must be a 1-D array that is not empty, but its shape is {x.shape}."
+        )
+    base, x.width, x.names = x.parts[0], n_powers, None
+    base.width, base.role, base.exponent = n_powers, Role.POWERS, exponent
+
+
+def _joined(X: Table, y: Table | None, weights: Any, drop: bool, labels: Labels) -> Rows:
     n_rows, parts, indexes = X.n_rows, X.parts, {labels.X: X.index}
     if X.width == 0 and not X.may_be_empty:
-        raise ValueError(
+        raise ShapeError(
             f"`{labels.X}` is empty: it has 0 feature(s) (shape={X.shape}) while a minimum of 1 "
             "is required."
         )
     if y is not None:
-        if y.n_rows != n_rows or y.width == 0:
-            raise _mismatch(labels.y, y, labels.X, X)
-        indexes[labels.y] = y.index
-        parts = parts + y.parts
+        if y.width == 0:
+            raise ShapeError(
+                f"`{labels.y}` is empty: its shape is {y.shape}, but at least one column is needed."
+            )
+        if y.n_rows != n_rows:
+            raise ShapeError(
+                f"`{labels.y}` has {y.n_rows} rows (shape {y.shape}) but `{labels.X}` has "
+                f"{n_rows} (shape {X.shape}). They need one row each for every observation."
+            )
+        indexes[labels.y], parts = y.index, parts + y.parts
     if weights is not None:
         column = Table(for_each_row(weights, n_rows), labels.weights, 0)
-        if column.n_rows != n_rows or column.ndim != 1:
-            raise ValueError(
+        if column.shape != (n_rows,):
+            raise ShapeError(
                 f"`{labels.weights}` must have one value for each row, shape ({n_rows},), but its "
                 f"shape is {column.shape}."
             )
-        indexes[labels.weights] = column.index
-        parts = parts + column.parts
-    if labels.by_index:
-        check_indexes(indexes)
-    if X.names is not None or (y is not None and y.names is not None):
-        labels = labels._replace(features=X.names, targets=y.names if y else None)
-    return Rows(parts, n_rows, X.width, 0 if y is None else y.width, drop, labels)
-
-
-def join_powers(x: Table, y: Table, roots: Table | None, n_powers: int, exponent: int = 0) -> Rows:
-    """Return rows whose features are the powers of ``x / 2**exponent``, from the 0th.
-
-    The tables are of one length, and y starts after the powers. `roots` are those of the weights.
-    """
-    parts = [*x.parts, *y.parts, *(roots.parts if roots else [])]
-    parts[0].width, parts[0].role, parts[0].exponent = n_powers, Role.POWERS, exponent
-    if roots:
-        roots.parts[0].role = Role.ROOTS
-    return Rows(parts, x.n_rows, n_powers, y.width, False, Labels(X="x", weights="w", features=()))
-
-
-def as_matrix(table: Table) -> NDArray[np.float64]:
-    """Return a table that starts at column 1 as float64: a view of an array, but not of a frame."""
-    array, is_labelled = table.sole_array, table.names is not None or table.index is not None
-    if array is None or array.dtype != np.float64 or is_labelled:
-        return join(table, None).copy()[:, 1:]
-    return array.reshape(table.n_rows, table.width)
-
-
-def require_rows(shape: tuple[int, ...], name: str = "X") -> None:
-    if shape[0] == 0:
-        raise ValueError(
-            f"`{name}` is empty: it has 0 sample(s) (shape={shape}) while a minimum of 1 is "
-            "required."
+        if parts and parts[0].role is Role.POWERS:
+            column.parts[0].role = Role.ROOTS
+        indexes[labels.weights], parts = column.index, parts + column.parts
+    index = check_indexes(indexes) if labels.by_index else None
+    if X.names or (y is not None and y.names):
+        labels = labels._replace(
+            features=X.names or labels.features, targets=y.names if y else None
         )
-
-
-def _mismatch(name: str, table: Table, other_name: str, other: Table) -> ValueError:
-    if table.width == 0:
-        return ValueError(
-            f"`{name}` is empty: its shape is {table.shape}, but at least one column is needed."
-        )
-    return ValueError(
-        f"`{name}` has {table.n_rows} rows (shape {table.shape}) but `{other_name}` has "
-        f"{other.n_rows} (shape {other.shape}). They need one row each for every observation."
-    )
+    return Rows(parts, n_rows, X.width, 0 if y is None else y.width, drop, labels, index)

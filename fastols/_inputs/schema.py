@@ -1,9 +1,7 @@
-"""The columns that a model was given, and how new rows are matched to them."""
+"""The columns that a model was given."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from typing import TYPE_CHECKING, NamedTuple
 
 from .table import Table
 
@@ -22,8 +20,8 @@ class Schema(NamedTuple):
     design: "Design | None" = None  # which makes the columns from a frame, for a formula
 
     @classmethod
-    def of(cls, X: Table, y: Table) -> "Schema":
-        return cls(X.width, X.names, (y.width,) if y.ndim == 2 else (), y.names)
+    def of(cls, X: Table, y: Table | None) -> "Schema":
+        return cls(X.width, X.names, y.shape[1:] if y else (), y.names if y else None)
 
     @classmethod
     def of_design(cls, design: "Design") -> "Schema":
@@ -52,33 +50,8 @@ class Schema(NamedTuple):
 
     def named_like(self, other: "Schema") -> "Schema":
         """Return this schema with any names that only `other` has."""
+        if not (other.features or other.targets):
+            return self
         return self._replace(
             features=self.features or other.features, targets=self.targets or other.targets
         )
-
-    def read_features(self, X: Any, *, spare_ok: bool) -> Table:
-        """Return the features, aligned by name if both sides have names."""
-        if self.design is not None and not isinstance(X, np.ndarray):
-            from .formula.tables import features_of
-
-            return features_of(self.design, X, self.positions)
-        return _checked(Table(X, "X", 1, self.features, spare_ok), "X", self.n_cols)
-
-    def read_targets(self, y: Any, *, spare_ok: bool) -> Table:
-        if self.design is not None:
-            from .formula.tables import targets_of
-
-            if table := targets_of(self.design, y, 1 + self.n_cols):
-                return table
-        return _checked(Table(y, "y", 1 + self.n_cols, self.targets, spare_ok), "y", self.n_targets)
-
-
-def _checked(table: Table, name: str, width: int) -> Table:
-    if table.width != width and table.shape != (0,):
-        hint = " For a single row, pass `[row]`." if table.shape == (width,) else ""
-        raise ValueError(
-            f"`{name}` has {table.width} column(s) (shape {table.shape}) but the model has "
-            f"{width}.{hint}"
-        )
-    table.width = width  # an empty list has any width
-    return table

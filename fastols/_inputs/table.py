@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .._engine.rows.csr import SparseColumns
 from .._engine.rows.formats import Role
-from .._engine.rows.parts import Part
+from .._engine.rows.parts import Part, Rows
 from .arrays import READABLE, as_numbers, is_sparse, mask_of
 from .views import Views, plain_views
 
@@ -50,7 +50,7 @@ class Table:
             self._take_array(value, None, name, first)
         elif isinstance(value, Table):
             self.n_rows, self.ndim, self.width = value.n_rows, value.ndim, value.width
-            self.names, self.index = value.names, value.index
+            self.names, self.index, self.may_be_empty = value.names, value.index, value.may_be_empty
             self.parts = [replace(part, column=part.column + first - 1) for part in value.parts]
         elif value is None:
             raise ValueError(
@@ -59,7 +59,7 @@ class Table:
         elif name == "X" and is_sparse(value) and value.ndim == 2:
             dtype = as_numbers(np.empty(0, value.dtype), name).dtype
             (self.n_rows, self.width), self.ndim = value.shape, 2
-            self.parts = [Part(SparseColumns(value.astype(dtype, copy=False)), first, self.width)]
+            self.parts = [Part(SparseColumns(value, dtype), first, self.width)]
         elif views := plain_views(value):
             self._take_views(views, name, first, wanted, spare_ok)
             self.index = pandas_index(value)
@@ -85,12 +85,14 @@ class Table:
     def shape(self) -> tuple[int, ...]:
         return (self.n_rows, self.width)[: self.ndim]
 
-    @property
-    def sole_array(self) -> NDArray[Any] | None:
-        """The values, if they are all in one array."""
-        if len(self.parts) != 1 or (part := self.parts[0]).role is not Role.VALUES:
-            return None
-        return part.array if isinstance(part.array, np.ndarray) else None
+    def matrix(self) -> NDArray[Any]:
+        """Return a table that starts at column 1 as one array. For several, that is a copy."""
+        rows = Rows(self.parts, self.n_rows, self.width, 0).in_memory()
+        parts = [part for part in rows.parts if part.role is Role.VALUES]
+        if parts != rows.parts or len({part.values.dtype for part in parts}) != 1:
+            return rows.copy()[:, 1:]
+        columns = [part.values.T.reshape(part.width, self.n_rows) for part in parts]
+        return (columns[0] if len(columns) == 1 else np.concatenate(columns)).T
 
     def _take_array(self, array: Any, mask: Any, name: str, first: int) -> None:
         shape = array.shape
@@ -133,17 +135,18 @@ class Table:
             columns = {label: columns[label] for label in wanted}
         self.names = tuple(columns) if named else None
         self.ndim, self.width, self.parts = 1 + is_frame, len(columns), []
-        lengths = set()
+        lengths, indexes = set(), {}
         for at, (label, column) in enumerate(columns.items(), first):
             place = f"{name}[{label!r}]" if is_frame else name
             length, parts = _read_column(column, place, at)
             lengths.add(length)
+            indexes[place] = pandas_index(column)  # of a series in a dict
             self.parts += parts
         if len(lengths) > 1:
             raise ValueError(
                 f"The columns of `{name}` differ in length, from {min(lengths)} to {max(lengths)}."
             )
-        self.n_rows = max(lengths, default=0)
+        self.n_rows, self.index = max(lengths, default=0), check_indexes(indexes)
         self.parts = _rejoined(self.parts)
 
 
@@ -177,8 +180,8 @@ def pandas_index(value: Any) -> Any:
     return value.index if is_labelled else None
 
 
-def check_indexes(indexes: dict[str, Any]) -> None:
-    """Raise if pandas arguments label their rows differently. Other arguments give None."""
+def check_indexes(indexes: dict[str, Any]) -> Any:
+    """Return the row labels that all pandas arguments must share. Other arguments give None."""
     labelled = [(name, index) for name, index in indexes.items() if index is not None]
     for (name, index), (other_name, other) in itertools.pairwise(labelled):
         if not index.equals(other):
@@ -187,6 +190,7 @@ def check_indexes(indexes: dict[str, Any]) -> None:
                 f"belong together. Align them, or pass `{other_name}.to_numpy()` to pair rows by "
                 "position."
             )
+    return labelled[0][1] if labelled else None
 
 
 def labelled_columns(value: Any, name: str) -> tuple[Mapping[Any, Any], bool] | None:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._engine.rows.parts import Rows
 from .arrays import mask_of
-from .table import Table, check_indexes, pandas_index
+from .table import check_indexes, pandas_index
 
 _SECOND = 10**9
 DAY = 86_400 * _SECOND
@@ -63,7 +64,7 @@ def positive(value: Any, name: str) -> Fraction:
     return Fraction(value if isinstance(value, Rational) else float(value))
 
 
-def read_times(times: Any, X: Table) -> Times:
+def read_times(times: Any, X: Rows) -> Times:
     """Return a time for each row of `X`. Those with a zone are taken in UTC."""
     check_indexes({"X": X.index, "times": pandas_index(times)})
     dtype: Any = getattr(times, "dtype", None)

@@ -39,16 +39,17 @@ class kernel(Generic[_P, _R]):
     `variant` tells apart kernels that one factory makes from the same source.
     """
 
+    __slots__ = ("__call__", "__dict__")  # so that a call goes straight to the machine code
+
+    __call__: Callable[_P, _R]
     _for_python = True
 
     def __init__(self, function: Callable[_P, _R], variant: str = "") -> None:
         self._function, self._variant = function, variant
-        self._entry: Callable[..., _R] | None = None
+        self._entry: Any = None
+        self.__call__ = lambda *args, **_: self.compile()(*args)
         self.__doc__ = function.__doc__
         declared.append(self)
-
-    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
-        return (self._entry or self.compile())(*args)
 
     @property
     def address(self) -> int:
@@ -68,6 +69,7 @@ class kernel(Generic[_P, _R]):
                 self._address: int = self._compiled.library.get_pointer_to_function(wrapper)
                 llvmlite.binding.add_symbol(self._name, self._address)
                 self._entry = self._compiled.entry_point if self._for_python else _not_for_python
+                self.__call__ = self._entry
             return self._entry
 
     def _build(self) -> Any:

@@ -13,8 +13,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core.pythonapi import NativeValue, unbox
 
-from .operands import BIT, BYTE, DOUBLE, INTEGER
-from .tracing import Floats, RecordType, ValueType, annotated_type, record
+from .operands import BIT, BYTE, DOUBLE, INTEGER, Value, builder
+from .tracing import Floats, RecordType, ValueType, annotated_type, record, traced
 
 _POINTER, _INT32 = cgutils.voidptr_t, ir.IntType(32)
 
@@ -42,8 +42,14 @@ class _Matrix:
 # A float64 array in any order, which arrives with its own steps. A 1-D array is one column.
 Matrix: TypeAlias = Annotated[Any, annotated_type(_Matrix)]
 
-# Where an array of any type starts. A kernel can only hand this to a reader for that type.
-Bytes: TypeAlias = Annotated[Any, ValueType(_POINTER)]
+# A tuple of arrays of any types. A kernel can only hand their addresses to readers of those types.
+Arrays: TypeAlias = Annotated[Any, ValueType(_POINTER.as_pointer())]
+
+
+@traced
+def start_of(arrays: Arrays, index: Any) -> Any:
+    """Return the address of the first item of one of the arrays."""
+    return Value(_field(builder(), arrays[index].llvm, _DATA, INTEGER))
 
 
 def _field(builder: ir.IRBuilder, struct: ir.Value, offset: Any, kind: ir.Type) -> ir.Value:
@@ -52,7 +58,7 @@ def _field(builder: ir.IRBuilder, struct: ir.Value, offset: Any, kind: ir.Type) 
 
 
 def _checker(c: Any, kind: str, flags: int) -> ir.Function:
-    """Return a function that tells if an object is an array of 8-byte items of a `kind`, or any."""
+    """Return a function that tells if an object is an array of 8-byte items of a `kind`."""
     prototype = ir.FunctionType(BIT, [_POINTER])
     check = cgutils.get_or_insert_function(c.builder.module, prototype, f"is_array_{kind}{flags}")
     if not check.is_declaration:
@@ -72,11 +78,10 @@ def _checker(c: Any, kind: str, flags: int) -> ir.Function:
     )
     ndarray = c.context.get_python_api(builder).get_c_object(_NDARRAY)
     require("!=", builder.call(is_subtype, [_field(builder, obj, _TYPE, _POINTER), ndarray]), 0)
-    if kind:
-        dtype = _field(builder, obj, _DTYPE, _POINTER)
-        require("==", _field(builder, dtype, _KIND, BYTE), ord(kind))
-        require("==", _field(builder, dtype, _ITEM_SIZE, INTEGER), 8)
-        require("!=", _field(builder, dtype, _BYTE_ORDER, BYTE), _SWAPPED)
+    dtype = _field(builder, obj, _DTYPE, _POINTER)
+    require("==", _field(builder, dtype, _KIND, BYTE), ord(kind))
+    require("==", _field(builder, dtype, _ITEM_SIZE, INTEGER), 8)
+    require("!=", _field(builder, dtype, _BYTE_ORDER, BYTE), _SWAPPED)
     require("==", builder.and_(_field(builder, obj, _FLAGS, _INT32), _INT32(flags)), flags)
     builder.ret(BIT(1))
     return check
@@ -98,10 +103,13 @@ def _unbox_array(c: Any, obj: ir.Value, kind: str, flags: int, wanted: str, read
 
 @unbox(ValueType)
 def _unbox_pointer(kind: ValueType, obj: ir.Value, c: Any) -> NativeValue:
+    if kind.llvm_type.pointee.is_pointer:
+        is_wrong = c.builder.icmp_signed("<", c.pyapi.tuple_size(obj), INTEGER(0))  # which raises
+        items = c.builder.gep(obj, [INTEGER(tuple.__basicsize__)])
+        return NativeValue(c.builder.bitcast(items, kind.llvm_type), is_error=is_wrong)
     demands = {
         DOUBLE: ("f", _C_ORDER, "a float64 array in C order"),
         INTEGER: ("i", _C_ORDER, "an int64 array in C order"),
-        BYTE: ("", 0, "an array"),
     }[kind.llvm_type.pointee]
     return _unbox_array(
         c, obj, *demands, lambda: (_field(c.builder, obj, _DATA, kind.llvm_type), BIT(1))

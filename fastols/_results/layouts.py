@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._engine.rows.codes import Codes
+from .._engine.rows.parts import Rows
 from .._inputs.key_rule import keys_of, places_among
 from .._inputs.keys import crossed, read_keys
 from .._inputs.options import whole_number
-from .._inputs.table import Table
 from .state import State
 
 
@@ -38,9 +38,7 @@ class Layout:
             raise ValueError(f"`X` stacks {len(X):,} problems, but there are {n_fits:,} fits.")
         return X.reshape(-1, X.shape[2]), X.shape[:2]
 
-    def fits_of(
-        self, X: Table, groups: Any, lag: int, stack_shape: tuple[int, ...]
-    ) -> Codes | None:
+    def fits_of(self, X: Rows, groups: Any, lag: int, stack_shape: tuple[int, ...]) -> Codes | None:
         """Return each row's column of the table or -1, or else None if every fit is to predict."""
         _refuse(groups is not None, "groups", "fit_groups")
         _refuse(lag != 0, "lag", "fit_rolling")
@@ -55,7 +53,7 @@ class Layout:
 class Grouped(Layout):
     codes: NDArray[np.signedinteger[Any]]  # of the rows that were fitted
 
-    def fits_of(self, X: Table, groups: Any, lag: int, stack_shape: tuple[int, ...]) -> Codes:
+    def fits_of(self, X: Rows, groups: Any, lag: int, stack_shape: tuple[int, ...]) -> Codes:
         _refuse(lag != 0, "lag", "fit_rolling")
         if groups is None:
             _check_length(X, len(self.codes), " Pass `groups` for new rows.")
@@ -88,7 +86,7 @@ class Rolled(Layout):
     def columns(self) -> Codes | None:
         return None if self.steps is None or self.ends is None else self.ends[self.steps]
 
-    def fits_of(self, X: Table, groups: Any, lag: int, stack_shape: tuple[int, ...]) -> Codes:
+    def fits_of(self, X: Rows, groups: Any, lag: int, stack_shape: tuple[int, ...]) -> Codes:
         _refuse(groups is not None, "groups", "fit_groups")
         _check_length(X, self.n_rows, "")
         lag = min(whole_number(lag, "lag"), self.n_rows)
@@ -120,6 +118,6 @@ def _refuse(given: bool, name: str, function: str) -> None:
         raise TypeError(f"`{name}` applies only to the fits of `{function}`.")
 
 
-def _check_length(X: Table, n_rows: int, remedy: str) -> None:
+def _check_length(X: Rows, n_rows: int, remedy: str) -> None:
     if X.n_rows != n_rows:
         raise ValueError(f"`X` has {X.n_rows:,} rows, but {n_rows:,} were fitted.{remedy}")

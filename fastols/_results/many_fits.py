@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from .._engine.many import outcomes as row
 from .._engine.many.outcomes import Options, predict
 from .._engine.memory import Array
-from .._inputs.problem import join
+from .._inputs.problem import read
 from .._inputs.schema import Schema
 from .._inputs.table import Data
 from .frame import build_frame
 from .layouts import Layout, layout_from_state
 from .state import State, read_schema, to_state
-from .statistics import Statistics, lazy, per_term, term_names
+from .statistics import Statistics, Sums, lazy, per_term, term_names
 
 _STATUS = np.array(["ok", "too few rows", "dropped", "out of range"], object)
 _SUFFIXES = {"params": "", "bse": "_se", "tvalues": "_t", "pvalues": "_p"}
@@ -149,12 +149,15 @@ class Fits(Statistics):
         lag : int
             After `fit_rolling`, use the fit from so many rows earlier in the same group or, with
             `times`, so many distinct times earlier. With 1, no row has a part in its prediction.
+
+        Returns
+        -------
+        ndarray of shape (n,), or (n, k) for several targets
         """
         X, stack_shape = self._layout.unstacked(X, len(self))
-        features = self._schema.read_features(X, spare_ok=True)
+        rows = read(X, model=self._schema)[0]
         n_fits, target_shape = self._table.shape[-1], self._table.shape[1:-1]
-        fits = self._layout.fits_of(features, groups, lag, stack_shape)
-        rows = join(features, None)
+        fits = self._layout.fits_of(rows, groups, lag, stack_shape)
         results = self._options.results(self._table)
         if fits is None:
             return predict(results, rows, np.zeros(rows.n_rows, np.int64), n_fits, 1)
@@ -176,6 +179,10 @@ class Fits(Statistics):
             term, named for it with no suffix, "_se", "_t" and "_p".
         backend : {"pandas", "polars", "pyarrow"}
             pandas has `keys` as its index, and the others as their first columns.
+
+        Returns
+        -------
+        DataFrame or Table
         """
         index = self._layout.index(len(self))
         columns: list[tuple[str, Any]] = []
@@ -189,7 +196,7 @@ class Fits(Statistics):
                 by_term = np.reshape(values, (-1, len(self.names))).T
                 titles = [term + _SUFFIXES[name] for term in self.names]
                 columns += zip(titles, by_term, strict=True)
-            elif np.shape(values) == self._sse.shape:
+            elif np.shape(values) == self.nobs.shape:
                 columns.append((name, np.ravel(values)))
             else:
                 raise ValueError(
@@ -221,22 +228,9 @@ class Fits(Statistics):
             return self._rows(first, self._options.n_terms + 1).astype(np.intc)
         return np.zeros(1, np.intc)
 
-    @property
-    def _exponent(self) -> NDArray[np.intc]:
-        return self._exponents[..., -1]
-
     @lazy
-    def _sse(self) -> Array:
-        return self._statistic(row.SSE)
-
-    @lazy
-    def _explained(self) -> Array:
-        return self._statistic(row.EXPLAINED)
-
-    @property
-    def _centred(self) -> Array:
-        return self._sse + self._explained if self.has_intercept else self._statistic(row.CENTRED)
-
-    @property
-    def _log_weights(self) -> Any:
-        return 0.0 if self._options.frequency else self._statistic(row.LOGS)
+    def _sums(self) -> Sums:
+        sse, explained = self._statistic(row.SSE), self._statistic(row.EXPLAINED)
+        centred = sse + explained if self.has_intercept else self._statistic(row.CENTRED)
+        logs = 0.0 if self._options.frequency else self._statistic(row.LOGS)
+        return Sums(sse, explained, centred, self._exponents[..., -1], logs)

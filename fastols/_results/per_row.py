@@ -11,7 +11,7 @@ from .._engine.inference.scores import square_norms
 from .._engine.memory import Array
 from .._engine.rows.evaluate import Model, apply
 from .._inputs.arrays import is_dask
-from .._inputs.problem import join
+from .._inputs.problem import read
 from .._inputs.schema import Schema
 
 
@@ -26,13 +26,12 @@ def run(task: Callable[..., Array], arguments: dict[str, Any], shape: tuple[int,
 
 def evaluate(model: Model, schema: Schema, X: Any, *y: Any) -> Array:
     """Return the predictions, or the residuals if `y` is given."""
-    targets = schema.read_targets(*y, spare_ok=True) if y else None
-    rows = join(schema.read_features(X, spare_ok=True), targets)
-    return apply(model, rows).reshape(rows.n_rows, *schema.target_shape)
+    values = apply(model, read(X, *y, model=schema)[0])
+    return values if schema.target_shape else values.ravel()
 
 
 def leverage(whitener: Array, model: Model, schema: Schema, X: Any, weights: Any) -> Array:
-    rows = join(schema.read_features(X, spare_ok=True), None, weights)
+    rows = read(X, weights=weights, model=schema)[0]
     return square_norms(rows, model.shift, whitener)
 
 
@@ -45,7 +44,7 @@ class Spreads(NamedTuple):
 
 def mean_errors(spreads: Spreads, model: Model, schema: Schema, X: Any) -> Array:
     """Return the standard errors of the predictions."""
-    rows = join(schema.read_features(X, spare_ok=True), None)
+    rows = read(X, model=schema)[0]
     sides = ([square_norms(rows, model.shift, each) for each in side] for side in spreads.matrices)
     with np.errstate(invalid="ignore"):
         errors = np.sqrt(np.transpose(functools.reduce(np.subtract, map(np.array, sides))))
@@ -64,7 +63,7 @@ def interval(
     """Return limits for each mean or, given the `sigma` of a row of weight 1, for a new row."""
     errors = mean_errors(spreads, model, schema, X)
     if sigma is not None:
-        precision = join(schema.read_features(X, spare_ok=True), None, weights).weights()
+        precision = read(X, weights=weights, model=schema)[0].weights()
         with np.errstate(divide="ignore", invalid="ignore"):
             errors = np.hypot(errors, (sigma / np.sqrt(precision)[:, None]).reshape(errors.shape))
     means, margin = evaluate(model, schema, X), critical * errors

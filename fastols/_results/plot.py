@@ -1,23 +1,20 @@
 """Pictures of a fit. Past a few thousand rows, a cloud of points is drawn as its density."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from .._engine.memory import Array
-from .._inputs.problem import join
+from .._inputs.problem import read
 from .._inputs.wording import one_line
+from .predictor import Predictor
 
 try:
     from matplotlib import colors, pyplot, ticker
 except ImportError as error:
     raise ImportError('Plots need Matplotlib: pip install "fastols[plot]"') from error
-
-if TYPE_CHECKING:
-    from .one_fit import Fit
-
 
 _POINTS, _LINE = "#2166ac", "#d6604d"
 _DENSITY = colors.LinearSegmentedColormap.from_list("density", ["#92c5de", _POINTS, "#021630"])
@@ -28,7 +25,7 @@ _MOST_TARGETS = 8
 _NAMED_ROWS = 3
 
 
-def plot(fit: "Fit", X: Any, y: Any, weights: Any, alpha: float, step: int = 1) -> Any:
+def plot(fit: Predictor, X: Any, y: Any, weights: Any, alpha: float, step: int = 1) -> Any:
     """Return a figure with a row of panels for each target, for rows taken `step` apart."""
     names = fit.target_names
     is_line = fit._schema.n_cols == 1
@@ -38,14 +35,14 @@ def plot(fit: "Fit", X: Any, y: Any, weights: Any, alpha: float, step: int = 1) 
         )
     residuals = np.asarray(fit.residuals(X, y)).reshape(-1, len(names))
     fitted = np.asarray(fit.predict(X)).reshape(residuals.shape)
-    features = fit._schema.read_features(X, spare_ok=True)
-    precision = None if weights is None else join(features, None, weights).weights()
+    features = read(X, weights=weights, model=fit._schema)[0]
+    precision = None if weights is None else features.weights()
     shown: Any = np.isfinite(residuals).all(axis=1) & (True if precision is None else precision > 0)
     if not shown.any():
         raise ValueError("There are no rows to plot: each has a missing value or zero weight.")
     rows: Any = slice(None) if shown.all() else shown
     if is_line:
-        x = join(features, None).copy()[rows, 1]
+        x = features.copy()[rows, 1]
     else:
         leverage = np.asarray(fit.leverage(X, None if fit._frequency else weights))[rows]
 
@@ -81,7 +78,7 @@ def save(figure: Any, path: str) -> None:
     pyplot.close(figure)
 
 
-def _line(axes: Any, fit: "Fit", target: int, x: Array, y: Array, alpha: float) -> None:
+def _line(axes: Any, fit: Predictor, target: int, x: Array, y: Array, alpha: float) -> None:
     _cloud(axes, x, y)
     grid = np.linspace(x.min(), x.max(), 200)
     level = f"{100 * (1 - alpha):g}%"

@@ -2,21 +2,19 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .._inputs.wording import listed, one_line
+from .estimates import Estimates
 from .frame import build_frame
 from .report import Grid, Report, Section
-
-if TYPE_CHECKING:
-    from .one_fit import Fit
 
 _STYLES = (".6g", ".6g", ".4g", ".3g", ".6g", ".6g")
 
 
-def term_columns(fit: "Fit", alpha: float) -> dict[str, Any]:
+def term_columns(fit: Estimates, alpha: float) -> dict[str, Any]:
     intervals = fit.conf_int(alpha)
     return {
         "coef": fit.params,
@@ -28,14 +26,14 @@ def term_columns(fit: "Fit", alpha: float) -> dict[str, Any]:
     }
 
 
-def to_frame(fit: "Fit", alpha: float, backend: str) -> Any:
+def to_frame(fit: Estimates, alpha: float, backend: str) -> Any:
     names, targets = np.array(fit.names, object), np.array(fit.target_names, object)
     index = {"target": targets.repeat(len(names))} if len(targets) > 1 else {}
     columns = [(name, values.flatten()) for name, values in term_columns(fit, alpha).items()]
     return build_frame(index | {"term": np.tile(names, len(targets))}, columns, backend)
 
 
-def describe(fit: "Fit", alpha: float) -> Report:
+def describe(fit: Estimates, alpha: float) -> Report:
     """Return one section for each target."""
     table = np.stack(list(term_columns(fit, alpha).values()), axis=-1)
     picks: Sequence[Any] = range(len(table)) if table.ndim == 3 else [()]
@@ -55,7 +53,7 @@ def term_grid(names: Sequence[str], table: Any, alpha: float, letter: str) -> Gr
     return Grid([["", "coef", "std err", letter, f"P>|{letter}|", *limits], *terms], headed=True)
 
 
-def _overall(fit: "Fit", pick: Any) -> list[list[str]]:
+def _overall(fit: Estimates, pick: Any) -> list[list[str]]:
     def of(statistic: Any, style: str = ".6g") -> str:
         return format(statistic[pick], style)
 
@@ -72,7 +70,7 @@ def _overall(fit: "Fit", pick: Any) -> list[list[str]]:
     ]
 
 
-def notes(fit: "Fit", pick: Any) -> Iterator[str]:
+def notes(fit: Estimates, pick: Any) -> Iterator[str]:
     reason = fit._overall.note if fit._overall and np.isnan(fit.fvalue[pick]) else ""
     lacking = np.isnan(fit.bse[pick]) & fit._kept[not fit.has_intercept :]
     yield from notes_on_errors(fit, reason, list(itertools.compress(fit.names, lacking)))
@@ -82,7 +80,7 @@ def notes(fit: "Fit", pick: Any) -> Iterator[str]:
         yield f"Left out {fit.n_missing:,} row(s) with a missing value."
 
 
-def notes_on_errors(fit: "Fit", reason: str, lacking: Sequence[str]) -> Iterator[str]:
+def notes_on_errors(fit: Estimates, reason: str, lacking: Sequence[str]) -> Iterator[str]:
     """Describe any robust errors, with the `reason` why F is NaN and the terms that have none."""
     if fit.n_clusters:
         yield f"There are {' and '.join(f'{count:,}' for count in fit.n_clusters)} clusters."

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
+from .._inputs.options import whole_number
 
 _KINDS = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
 _SPELLINGS = {kind.lower(): kind for kind in _KINDS}
@@ -34,10 +34,8 @@ def read_request(cov: Any, clustered: bool, lags: Any, frequency: bool) -> Reque
         raise ValueError('cov="cluster" needs `cluster`, a key for each row.')
     if lags is not None and kind != "HAC":
         raise ValueError(f'`lags` belongs to cov="HAC", so it cannot go with {kind} errors.')
-    if lags is not None and (not isinstance(lags, int | np.integer) or lags < 0):
-        raise ValueError(f"`lags` must be a whole number, 0 or more; got {lags!r}.")
     if kind == "HAC" and frequency:
         raise ValueError("HAC errors need a time for each row, so weights cannot be frequencies.")
     if kind == "nonrobust":
         return None
-    return Request(kind, None if lags is None else int(lags), frequency)
+    return Request(kind, None if lags is None else whole_number(lags, "lags"), frequency)

@@ -1,9 +1,10 @@
 """The statistics that follow from a few sums, written once for one fit and for many."""
 
+import abc
 import functools
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
@@ -58,21 +59,26 @@ def per_term(values: Any) -> Any:
     return np.asarray(values)[..., None]
 
 
-class Goodness:
-    """The goodness of a fit.
+class Sums(NamedTuple):
+    """What the goodness of a fit follows from. Squares are in a unit in which none overflows."""
 
-    Subclasses supply the sums, each in the square of a unit in which nothing overflows.
-    """
+    sse: PerFit
+    explained: PerFit  # the total that R² uses, less SSE
+    centred: PerFit  # SST
+    exponent: PerFit  # of two, in the unit of the target times the root weights
+    log_weights: PerFit  # the sum of their logarithms, if they are precisions
 
-    if TYPE_CHECKING:
-        has_intercept: Any
-        nobs: Any
-        rank: Any
-        _sse: Any
-        _explained: Any
-        _centred: Any
-        _exponent: Any  # of that unit
-        _log_weights: Any
+
+class Goodness(abc.ABC):
+    """The goodness of a fit."""
+
+    has_intercept: Any
+    nobs: Any
+    rank: Any
+
+    @property
+    @abc.abstractmethod
+    def _sums(self) -> Sums: ...
 
     @property
     def df_model(self) -> Any:
@@ -92,42 +98,42 @@ class Goodness:
     @lazy
     def ssr(self) -> PerFit:
         """SSE: the weighted sum of squared residuals."""
-        return np.ldexp(self._sse, 2 * self._exponent)
+        return self._in_units(self._sums.sse)
 
     @lazy
     def ess(self) -> PerFit:
         """The explained sum of squares: the total that `rsquared` uses, less SSE."""
-        return np.ldexp(self._explained, 2 * self._exponent)
+        return self._in_units(self._sums.explained)
 
     @lazy
     def centered_tss(self) -> PerFit:
         """SST: the weighted sum of squares of y about its mean."""
-        return np.ldexp(self._centred, 2 * self._exponent)
+        return self._in_units(self._sums.centred)
 
     @lazy
     def mse(self) -> PerFit:
         """SSE / `nobs`."""
-        return np.ldexp(self._sse / self.nobs, 2 * self._exponent)
+        return self._in_units(self._sums.sse / self.nobs)
 
     @lazy
     def scale(self) -> PerFit:
         """SSE / `df_resid`: the unbiased estimate of the residual variance."""
-        return np.ldexp(self._scale, 2 * self._exponent)
+        return self._in_units(self._scale)
 
     @lazy
     def sigma(self) -> PerFit:
         """The residual standard deviation: the root of `scale`."""
-        return np.ldexp(np.sqrt(self._scale), self._exponent)
+        return np.ldexp(np.sqrt(self._scale), self._sums.exponent)
 
     @lazy
     def rsquared(self) -> PerFit:
         """R²: 1 - SSE / SST. Without an intercept it uses `uncentered_tss`."""
-        return self._explained / (self._explained + self._sse)
+        return self._sums.explained / (self._sums.explained + self._sums.sse)
 
     @lazy
     def rsquared_adj(self) -> PerFit:
         """R², adjusted for the degrees of freedom."""
-        total = self._explained + self._sse
+        total = self._sums.explained + self._sums.sse
         return 1 - self._scale * (self.nobs - self.has_intercept) / total
 
     @lazy
@@ -145,8 +151,8 @@ class Goodness:
     @lazy
     def llf(self) -> PerFit:
         """The log-likelihood, for independent normal errors."""
-        log_mse = np.log(self._sse / self.nobs) + self._exponent * math.log(4)
-        return (self._log_weights - self.nobs * (log_mse + math.log(2 * math.pi) + 1)) / 2
+        log_mse = np.log(self._sums.sse / self.nobs) + self._sums.exponent * math.log(4)
+        return (self._sums.log_weights - self.nobs * (log_mse + math.log(2 * math.pi) + 1)) / 2
 
     @lazy
     def aic(self) -> PerFit:
@@ -160,18 +166,26 @@ class Goodness:
 
     @lazy
     def _scale(self) -> PerFit:
-        return self._sse / _if_positive(self.df_resid)
+        return self._sums.sse / _if_positive(self.df_resid)
+
+    def _in_units(self, squares: PerFit) -> PerFit:
+        return np.ldexp(squares, 2 * self._sums.exponent)
 
     def _fvalue(self) -> PerFit:
-        return self._explained / _if_positive(self.df_model) / self._scale
+        return self._sums.explained / _if_positive(self.df_model) / self._scale
 
 
 class Statistics(Goodness):
     """The goodness of an immutable fit, and inference on its coefficients."""
 
-    if TYPE_CHECKING:
-        bse: Any
-        _coefficients: Any  # of [1, X]
+    @property
+    @abc.abstractmethod
+    def bse(self) -> Array: ...
+
+    @property
+    @abc.abstractmethod
+    def _coefficients(self) -> Array:
+        """Those of ``[1, X]``, on the last axis."""
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"A {type(self).__name__} is immutable, so `{name}` cannot be set.")
@@ -207,7 +221,18 @@ class Statistics(Goodness):
         return two_sided(self.tvalues, per_term(self.df_inference))
 
     def conf_int(self, alpha: float = 0.05) -> Array:
-        """Return the ``1 - alpha`` confidence interval of each of `params`, on a last axis of 2."""
+        """Return the confidence interval of each of `params`.
+
+        Parameters
+        ----------
+        alpha : float
+            The chance that an interval misses.
+
+        Returns
+        -------
+        ndarray
+            Shaped as `params`, with a last axis for the lower and the upper limit.
+        """
         df = np.asarray(self.df_inference)
         distinct, places = np.unique(df, return_inverse=True)  # quantiles are slow
         margin = per_term(critical_value(alpha, distinct)[places].reshape(df.shape)) * self.bse

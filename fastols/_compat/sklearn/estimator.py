@@ -15,11 +15,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..._engine.penalties.estimate import Goal
 from ..._engine.rows.evaluate import Model, apply
 from ..._inputs.arrays import is_dask
-from ..._inputs.problem import join
-from ..._inputs.shortcut import predict_small
-from ..._inputs.table import Data, Table
+from ..._inputs.problem import read
+from ..._inputs.table import Data
 from ..._results.per_row import run
-from .learned import LABELS, Learned, check_matrix
+from .learned import LABELS, Learned, as_matrix
 
 # A model that held its own lock could not be copied, so models share these.
 _locks: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
@@ -72,9 +71,8 @@ class LinearModel(BaseEstimator):
             before = self.__dict__.get("_learned")
             if before is not None:
                 self._match_names(X, reset=False)
-            shape = getattr(X, "shape", None) or Table(X, "X", 1).shape
-            check_matrix(shape, before and before.schema.n_cols, type(self).__name__)
-            if learned := Learned.with_batch(before, X, y, sample_weight, goal):
+            matrix = as_matrix(X, before and before.schema.n_cols, self)
+            if learned := Learned.with_batch(before, matrix, y, sample_weight, goal):
                 if before is None:
                     self._match_names(X, reset=True)
                 self._replace(learned)
@@ -95,10 +93,8 @@ class LinearModel(BaseEstimator):
             if np.array_equal(unrounded.astype(np.float32), terms):
                 terms[:] = unrounded
         model = Model(np.zeros(sum(terms.shape)), terms)
-        if (predictions := predict_small(model, X)) is not None and X.ndim == 2:
-            return _as_given(predictions, coef, X.dtype == np.float32)
-        task = functools.partial(_predict, model, coef, type(self).__name__)
-        return run(task, {"X": X}, coef.shape[:-1])
+        X = as_matrix(X, coef.shape[-1], self)
+        return run(functools.partial(_predict, model, coef), {"X": X}, coef.shape[:-1])
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the centred R² of the predictions. With Dask, they and `y` must fit in memory."""
@@ -144,15 +140,9 @@ class LinearModel(BaseEstimator):
             validate_data(self, frame, reset=reset, skip_check_array=True, ensure_2d=False)
 
 
-def _predict(model: Model, coef: NDArray[Any], name: str, X: Any) -> NDArray[Any]:
-    features = Table(X, "X", 1)
-    check_matrix(features.shape, coef.shape[-1], name)
-    rows = join(features, None, labels=LABELS)
-    predictions = apply(model, rows, check=True)
-    return _as_given(predictions, coef, coef.dtype == np.float32 and rows.is_single)
-
-
-def _as_given(predictions: NDArray[Any], coef: NDArray[Any], is_single: bool) -> NDArray[Any]:
-    """Return (n, k) predictions in the shape and the dtype of ``X @ coef.T``."""
-    predictions = predictions.reshape(-1, *coef.shape[:-1])
-    return predictions.astype(np.float32) if is_single and coef.dtype == np.float32 else predictions
+def _predict(model: Model, coef: NDArray[Any], X: Any) -> NDArray[Any]:
+    """Return the predictions in the shape and the dtype of ``X @ coef.T``."""
+    rows = read(X, labels=LABELS)[0]
+    predictions = apply(model, rows, check=True).reshape(-1, *coef.shape[:-1])
+    is_single = coef.dtype == np.float32 and rows.is_single
+    return predictions.astype(np.float32) if is_single else predictions

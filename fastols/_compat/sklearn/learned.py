@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..._api.totals import Totals, add_batch
+from ..._engine.driver import regress_summary
 from ..._engine.memory import Array
 from ..._engine.moments.summary import Summary
 from ..._engine.penalties.conjugate_gradients import solve_iteratively
 from ..._engine.penalties.estimate import (
     Estimate,
     Goal,
-    from_regression,
     from_rows,
     from_summary,
     prefers_rows,
@@ -22,12 +22,10 @@ from ..._engine.penalties.estimate import (
 from ..._engine.rows.block import N_ROWS
 from ..._engine.rows.csr import sparse_matrix
 from ..._engine.rows.parts import Labels, Rows
-from ..._engine.solve.regression import Regression
 from ..._engine.solve.spectrum import feature_spectrum
-from ..._inputs.arrays import is_dask
-from ..._inputs.problem import join, require_rows
+from ..._inputs.arrays import as_numbers, is_dask
+from ..._inputs.problem import read
 from ..._inputs.schema import Schema
-from ..._inputs.shortcut import regress_small
 from ..._inputs.table import Table
 from ..._results.state import State, from_state, read_schema, to_state
 
@@ -63,24 +61,14 @@ class Learned:
         cls, X: Any, y: Any, weights: Any, goal: Goal, tolerance: float, most_steps: int | None
     ) -> "Learned":
         """Fit all the rows. The last two arguments are for a sparse X that is solved by steps."""
-        is_unpenalised = goal.penalties == (0.0,)
-        small = is_unpenalised and regress_small(X, y, weights, goal.intercept, False, False)
-        if small and X.ndim == 2:
-            regression, schema = small
-            estimate = from_regression(regression, goal)
-            return cls(regression.summary, schema, goal, estimate, X.dtype.char == "f")
         if is_dask(X, y, weights):
             from ..._api.dask import Partitioned
 
-            check_matrix((0,) * np.ndim(X))
-            totals = Partitioned(X, y, weights, None, False, LABELS).totals(with_targets=False)
+            totals = Partitioned(as_matrix(X), y, weights, None, False, LABELS).totals(
+                with_sse=False
+            )
             return cls(*totals, _check_penalties(goal, totals.schema))
-        features = Table(X, "X", 1)
-        check_matrix(features.shape)
-        require_rows(features.shape)
-        targets = Table(y, "y", 1 + features.width)
-        rows = join(features, targets, weights, False, LABELS)
-        schema = Schema.of(features, targets)
+        rows, schema = read(as_matrix(X), y, weights, False, LABELS)
         _check_penalties(goal, schema)
         is_large = schema.n_cols > _WIDEST_SPARSE and rows.n_rows * schema.n_cols > _SMALL_SPARSE
         if is_large and sparse_matrix(rows) is not None:
@@ -88,7 +76,7 @@ class Learned:
             return cls(None, schema, goal, estimate, rows.is_single, n_steps=n_steps)
         if not prefers_rows(rows, goal):
             summary, estimate = summarise(rows, goal)
-            return cls(summary, schema, goal, estimate)
+            return cls(summary, schema, goal, estimate, rows.is_single)
         estimate, sketch = from_rows(rows, goal)
         table = rows.copy() if schema.n_cols <= _WIDEST_STREAM else None
         return cls(None, schema, goal, estimate, rows.is_single, table, sketch)
@@ -123,7 +111,7 @@ class Learned:
         if self._singular is None and self.sketch is not None:
             self._singular = np.linalg.svdvals(self.sketch)[: self.schema.n_cols]
         elif self._singular is None and self.summary is not None:
-            regression = Regression.without_rows(self.summary, self.goal.intercept, with_sse=False)
+            regression = regress_summary(self.summary, self.goal.intercept)
             self._singular = feature_spectrum(regression)[: int(self.summary.tally[N_ROWS])]
         return self._singular
 
@@ -174,7 +162,7 @@ def _by_steps(
 
 
 def _check_penalties(goal: Goal, schema: Schema) -> Goal:
-    if len(goal.penalties) not in (1, schema.n_targets):
+    if len(goal.penalties) != 1 and len(goal.penalties) != schema.n_targets:
         raise ValueError(
             f"`alpha` has {len(goal.penalties)} penalties, but `y` has {schema.n_targets} "
             "target(s)."
@@ -182,8 +170,10 @@ def _check_penalties(goal: Goal, schema: Schema) -> Goal:
     return goal
 
 
-def check_matrix(shape: tuple[int, ...], n_cols: int | None = None, model: str = "") -> None:
-    """Raise, in scikit-learn's words, unless X is 2-D with any given number of columns."""
+def as_matrix(X: Any, n_cols: int | None = None, model: object = None) -> Any:
+    """Return `X` or raise, in scikit-learn's words, unless it is 2-D with any given width."""
+    X = as_numbers(X, "X") if type(X) in (list, tuple) else X
+    shape = getattr(X, "shape", None) or Table(X, "X", 1).shape
     if len(shape) != 2:
         raise ValueError(
             f"`X` must be 2-D, but it has {len(shape)} dimension(s). Reshape your data with "
@@ -191,5 +181,7 @@ def check_matrix(shape: tuple[int, ...], n_cols: int | None = None, model: str =
         )
     if n_cols is not None and shape[1] != n_cols:
         raise ValueError(
-            f"X has {shape[1]} features, but {model} is expecting {n_cols} features as input."
+            f"X has {shape[1]} features, but {type(model).__name__} is expecting {n_cols} "
+            "features as input."
         )
+    return X

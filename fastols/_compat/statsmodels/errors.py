@@ -53,7 +53,7 @@ def as_request(kind: str, options: dict[str, Any]) -> Request | None:
 
 def cluster_keys(model: "WLS", groups: Any) -> list[Keys]:
     """Return the keys of the model's rows, which may be given for the dropped rows too."""
-    n_rows, used = model._tables[0].n_rows, model._used
+    n_rows, used = model._rows.n_rows, model._used
     given = split_ways(groups, "groups")
     if used is not None and given and len(given[0]) == len(used):
         ways = read_ways(groups, "groups", len(used), None)

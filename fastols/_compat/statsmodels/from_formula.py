@@ -86,8 +86,8 @@ def from_formula(
         formula, data, namespace=namespace, weights=weights, drop=missing == "drop", options={}
     )
     design, X, y, weights, used = complete_rows(dataset.values(), pandas_index(data))
-    model = kind(y, X, hasconst=hasconst)
-    model.formula, model._design, model._weights = formula, design, weights
+    model = kind(y, X, *([] if weights is None else [weights]), hasconst=hasconst)
+    model.formula, model._design = formula, design
     model._used = None if used.all() else used
     model._data = data, weights  # pandas copies on write only while these live
     return model

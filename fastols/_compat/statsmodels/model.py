@@ -12,9 +12,8 @@ from ..._engine.driver import regress
 from ..._engine.memory import Array
 from ..._engine.rows.faults import raise_first_fault
 from ..._engine.rows.parts import Labels, Rows
-from ..._inputs.problem import as_matrix, join, require_rows
+from ..._inputs.problem import read
 from ..._inputs.schema import Schema
-from ..._inputs.shortcut import regress_small
 from ..._inputs.table import Data, Table, pandas_index
 from ..._results.one_fit import Fit
 from ..._results.state import VERSION, migrated
@@ -67,15 +66,25 @@ class WLS:
         self._y, self._X, self._hasconst = snapshot(endog), snapshot(exog), hasconst
         self._weights: Any = None
         if not (np.isscalar(weights) and weights == 1):
-            self._weights = np.array(weights, subok=np.ma.isMaskedArray(weights))[()]
+            is_labelled = pandas_index(weights) is not None or np.ma.isMaskedArray(weights)
+            self._weights = weights.copy() if is_labelled else np.array(weights)[()]
+        self._used: NDArray[np.bool_] | None = None  # which of the given rows, if not all
+        self._rows, schema = read(self._X, self._y, self._weights, False, _LABELS)
+        if schema.n_targets != 1:
+            raise ValueError(
+                f"`endog` must be one column, but it has {schema.n_targets}. For several targets, "
+                "use `fastols.fit`."
+            )
+        self._names, self._target_names, self._n_cols = (
+            schema.features,
+            schema.targets,
+            schema.n_cols,
+        )
         index = pandas_index(exog)
         self._row_labels = pandas_index(endog) if index is None else index
-        self._used: NDArray[np.bool_] | None = None  # which of the given rows, if not all
-        X, y = self._tables
-        self._names, self._target_names, self._n_cols = X.names, y.names, X.width
-        self._column_labels = getattr(exog, "columns", None) if X.index is not None else None
+        self._column_labels = None if index is None else getattr(exog, "columns", None)
         if missing == "raise":
-            raise_first_fault(self._rows())
+            raise_first_fault(self._rows)
         elif missing == "drop":
             self._drop_gaps()
 
@@ -89,7 +98,7 @@ class WLS:
 
     def __getstate__(self) -> dict[str, Any]:
         """Save a formula's columns as plain arrays."""
-        state = {name: value for name, value in self.__dict__.items() if name != "_tables"}
+        state = {name: value for name, value in self.__dict__.items() if name != "_rows"}
         if self._design is None:
             return state
         return state | {
@@ -146,15 +155,15 @@ class WLS:
 
     @functools.cached_property
     def exog(self) -> Array:
-        return as_matrix(self._tables[0])
+        return _as_floats(self._X)
 
     @functools.cached_property
     def endog(self) -> Array:
-        return as_matrix(Table(self._y, "endog", 1))[:, 0]
+        return _as_floats(self._y)[:, 0]
 
     @functools.cached_property
     def weights(self) -> Array:
-        return self._rows().weights()
+        return self._rows.weights()
 
     @property
     def wexog(self) -> Array:
@@ -197,35 +206,23 @@ class WLS:
         return self._target_names[0] if self._target_names else "y"
 
     def _solve(self) -> Fit:
-        small = regress_small(self._X, self._y, self._weights, False)
-        regression = small[0] if small else regress(self._rows(), False, with_sse=True)
+        regression = regress(self._rows, False, with_sse=True)
         regression.check_range()
         return Fit(regression, Schema(self._n_cols, None, (), None))
 
     @functools.cached_property
-    def _tables(self) -> tuple[Table, Table]:
-        X = Table(self._X, "exog", 1)
-        y = Table(self._y, "endog", 1 + X.width)
-        if y.width != 1:
-            raise ValueError(
-                f"`endog` must be one column, but its shape is {y.shape}. For several targets, "
-                "use `fastols.fit`."
-            )
-        return X, y
-
     def _rows(self) -> Rows:
-        X, y = self._tables
-        require_rows(X.shape, "exog")
-        return join(X, y, self._weights, False, _LABELS)
+        return read(self._X, self._y, self._weights, False, _LABELS)[0]
 
     def _drop_gaps(self) -> None:
-        rows = self._rows()
-        used = np.concatenate([~np.isnan(batch).any(axis=1) for _, batch in rows.batches()])
+        rows = self._rows
+        complete = [~np.isnan(batch).any(axis=1) for _, batch in rows.batches()]
+        used = np.concatenate([np.empty(0, bool), *complete])
         if not used.all():
             table, self._used = rows.copy()[used], used
             self._X = table[:, 1:-1].astype(np.float32 if rows.is_single else float)
             self._y = table[:, -1]
-            del self._tables
+            del self._rows
             self._weights = None if self._weights is None else table[:, 0]
             self._row_labels = None if self._row_labels is None else self._row_labels[used]
 
@@ -272,6 +269,11 @@ class OLS(WLS):
         hasconst: bool | None = None,
     ) -> None:
         super().__init__(endog, exog, 1.0, missing, hasconst)
+
+
+def _as_floats(values: Data) -> Array:
+    """Return a matrix, which may be a view of an array but is never one of a frame."""
+    return Table(values, "exog", 1).matrix().astype(float, copy=type(values) is not np.ndarray)
 
 
 def check_missing(missing: str) -> None:

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ..._engine.driver import regress_summary
 from ..._engine.memory import Array
 from ..._engine.penalties.estimate import Goal, from_rows, prefers_rows
 from ..._engine.solve.least_norm import minimum_norm, projector
 from ..._engine.solve.regression import Regression
 from ..._engine.solve.spectrum import Root, feature_spectrum
-from ..._inputs.problem import as_matrix
 from ..._inputs.table import Data, Table, pandas_index
 from ..._results.covariance import Covariance
 from ..._results.hypothesis import independent_rows, restrictions, with_ones_unused
 from ..._results.one_fit import Fit
 from ..._results.report import Report
 from ..._results.robust import at_hand, estimate
-from ..._results.statistics import Goodness, lazy, two_sided
+from ..._results.statistics import Goodness, Sums, lazy, two_sided
 from .errors import as_request, cluster_keys, read_options
 from .hypotheses import JointTest, Prediction, TTest, interval
 from .influence import Influence
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 
 
 _SAVED = ("model", "_fit", "cov_type", "cov_kwds", "use_t")
-_FROM_FIT = ("_sse", "_centred", "uncentered_tss", "_exponent", "_log_weights")
 
 
 class RegressionResults(Goodness):
@@ -58,7 +57,7 @@ class RegressionResults(Goodness):
         robust, regression = None, fit._regression
         if request := as_request(kind, options):
             keys = cluster_keys(model, options["groups"]) if "groups" in options else []
-            robust = estimate(regression, request, at_hand(model._rows(), keys))
+            robust = estimate(regression, request, at_hand(model._rows, keys))
         results = cls()
         results.model, results._fit = model, Fit(regression, fit._schema, robust=robust)
         results.cov_type, results.cov_kwds = kind, options
@@ -76,8 +75,6 @@ class RegressionResults(Goodness):
         return {name: getattr(self, name) for name in _SAVED}
 
     def __getattr__(self, name: str) -> Any:
-        if name in _FROM_FIT:
-            return getattr(self._fit, name)
         if name in ("cov_HC0", "cov_HC1", "cov_HC2", "cov_HC3"):
             return np.asarray(self.get_robustcov_results(name.removeprefix("cov_")).cov_params())
         if name in ("HC0_se", "HC1_se", "HC2_se", "HC3_se"):
@@ -108,6 +105,10 @@ class RegressionResults(Goodness):
     def df_inference(self) -> float:
         corrected = self.cov_kwds.get("df_correction") is not False
         return float(self._fit.df_inference) if corrected else self.df_resid
+
+    @property
+    def uncentered_tss(self) -> float:
+        return self._fit.uncentered_tss
 
     @lazy
     def mse_model(self) -> float:
@@ -300,13 +301,14 @@ class RegressionResults(Goodness):
 
     @cached_property
     def _with_intercept(self) -> Regression:
-        return Regression.without_rows(self._fit._regression.summary, True, with_sse=False)
+        return regress_summary(self._fit._regression.summary, True)
 
-    @property
-    def _explained(self) -> float:
-        if self.k_constant:
-            return np.maximum(self._centred - self._sse, 0.0)
-        return self._fit._explained
+    @cached_property
+    def _sums(self) -> Sums:
+        sums = self._fit._sums
+        if not self.k_constant:
+            return sums
+        return sums._replace(explained=np.maximum(sums.centred - sums.sse, 0.0))
 
     @cached_property
     def _projector(self) -> Array | None:
@@ -317,7 +319,7 @@ class RegressionResults(Goodness):
     def _params(self) -> Array:
         regression = self._fit._regression
         if regression.has_dropped:
-            rows, goal = self.model._rows(), Goal(intercept=False)
+            rows, goal = self.model._rows, Goal(intercept=False)
             if prefers_rows(rows, goal):
                 return from_rows(rows, goal)[0].params[0, 1:]
         return minimum_norm(regression)[0][0, 1:]
@@ -328,7 +330,7 @@ class RegressionResults(Goodness):
         return self._fit._covariance if scale is None else self._with_scale(scale)
 
     def _with_scale(self, scale: float) -> Covariance:
-        in_summary_units = np.ldexp([float(scale)], -2 * self._exponent)
+        in_summary_units = np.ldexp([float(scale)], -2 * self._sums.exponent)
         return Covariance(self._fit._regression, in_summary_units, None)
 
     @lazy
@@ -377,9 +379,7 @@ class RegressionResults(Goodness):
         if is_plain and self.model._design is None and self._projector is None:
             return exog
         table = self.model._new_rows(exog, transform)
-        if self._projector is not None:
-            return as_matrix(table) @ self._projector
-        return table if (array := table.sole_array) is None else array
+        return table if self._projector is None else table.matrix() @ self._projector
 
     @staticmethod
     def _labels_of(exog: Data, n_rows: int) -> Any:

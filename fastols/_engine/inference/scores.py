@@ -24,7 +24,7 @@ from ..._jit.simd import (
 )
 from ..._jit.target import LINE, PANEL_ROWS, ROTATED_COLUMNS
 from ..._jit.tracing import Floats, record, traced
-from ..memory import NO_GRAM, Array
+from ..memory import NO_FLOATS, Array
 from ..moments.accumulate import row_cost
 from ..rows.block import Block, new_block
 from ..rows.evaluate import combine
@@ -183,7 +183,7 @@ def rotation(matrix: Array) -> Rotation:
     return Rotation(whole, height)
 
 
-_NO_ROTATION = Rotation(NO_GRAM, 0)
+_NO_ROTATION = Rotation(NO_FLOATS, 0)
 
 
 def scoring(regression: Regression, kind: int, repeated: bool, basis: Array | None) -> Scoring:
@@ -225,8 +225,8 @@ def fold_scores(
     n_rows, n_terms, size = max(rows.n_rows, 1), rows.n_terms, rows.size
 
     def worker() -> Callable[[tuple[int, int]], _T]:
-        out = new_block(width, width + LINE, n_rows, 1, NO_GRAM)
-        block = new_block(n_terms, size, n_rows, 1, NO_GRAM)
+        out = new_block(width, width + LINE, n_rows, 1, NO_FLOATS)
+        block = new_block(n_terms, size, n_rows, 1, NO_FLOATS)
         return lambda span: work(out, block, span)
 
     cost = row_cost(n_terms, n_terms) * max(size - n_terms, 1)

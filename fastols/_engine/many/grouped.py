@@ -22,7 +22,7 @@ from ..._jit.simd import (
 from ..._jit.target import LINE
 from ..._jit.tracing import Floats, Integers, record, traced
 from ..._jit.twofold import Twofolds
-from ..memory import NO_GRAM, Array, aligned_zeros, require
+from ..memory import NO_FLOATS, Array, aligned_zeros, require
 from ..moments.gram import look_ahead
 from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS, Block, new_block
 from ..rows.codes import Codes, recode, sorted_rows
@@ -250,7 +250,10 @@ def _fit_scattered(table: Array, options: Options, rows: Rows, codes: Codes) -> 
         bins = Bins(
             *(buffer[index * length :] for buffer, length in zip(buffers, lengths, strict=True))
         )
-        block, add = new_block(rows.n_terms, size, n_rows, 1, NO_GRAM), scatter_adder(size, tallied)
+        block, add = (
+            new_block(rows.n_terms, size, n_rows, 1, NO_FLOATS),
+            scatter_adder(size, tallied),
+        )
         if sum(add(bins, codes, block, *stretch) for stretch in rows.sources(*span)):
             finish_bins(bins, size, n_groups)
 

@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._jit.decorator import kernel, subroutine
-from ..._jit.simd import clear, keep_loops_rolled, ldexp, log, maximum, minimum
+from ..._jit.simd import clear, keep_loops_rolled, ldexp, maximum, minimum
 from ..._jit.tracing import Floats, Integers, record
 from ..._jit.twofold import Twofold, Twofolds
 from ..._jit.unboxing import Matrix
-from ..memory import NO_GRAM, Array, require
+from ..memory import NO_FLOATS, Array, require
 from ..moments.precise_tier import read_rows
-from ..moments.summary import PRECISE_ERROR, Summary, reach, require_gram
+from ..moments.summary import Summary, require_gram
 from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS, Block, new_block
 from ..rows.codes import Codes
 from ..rows.parts import Rows
 from ..rows.source import Source
 from ..segments import READ_COST, spread
+from ..solve.digits import correct_digits
 from ..solve.elimination import DROPPED, FAILED, OUT_OF_RANGE, all_at_once, load_scatter, solve
 from ..solve.solution import Solution
 
@@ -70,7 +71,7 @@ class Results:
 
 @kernel
 def write_results(
-    results: Results, first: int, solution: Solution, summary: Summary, status: int
+    results: Results, first: int, solution: Solution, summary: Summary, status: int, factored: bool
 ) -> None:
     """Fill a column for each target, from `first` on."""
     keep_loops_rolled()
@@ -85,9 +86,6 @@ def write_results(
         verdict = SPOILED
     void = 0.0 if verdict in (OK, DEPENDENT) else math.nan
     count = ldexp(weight, 2.0 * power[0]) if results.frequency else summary.tally[N_ROWS]
-    gain = 0.0
-    for k in range(1, n_terms):
-        gain += solution.variance[k] * reach(summary, k)
 
     for j in range(n_terms, summary.size):
         column, row = results.table + first + j - n_terms, solution.rows[j]
@@ -110,9 +108,8 @@ def write_results(
             level.hi - solution.mean_residual[j], power[j] - power[0]
         )
         statistics[STATUS * stride] = verdict
-        if summary.slack[j] == 0.0:
-            error = PRECISE_ERROR * gain * n_terms + 1e-15
-            statistics[DIGITS * stride] = maximum(-log(error) / math.log(10), 1e-9)
+        digits = correct_digits(solution, summary, j, factored)
+        statistics[DIGITS * stride] = maximum(digits, 1e-9)
 
 
 @subroutine
@@ -122,7 +119,7 @@ def settle(results: Results, fit: int, solution: Solution, summary: Summary) -> 
     clear(solution.data, solution.length)
     load_scatter(solution, summary)
     status = solve(solution, summary, results.intercept, False, all_at_once(solution))
-    write_results(results, fit, solution, summary, status)
+    write_results(results, fit, solution, summary, status, False)
 
 
 @kernel
@@ -195,7 +192,7 @@ def predict(results: Results, rows: Rows, fits: Codes, width: int, step: int) ->
     out = np.empty((rows.n_rows, width))
 
     def write(start: int, stop: int) -> None:
-        block = new_block(rows.n_terms, rows.size, max(stop - start, 1), 2, NO_GRAM)
+        block = new_block(rows.n_terms, rows.size, max(stop - start, 1), 2, NO_FLOATS)
         for stretch in rows.sources(start, stop):
             predict_each(out, results, fits, width, step, block, *stretch)
 

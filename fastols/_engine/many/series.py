@@ -22,7 +22,7 @@ from ..._jit.simd import (
 from ..._jit.target import FITS
 from ..._jit.tracing import Floats, record, traced
 from ..driver import regress
-from ..memory import NO_GRAM, Array
+from ..memory import NO_FLOATS, Array
 from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS, Block, new_block
 from ..rows.faults import BadValueError, NoRowsError
 from ..rows.formats import Role
@@ -161,7 +161,7 @@ def fit_series(table: Array, options: Options, stack: Stack) -> None:
 
     def fit_span(first: int, last: int) -> None:
         lanes = new_lanes(rows, min(last - first, _PANEL_CELLS // rows.n_rows))
-        block = new_block(across.n_terms, across.size, lanes.capacity, 1, NO_GRAM)
+        block = new_block(across.n_terms, across.size, lanes.capacity, 1, NO_FLOATS)
         scratch = np.empty(3 * FITS * rows.n_rows)
         for source, *span in across.sources(first, last):
             fit_in_lanes(options.results(table), lanes, block, source, shared, scratch, *span)
@@ -204,13 +204,8 @@ def _fit_together(table: Array, options: Options, stack: Stack) -> None:
                 rows = _as_targets(some)
                 regression = regress(rows, options.intercept, with_sse=True)
                 if not regression.is_out_of_range:
-                    write_results(
-                        options.results(out),
-                        0,
-                        regression.solution,
-                        regression.summary,
-                        regression.status,
-                    )
+                    solved = regression.solution, regression.summary, regression.status
+                    write_results(options.results(out), 0, *solved, regression.factored)
                     return
         fit_stack(out, options, some)
 

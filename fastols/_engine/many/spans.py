@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from ..rows.block import N_ROWS, Block, new_block
 from ..rows.codes import Codes
 from ..rows.panel import fill
 from ..rows.parts import Rows
-from ..rows.source import ADDRESS, PART_SIZE, Source
+from ..rows.source import OFFSET, Source
 from ..segments import ALONE, LONGEST, SHORTEST
 from ..solve.solution import Solution, new_solution
 from ..threads import get_num_threads, share
@@ -40,7 +39,6 @@ class Spans:
 
     edges: Integers
     edge_step: int
-    origins: Integers  # each part's address for fit 0
     steps: Integers  # in bytes
 
 
@@ -58,7 +56,7 @@ class Precise:
 def _move_to(source: Source, spans: Spans, fit: int) -> None:
     keep_loops_rolled()
     for part in range(source.n_parts):
-        source.parts[part * PART_SIZE + ADDRESS] = spans.origins[part] + fit * spans.steps[part]
+        source[part][OFFSET] = fit * spans.steps[part]
 
 
 @subroutine
@@ -110,7 +108,7 @@ def fit_spans(
     first: int,
     last: int,
 ) -> None:
-    """Fill columns `first` to `last` of the results. The source's table of parts is changed."""
+    """Fill columns `first` to `last` of the results. The source's table is changed."""
     keep_loops_rolled()
     for head in range(first, last, lanes.capacity):
         count = minimum(lanes.capacity, last - head)
@@ -157,8 +155,7 @@ def _fit(
     lengths: Codes,
 ) -> None:
     ((source, _, _),), results = rows.sources(0, rows.n_rows), options.results(table)
-    parts = source.parts
-    spans = Spans(edges, edge_step, parts[ADDRESS::PART_SIZE].copy(), np.array(steps, np.int64))
+    spans = Spans(edges, edge_step, np.array(steps, np.int64))
     costs = np.cumsum(
         lengths * row_cost(rows.n_terms, rows.size) + _SPAN_COST + solve_cost(rows.size)
     )
@@ -173,7 +170,7 @@ def _fit(
     def run(mine: Iterator[tuple[int, int]]) -> None:
         lanes, work = new_lanes(rows, min(len(costs), _MOST_LANES)), new_precise(rows, longest)
         block = new_block(rows.n_terms, rows.size, longest)
-        own = replace(source, parts=parts.copy())
+        own = Source(source.table.copy(), source.arrays)
         for first, last in mine:
             fit_spans(results, lanes, block, work, own, spans, first, last)
 

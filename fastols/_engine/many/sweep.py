@@ -28,9 +28,10 @@ from ..._jit.target import FITS, LANES, PANEL_ROWS
 from ..._jit.tracing import Floats, record, traced
 from ..._jit.twofold import Twofold, exact_sum
 from ..memory import aligned_zeros
-from ..moments.summary import FAST_ERROR, LARGEST_SQUARE, MAX_GAIN, SMALLEST_SQUARE
+from ..moments.summary import LARGEST_SQUARE, MAX_GAIN, SMALLEST_SQUARE
 from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS
 from ..rows.parts import Rows
+from ..solve.digits import keeps_ten_digits
 from .lanes import Lanes, entry, reshifted
 from .outcomes import (
     CENTRED,
@@ -48,9 +49,6 @@ from .outcomes import (
 )
 
 UNROLLED = 5  # columns of [1, X, y], up to which each size has a solver of its own
-
-_WORST_ERROR = (1e-10 / FAST_ERROR) ** 2
-
 _MANY_COLUMNS = 24  # past which a panel's worth of lanes would not stay in cache
 
 
@@ -181,7 +179,7 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
 
             # This is positive where a fit fails any of the tests.
             doubt = maximum(gain - MAX_GAIN, where(has_residuals, spread - sse * MAX_GAIN, 0.0))
-            doubt = where(gain * inflation * spread <= _WORST_ERROR * scale, doubt, 1.0)
+            doubt = where(keeps_ten_digits(gain, inflation, spread, scale), doubt, 1.0)
             doubt = maximum(doubt, SMALLEST_SQUARE - smallest)
             spoiled = where(everything < LARGEST_SQUARE, 0.0, 1.0)
             doubt = maximum(maximum(doubt, spoiled), results.min_rows - n_rows)

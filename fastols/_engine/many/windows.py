@@ -12,7 +12,7 @@ from ..._jit.decorator import kernel
 from ..._jit.simd import keep_loops_rolled, log, maximum, power_of_two
 from ..._jit.target import FITS
 from ..._jit.tracing import Floats, Integers
-from ..memory import NO_GRAM, NO_INTEGERS, Array
+from ..memory import NO_FLOATS, NO_INTEGERS, Array
 from ..moments.summary import Summary
 from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS, new_block
 from ..rows.codes import Codes
@@ -96,7 +96,7 @@ def fill_rolling(table: Array, options: Options, rows: Rows, frames: Frames) -> 
         _fit_fading(table[:, : rows.n_rows], options, rows, frames, frames.times)
         return
     is_tallied = rows.drop or rows.is_weighted
-    tallies = _running_tallies(_usable_weights(rows)) if is_tallied else NO_GRAM
+    tallies = _running_tallies(_usable_weights(rows)) if is_tallied else NO_FLOATS
     starts = NO_INTEGERS if frames.starts is None else frames.starts
     _fit(table, options, rows, Windows(frames.length, starts, tallies, False, NO_INTEGERS, 0))
 
@@ -116,7 +116,7 @@ def _fit(table: Array, options: Options, rows: Rows, windows: Windows) -> None:
 
     def run(mine: Iterator[tuple[int, int]]) -> None:
         lanes = new_lanes(rows, longest)
-        old, new = (new_block(rows.n_terms, size, lanes.capacity, 1, NO_GRAM) for _ in range(2))
+        old, new = (new_block(rows.n_terms, size, lanes.capacity, 1, NO_FLOATS) for _ in range(2))
         n_runs = 0 if windows.fading else longest // lanes.capacity
         n_summaries = SUMMARIES + lanes.capacity + 2 + n_runs
         summaries = np.zeros(n_summaries * Summary.floats_needed(rows.n_terms, size))

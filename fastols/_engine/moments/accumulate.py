@@ -1,7 +1,6 @@
 """Sum rows into a summary, on as many threads as pay. The bits never depend on how many."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -11,7 +10,6 @@ from ..._jit.target import PANEL_ROWS, RUN_ROWS
 from ..memory import touch
 from ..rows.block import N_ROWS, Block, new_block
 from ..rows.csr import sparse_matrix
-from ..rows.faults import raise_first_fault
 from ..rows.parts import Rows
 from ..rows.source import Source
 from ..segments import ALONE, LONGEST, READ_COST, SHORTEST, segments, triangle_bands
@@ -42,20 +40,13 @@ _WIDE = 800
 _NARROW = 100
 
 
-def check_summary(summary: Summary, rows: Rows) -> Summary:
-    """Return `summary`, unless a bad value among the `rows` that it was summed from spoiled it."""
-    if not math.isfinite(summary.squares.hi.sum()):
-        raise_first_fault(rows)
-    return summary
-
-
 def row_cost(n_terms: int, size: int) -> int:
     """Return the cost of one row in the fast tier."""
     return size * (n_terms // 2 + READ_COST)
 
 
-def fast_adder(is_line: bool, n_rows: int) -> kernel[..., None]:
-    return add_line if is_line and n_rows >= _LONG_LINE else add_fast
+def fast_adder(rows: Rows) -> kernel[..., None]:
+    return add_line if rows.is_line and rows.n_rows >= _LONG_LINE else add_fast
 
 
 def sums_sparsely(rows: Rows, *, precise: bool) -> bool:
@@ -117,7 +108,7 @@ def accumulate(
 def _schedule(rows: Rows, precise: bool) -> tuple[_Adder, list[tuple[int, int]], int]:
     """Return how to sum a segment, the segments, and how many to sum at once."""
     n_rows, n_terms, size = rows.n_rows, rows.n_terms, rows.size
-    add: _Adder = fast_adder(rows.is_line, n_rows)
+    add: _Adder = fast_adder(rows)
     cost = row_cost(n_terms, size)
     fewest_rows = min(_FEWEST_ROWS, max(n_rows // 2, _SHORTEST_HALF, 4 * n_terms))
     if precise:

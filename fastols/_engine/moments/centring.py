@@ -4,7 +4,7 @@ from ..._jit.decorator import kernel, subroutine
 from ..._jit.simd import exponent, keep_loops_rolled, ldexp, maximum, power_of_two, where
 from ..._jit.twofold import Twofolds, exact_sum, scaled, subtract_multiple
 from ..rows.block import N_MISSING, N_ROWS, TALLY_SIZE, Block, gram_row, square_slot
-from ..rows.source import FIRST_COLUMN, N_COLUMNS, PART_SIZE, PRECISION, Source
+from ..rows.source import FIRST_COLUMN, N_COLUMNS, PRECISION, Source
 from .algebra import merge
 from .summary import NO_EXPONENT, Summary, row_length
 
@@ -13,10 +13,10 @@ from .summary import NO_EXPONENT, Summary, row_length
 def note_precision(summary: Summary, source: Source) -> None:
     """Record how finely the source's dtypes round each column."""
     keep_loops_rolled()
-    for part in range(0, source.n_parts * PART_SIZE, PART_SIZE):
-        first = source.parts[part + FIRST_COLUMN]
-        for j in range(first, first + source.parts[part + N_COLUMNS]):
-            summary.eps[j] = maximum(summary.eps[j], power_of_two(-source.parts[part + PRECISION]))
+    for index in range(source.n_parts):
+        part = source[index]
+        for j in range(part[FIRST_COLUMN], part[FIRST_COLUMN] + part[N_COLUMNS]):
+            summary.eps[j] = maximum(summary.eps[j], power_of_two(-part[PRECISION]))
 
 
 @subroutine

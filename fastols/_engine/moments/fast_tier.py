@@ -29,7 +29,7 @@ from ..._jit.target import LANES, LINE, RUN_PANELS, RUN_ROWS
 from ..._jit.tracing import Floats
 from ..rows.block import N_ROWS, Block, square_slot
 from ..rows.panel import central_value, fill, pack, screen
-from ..rows.source import ADDRESS, PART_SIZE, Source
+from ..rows.source import Source, row_address
 from .centring import add_sums
 from .gram import look_ahead, multiply
 from .summary import LARGEST_SQUARE, SMALLEST_SQUARE, Summary
@@ -133,7 +133,7 @@ def add_line(
     summary: Summary, spare: Summary, block: Block, source: Source, start: int, stop: int
 ) -> None:
     """Do as `add_fast` does, for two parts of adjacent float64 values."""
-    x, y = floats_at(source.parts[ADDRESS]), floats_at(source.parts[PART_SIZE + ADDRESS])
+    x, y = floats_at(row_address(source, 0, 0)), floats_at(row_address(source, 1, 0))
     whole = start + (stop - start & -LANES)
     for row in range(start, whole, _LINE_RUN_ROWS):
         count = minimum(_LINE_RUN_ROWS, whole - row)

@@ -35,7 +35,7 @@ from ..._jit.target import (
 from ..._jit.tracing import traced
 from ..._jit.twofold import Twofolds
 from ..rows.block import Block
-from ..rows.source import ADDRESS, COLUMN_STEP, N_COLUMNS, PART_SIZE, ROW_STEP, Source
+from ..rows.source import COLUMN_STEP, N_COLUMNS, ROW_STEP, Source, row_address
 
 Tile = tuple[tuple[Any, ...], ...]
 
@@ -134,7 +134,7 @@ def look_ahead(block: Block, source: Source, start: int) -> int:
     ahead, room, n_lines = block.ahead, block.ahead_room, 0
     half = block.capacity >> 1
     for index in range(source.n_parts):
-        part = source.parts + index * PART_SIZE
+        part = source[index]
         row_step, column_step, n_pieces = part[ROW_STEP], part[COLUMN_STEP], part[N_COLUMNS]
         if abs(row_step) > abs(column_step):
             n_pieces = 1
@@ -142,7 +142,7 @@ def look_ahead(block: Block, source: Source, start: int) -> int:
             continue  # mostly gaps
         length = abs(row_step) * half >> 6
         for piece in range(n_pieces):
-            first = part[ADDRESS] + (start + half) * row_step + piece * column_step
+            first = row_address(source, index, start + half) + piece * column_step
             count = minimum(length, room - n_lines)
             for i in range(count):
                 ahead[n_lines + i] = first + i * where(row_step < 0, -_LINE_BYTES, _LINE_BYTES)

@@ -246,10 +246,12 @@ def describe_row(single: Summary, block: Block, source: Source, i: int) -> None:
 
 
 @subroutine
-def add_singly(summary: Summary, single: Summary, block: Block, source: Source, count: int) -> None:
-    """Merge the first `count` rows one by one. The summary `single` must be new."""
+def add_singly(
+    summary: Summary, single: Summary, block: Block, source: Source, start: int, stop: int
+) -> None:
+    """Merge a panel of rows at most, one by one. The summary `single` must be new."""
     keep_loops_rolled()
-    read_rows(block, source, 0, count)
-    for i in range(count):
+    read_rows(block, source, start, stop - start)
+    for i in range(stop - start):
         describe_row(single, block, source, i)
         merge(summary, single, block.scratch)

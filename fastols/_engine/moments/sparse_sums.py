@@ -25,11 +25,10 @@ from ..._jit.simd import (
 from ..._jit.target import LINE, RUN_ROWS
 from ..._jit.tracing import Floats, Integers, record, traced
 from ..._jit.twofold import Twofold, Twofolds, add_product, exact_sum
-from ..memory import NO_INTEGERS
 from ..rows.block import LOG_WEIGHTS, Block, gram_row, new_block, square_slot
 from ..rows.csr import SparseRows, read_run, sparse_matrix
 from ..rows.parts import Rows
-from ..rows.source import Source
+from ..rows.source import LINE_SIZE, Source
 from ..segments import fold_segments, triangle_bands
 from ..threads import each, get_num_threads
 from .algebra import merged
@@ -40,7 +39,7 @@ _WIDTH = 4  # products that are added at once
 
 _PRODUCT_COST = 25  # of a two-word product added to a scattered cell
 _BAND_CELLS = 1 << 18  # of the Gram matrix, which stay in cache while every row passes
-_NO_SOURCE = Source(NO_INTEGERS, 0, False, False, False)
+_NO_SOURCE = Source(np.zeros(LINE_SIZE, np.int64), ())
 
 
 @record

@@ -18,9 +18,6 @@ from ..._jit.twofold import Twofolds
 from ..memory import installed_memory, require
 from ..rows.block import N_ROWS, TALLY_SIZE
 
-# The error of an entry of the scatter, relative to the norms of its two columns.
-FAST_ERROR, PRECISE_ERROR = 2e-15, 1e-29
-
 # Float64 sums keep ten digits while their rounding is magnified by no more than this.
 MAX_GAIN = 1e4
 

@@ -7,13 +7,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..driver import regress
+from ..driver import regress, regress_roughly
 from ..memory import Array
-from ..moments.accumulate import accumulate
 from ..rows.parts import Part, Rows
-from ..solve.cholesky import solve_fast
 from ..solve.least_norm import by_class, classify, shortest
-from ..solve.regression import Regression
 from ..solve.spectrum import Root
 from ..wide import checked_copy, independent_columns
 
@@ -39,7 +36,8 @@ class Dual:
         table[:, 0] = 0.0  # a column of zeros keeps the centred dual of a square X regular
         self.X, self._y = table[:, 1:n_terms], table[:, n_terms:]
         self._turned = Rows([Part(table[:, :n_terms].T, 1, len(table))], n_terms, len(table), 0)
-        self._rough = self._solve_roughly() if len(table) else None
+        rough = regress_roughly(self._turned, _MOST_GAIN) if len(table) else None
+        self._rough = rough if rough and not rough.status else None
 
     def interpolate(self, n_wanted: int) -> Array | None:
         """Return each target's params, unless the first `n_wanted` coefficients could be wrong."""
@@ -63,11 +61,6 @@ class Dual:
                 used -= np.einsum("i,ij->j", weights / weights.sum(), used)
             used *= np.sqrt(weights)[:, None]
         return sketch
-
-    def _solve_roughly(self) -> Regression | None:
-        summary = accumulate(self._turned, precise=False)
-        solution, status = solve_fast(summary, False, _MOST_GAIN)
-        return None if status else Regression(summary, solution, status, False, True)
 
     def _refined(self, n_wanted: int) -> Array | None:
         """Return coefficients of the form ``z @ X``, if the rows are far from dependent.

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.linalg import svdvals
 
-from ..driver import regress
+from ..driver import ALWAYS_PRECISE, regress, regress_summary
 from ..memory import Array
 from ..moments.algebra import penalised, selected
 from ..moments.summary import Summary, means
 from ..rows.parts import Rows
 from ..solve.least_norm import largest_inflation, minimum_norm
-from ..solve.regression import ALWAYS_PRECISE, Regression
+from ..solve.regression import Regression
 from ..solve.spectrum import Root, feature_spectrum
 from ..wide import checked_copy, is_wide
 from .dual import Dual, minimum_norm_wide, with_slack
@@ -50,7 +50,7 @@ def summarise(rows: Rows, goal: Goal) -> tuple[Summary, Estimate]:
     """Return the summary of `rows`, and their estimate."""
     regression = regress(rows, goal.intercept, penalty=min(goal.penalties))
     summary = regression.unpenalised or regression.summary
-    if len(set(goal.penalties)) > 1:
+    if len(goal.penalties) > 1 and len(set(goal.penalties)) > 1:
         return summary, from_summary(summary, goal)
     return summary, from_regression(regression, goal)
 
@@ -58,7 +58,7 @@ def summarise(rows: Rows, goal: Goal) -> tuple[Summary, Estimate]:
 def from_summary(summary: Summary, goal: Goal) -> Estimate:
     def solve(penalty: float) -> Estimate:
         total = penalised(summary, penalty)
-        return from_regression(Regression.without_rows(total, goal.intercept, with_sse=False), goal)
+        return from_regression(regress_summary(total, goal.intercept), goal)
 
     return _for_each_penalty(solve, goal)
 
@@ -138,7 +138,7 @@ def _positive(regression: Regression) -> Array:
     for target, row in enumerate(params, summary.n_terms):
         free = np.flatnonzero(row[1:]) + 1
         part = selected(summary, free, [target])
-        exact = Regression.without_rows(part, regression.intercept, with_sse=False).params[0]
+        exact = regress_summary(part, regression.intercept).params[0]
         if (exact[1:] >= 0).all():
             row[[0, *free]] = exact
     return params

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._jit.simd import address_of, integers_at, minimum, padded, where
+from ..._jit.simd import address_of, clear, floats_at, integers_at, minimum, padded, where
 from ..._jit.target import LINE, PANEL_ROWS, PRECISE_HEIGHT, TILE_HEIGHT, TILE_WIDTH
 from ..._jit.tracing import Floats, record, traced
 from ..._jit.twofold import Twofolds
 from ..memory import Array, aligned_zeros
+from .source import N_TERMS, SIZE, Source
 
 # Slots of a tally.
 N_ROWS = 0  # rows of positive weight
@@ -147,7 +148,26 @@ def new_block(
     n_terms: int, size: int, n_rows: int, words: int = 1, gram: Array | None = None
 ) -> Block:
     """Return working memory for `n_rows` rows, with a Gram matrix of its own unless given one."""
-    capacity = PANEL_ROWS if n_rows >= PANEL_ROWS else (n_rows + LINE - 1) & -LINE
+    capacity = _capacity(n_rows)
     data_floats, gram_floats = _block_floats(n_terms, size, capacity, words)
     gram = np.zeros(gram_floats) if gram is None else gram
     return Block(aligned_zeros(data_floats), gram, n_terms, size, capacity, words)
+
+
+def _capacity(n_rows: Any) -> Any:
+    return minimum(padded(n_rows), PANEL_ROWS)
+
+
+@functools.lru_cache(maxsize=1024)
+def block_length(n_terms: int, size: int, n_rows: int, words: int) -> int:
+    """Return the floats that `block_in` takes."""
+    return LINE + sum(Block.floats_needed(n_terms, size, _capacity(n_rows), words))
+
+
+def block_in(room: Any, source: Source, n_rows: Any, words: int) -> tuple[Block, Any]:
+    """Lay a new block over some scratch, in traced code. Also return where it ends."""
+    shape = source.table[N_TERMS], source.table[SIZE], _capacity(n_rows), words
+    data = floats_at((address_of(room) + 8 * LINE - 1) & (-8 * LINE))
+    data_floats, gram_floats = Block.floats_needed(*shape)
+    clear(data, data_floats + gram_floats)
+    return Block(data, data + data_floats, *shape), data + (data_floats + gram_floats)

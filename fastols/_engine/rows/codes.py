@@ -153,11 +153,9 @@ def _by_table(keys: NDArray[Any]) -> tuple[Codes, NDArray[Any]] | None:
 
 def _present(keys: Codes, lowest: int, room: int) -> Codes | None:
     """Return a 1 for each key from `lowest` on, unless one is outside `room`."""
-    present, places = np.zeros(room, np.int64), []
-    spread(
-        lambda *span: places.append(mark(present, keys, lowest, room, *span)),
-        len(keys),
-        _KEY_COST // 4,
+    present = np.zeros(room, np.int64)
+    places = spread(
+        lambda *span: mark(present, keys, lowest, room, *span), len(keys), _KEY_COST // 4
     )
     return present[: max(places) + 1] if max(places) < room else None
 

@@ -28,8 +28,14 @@ class SparseRows:
 class SparseColumns:
     """A SciPy matrix in CSR form. Whatever has no sparse path reads it a dense slice at a time."""
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: Any, dtype: np.dtype[Any]) -> None:
+        from scipy.sparse import csr_array
+
+        _check_indices(matrix)
         matrix = matrix.tocsr()
+        # A new matrix has forgotten whether the indices were in order, which edits can change.
+        stored = matrix.data.astype(dtype, copy=False), matrix.indices, matrix.indptr
+        matrix = csr_array(stored, matrix.shape)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
@@ -37,6 +43,31 @@ class SparseColumns:
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
         return self.matrix[rows].toarray()
+
+
+def _check_indices(matrix: Any) -> None:
+    """Raise unless every stored value has a place. SciPy leaves that unchecked, and may crash."""
+    lists, is_sound = [], True
+    if matrix.format == "coo":
+        lists = list(zip(matrix.coords, matrix.shape, strict=True))
+    elif matrix.format in ("csr", "csc", "bsr"):
+        shape = np.floor_divide(matrix.shape, getattr(matrix, "blocksize", 1))
+        (n_runs, limit), starts = shape[:: -1 if matrix.format == "csc" else 1], matrix.indptr
+        is_sound = len(starts) == n_runs + 1 and starts[0] == 0 and starts[-1] <= len(matrix.data)
+        is_sound = is_sound and (starts[:-1] <= starts[1:]).all()
+        lists = [(matrix.indices, limit)]
+    for indices, limit in lists:
+        unsigned = indices[: matrix.nnz].view(f"u{indices.itemsize}")  # negatives become huge
+        is_sound = (
+            is_sound
+            and len(indices) == len(matrix.data)
+            and int(unsigned.max(initial=0)) < max(limit, 1)
+        )
+    if not is_sound:
+        raise ValueError(
+            f"`X` is a damaged sparse matrix: its indices do not fit its shape, {matrix.shape}. "
+            "Build it again, with the right `shape`."
+        )
 
 
 def sparse_matrix(rows: Rows) -> Any:

@@ -1,19 +1,20 @@
 """Evaluate a fitted model on rows: predictions, residuals and their sum of squares."""
 
+import functools
 import operator
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit.decorator import kernel, subroutine
 from ..._jit.simd import keep_loops_rolled, load, minimum, multiply_add, splat, store, total
-from ..._jit.target import LINE
-from ..._jit.tracing import Floats
-from ..memory import NO_GRAM
-from ..segments import READ_COST, fold_segments, spread
-from .block import Block, new_block
+from ..._jit.target import LINE, PANEL_ROWS
+from ..._jit.tracing import Floats, traced
+from ..memory import NO_FLOATS, scratch
+from ..segments import ALONE, READ_COST, fold_segments, spread
+from .block import Block, block_in, block_length, new_block
 from .csr import sparse_matrix
 from .direct import predict_directly, sum_squares_directly
 from .faults import raise_first_fault
@@ -76,6 +77,24 @@ def evaluate(
     return total(zero) == 0.0
 
 
+_lay_out = traced(functools.partial(block_in, words=1))
+
+
+@kernel
+def _evaluate_at_once(
+    out: Floats,
+    n_targets: int,
+    room: Floats,
+    source: Source,
+    shift: Floats,
+    terms: Floats,
+    n_rows: int,
+) -> bool:
+    return evaluate(
+        out, n_targets, _lay_out(room, source, n_rows)[0], source, shift, terms, 0, n_rows
+    )
+
+
 @kernel
 def add_residual_squares(
     sums: Floats, block: Block, source: Source, shift: Floats, terms: Floats, start: int, stop: int
@@ -110,59 +129,41 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
 
     A gap gives NaN, unless `check` asks for an error that names it.
     """
-    shift, terms = model
-    n_targets = len(terms)
-    is_direct = n_targets == len(rows.parts) == 1 and reads_directly(rows)
-
-    def write(block: Block, source: Source, start: int, stop: int) -> bool:
-        return evaluate(out, n_targets, block, source, shift, terms, start, stop)
-
-    matrix = sparse_matrix(rows)
-    if matrix is not None and rows.size == rows.n_terms and not shift.any():
-        out = matrix @ terms[:, 1:].T + terms[:, 0]
-        finite = [np.isfinite(out).all()]
-    elif is_direct:
-        out, finite, X = np.empty((rows.n_rows, 1)), [], rows.parts[0].array
-        cost = _DIRECT_COST * rows.n_terms
-        spread(
-            lambda *span: finite.append(predict_directly(out, X, *model, *span)), rows.n_rows, cost
-        )
+    (shift, terms), n_rows, n_targets = model, rows.n_rows, len(model.terms)
+    out, cost = np.empty((n_rows, n_targets)), evaluation_cost(rows.n_terms, n_targets)
+    if rows.is_direct and n_targets == 1 and rows.source:
+        task = functools.partial(predict_directly, out, rows.source.arrays[0], shift, terms)
+        finite = all(spread(task, n_rows, _DIRECT_COST * rows.n_terms))
+    elif rows.source and 0 < n_rows * cost < ALONE:
+        room = scratch(block_length(rows.n_terms, rows.size, min(n_rows, PANEL_ROWS), 1))
+        finite = _evaluate_at_once(out, n_targets, room, rows.source, shift, terms, n_rows)
+    elif (X := sparse_matrix(rows)) is not None and rows.size == rows.n_terms and not shift.any():
+        finite = bool(np.isfinite(np.add(X @ terms[:, 1:].T, terms[:, 0], out=out)).all())
     else:
-        out = np.empty((rows.n_rows, n_targets))
-        finite = _over_segments(rows, n_targets, write)
-    if check and not all(finite):
+        finite = all(_over_segments(rows, model, functools.partial(evaluate, out, n_targets)))
+    if check and not finite:
         raise_first_fault(rows)
     return out
 
 
-def reads_directly(rows: Rows) -> bool:
-    """Return whether X is one float64 matrix that needs no panel."""
-    n_cols, part = rows.n_terms - 1, rows.parts[0] if rows.parts else None
-    if part is None or (part.column, part.width) != (1, n_cols) or not part.is_plain:
-        return False
-    row_step, column_step = part.values.strides[0] // 8, part.values.strides[-1] // 8
-    return row_step == 1 or (column_step == 1 and n_cols >= LINE)
-
-
 def residual_squares(model: Model, rows: Rows) -> NDArray[np.float64]:
     """Return each target's weighted sum of squared residuals."""
-    is_plain = len(rows.parts) == 2 and rows.parts[1].is_run and not rows.drop
-    if is_plain and reads_directly(rows):
-        X, y = rows.parts[0].array, rows.parts[1].array
+    X, y = rows.parts[0], rows.parts[-1]
+    is_plain = len(rows.parts) == 2 and X.width == rows.size - 2 and not rows.drop
+    if is_plain and X.is_direct and y.is_run:
         about_zero = model.shift[-1], np.append(model.shift[:-1], 0.0), model.terms
 
         def sum_span(span: tuple[int, int]) -> float:
-            return sum_squares_directly(X, y, *about_zero, *span)
+            return sum_squares_directly(X.array, y.array, *about_zero, *span)
 
         cost = _DIRECT_COST * rows.size
         return np.array([fold_segments(lambda: sum_span, operator.add, rows.n_rows, cost)])
 
-    def sum_segment(block: Block, source: Source, start: int, stop: int) -> NDArray[np.float64]:
-        sums = np.zeros(len(model.terms))
-        add_residual_squares(sums, block, source, *model, start, stop)
+    def sum_segment(*arguments: Any) -> NDArray[np.float64]:
+        add_residual_squares(sums := np.zeros(len(model.terms)), *arguments)
         return sums
 
-    return np.sum(_over_segments(rows, len(model.terms), sum_segment), axis=0)
+    return np.sum(_over_segments(rows, model, sum_segment), axis=0)
 
 
 def evaluation_cost(n_terms: int, n_targets: int) -> int:
@@ -170,15 +171,15 @@ def evaluation_cost(n_terms: int, n_targets: int) -> int:
     return n_terms * (READ_COST + 2 * n_targets) + READ_COST * n_targets
 
 
-def _over_segments(
-    rows: Rows, n_targets: int, work: Callable[[Block, Source, int, int], _T]
-) -> list[_T]:
-    """Return what `work` gives for each segment, in row order."""
+def _over_segments(rows: Rows, model: Model, work: Callable[..., _T]) -> list[_T]:
+    """Return what `work` gives for a block, a source, the model and each segment, in row order."""
     panel_rows = min(rows.n_rows, max(_PANEL_CELLS // rows.size // 16 * 16, 32))
 
     def worker() -> Callable[[tuple[int, int]], list[_T]]:
-        block = new_block(rows.n_terms, rows.size, panel_rows or 1, 1, NO_GRAM)
-        return lambda span: [work(block, *stretch) for stretch in rows.sources(*span)]
+        block = new_block(rows.n_terms, rows.size, panel_rows or 1, 1, NO_FLOATS)
+        return lambda span: [
+            work(block, source, *model, *ends) for source, *ends in rows.sources(*span)
+        ]
 
-    row_cost = evaluation_cost(rows.n_terms, n_targets)
+    row_cost = evaluation_cost(rows.n_terms, len(model.terms))
     return fold_segments(worker, operator.iadd, rows.n_rows, row_cost)

@@ -26,7 +26,7 @@ def raise_first_fault(rows: Rows) -> None:
     """Raise for the first NaN, infinity or negative weight, if there is one."""
     for start, batch in rows.batches():
         bad = ~np.isfinite(batch)
-        if not rows.rooted:
+        if not rows.is_rooted:
             bad[:, 0] |= batch[:, 0] < 0
         if rows.drop:
             bad[np.isnan(batch).any(axis=1)] = False
@@ -59,8 +59,13 @@ def _column(index: int, count: int, names: Sequence[str] | None) -> str:
     return f", column {index}" if count > 1 else ""
 
 
-def no_usable_rows(rows: Rows, n_missing: float) -> NoRowsError:
-    """Return the error for rows that are all dropped or of zero weight."""
+def no_usable_rows(rows: Rows, n_missing: float = 0) -> NoRowsError:
+    """Return the error for no rows, or for rows that are all dropped or of zero weight."""
+    if rows.n_rows == 0:
+        return NoRowsError(
+            f"`{rows.labels.X}` is empty: it has 0 sample(s) (shape={0, rows.n_terms - 1}) while a "
+            "minimum of 1 is required."
+        )
     if n_missing == rows.n_rows:
         return NoRowsError(
             f"No rows are left to fit: each of the {rows.n_rows} has a missing value."

@@ -3,7 +3,7 @@
 This is the only place where the input's format matters. Each format has its own small
 reader, compiled when first needed and reached through its address in the table of parts.
 
-A reader takes `count` rows of its part from row `start`, and no byte besides. On the way it
+A reader takes `count` rows of its part from the address `first`, and no byte besides. On the way it
 prefetches half of the next `count` rows. ``gram.multiply`` fetches the other half, so that
 memory is never idle.
 """
@@ -33,7 +33,7 @@ from ..._jit.simd import (
 from ..._jit.target import LINE
 from ..._jit.tracing import Floats, Integers, record, traced
 from ..._jit.twofold import Twofold, exact_sum
-from .source import ADDRESS, COLUMN_STEP, EXPONENT, N_COLUMNS, ROW_STEP
+from .source import COLUMN_STEP, EXPONENT, N_COLUMNS, ROW_STEP
 
 DTYPES = [
     np.dtype(code) for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
@@ -140,10 +140,10 @@ def _by_rows(form: _Format) -> Any:
     move_line = form.mover(LINE)
     move_one = form.mover(1)
 
-    def read_rows(part: Integers, start: int, count: int, to: Cells) -> None:
+    def read_rows(part: Integers, first: int, count: int, to: Cells) -> None:
         keep_loops_rolled()
         row_step, n_columns, whole = part[ROW_STEP], part[N_COLUMNS], count & -LINE
-        first, last = part[ADDRESS] + start * row_step, n_columns - 1
+        last = n_columns - 1
         for i in range(0, whole, LINE):
             at, ahead = first + i * row_step, first + (count + (i >> 1)) * row_step
             for j in range(0, last, 2):
@@ -162,16 +162,16 @@ def _by_rows(form: _Format) -> Any:
 def _by_columns(form: _Format) -> Any:
     move_line, move_one = form.mover(LINE), form.mover(1)
 
-    def read_columns(part: Integers, start: int, count: int, to: Cells) -> None:
+    def read_columns(part: Integers, first: int, count: int, to: Cells) -> None:
         keep_loops_rolled()
         row_step, whole = part[ROW_STEP], count & -LINE
         for j in range(part[N_COLUMNS]):
-            first = part[ADDRESS] + start * row_step + j * part[COLUMN_STEP]
             for i in range(0, whole, LINE):
                 prefetch(first + (count + (i >> 1)) * row_step)
                 move_line(moved(to, i, j), first + i * row_step, row_step)
             for i in range(whole, count):
                 move_one(moved(to, i, j), first + i * row_step, 0)
+            first += part[COLUMN_STEP]
 
     return read_columns
 
@@ -179,10 +179,9 @@ def _by_columns(form: _Format) -> Any:
 def _as_powers(form: _Format) -> Any:
     load_line, load_one = form.base_loader(LINE), form.base_loader(1)
 
-    def read_powers(part: Integers, start: int, count: int, to: Cells) -> None:
+    def read_powers(part: Integers, first: int, count: int, to: Cells) -> None:
         keep_loops_rolled()
         row_step, whole = part[ROW_STEP], count & -LINE
-        first = part[ADDRESS] + start * row_step
         for i in range(0, whole, LINE):
             line = load_line(first + i * row_step, row_step, part[EXPONENT])
             powers = Twofold(splat(1.0), splat(0.0))
@@ -201,10 +200,9 @@ def _as_powers(form: _Format) -> Any:
 def _as_indicators(form: _Format) -> Any:
     indicate_line, indicate_one = form.indicator(LINE), form.indicator(1)
 
-    def read_codes(part: Integers, start: int, count: int, to: Cells) -> None:
+    def read_codes(part: Integers, first: int, count: int, to: Cells) -> None:
         keep_loops_rolled()
         row_step, whole = part[ROW_STEP], count & -LINE
-        first = part[ADDRESS] + start * row_step
         for j in range(part[N_COLUMNS]):
             for i in range(0, whole, LINE):
                 indicate_line(moved(to, i, j), first + i * row_step, row_step, float(j))

@@ -28,7 +28,7 @@ from ..._jit.target import LINE
 from ..._jit.tracing import Floats
 from .block import LOG_WEIGHTS, N_MISSING, N_ROWS, Block
 from .formats import Cells, moved
-from .source import FIRST_COLUMN, PART_SIZE, READER, Source
+from .source import FIRST_COLUMN, READER, Source, row_address
 
 _LOG_2 = math.log(2)
 
@@ -51,8 +51,8 @@ def fill(block: Block, source: Source, start: int, count: int, shift: Floats) ->
     low = where(block.words > 1, block.low_panel, block.spare)  # the fast tier discards low words
     cells = Cells(shift, panel, low, stride, stride * (block.words - 1))
     for index in range(source.n_parts):
-        part = source.parts + index * PART_SIZE
-        call(part[READER], part, start, count, moved(cells, 0, part[FIRST_COLUMN]))
+        part, first = source[index], row_address(source, index, start)
+        call(part[READER], part, first, count, moved(cells, 0, part[FIRST_COLUMN]))
 
 
 @subroutine

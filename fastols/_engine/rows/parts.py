@@ -11,13 +11,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._jit.target import PANEL_ROWS
-from ..memory import address
+from ..._jit.target import LINE, PANEL_ROWS
+from ..memory import NO_FLOATS
 from ..segments import READ_COST, spread
 from .formats import Layout, Role, reader
-from .source import PART_SIZE, Source
+from .source import LINE_SIZE, Source
 
-_pack_part = struct.Struct(f"{PART_SIZE}q").pack
+_pack_line = struct.Struct(f"{LINE_SIZE}q").pack
 _BATCH_CELLS = 1 << 19  # the most that a thread converts or copies at once
 SHORTEST_CHUNK = 2048  # rows; shorter chunks are cheaper to join than to visit
 
@@ -61,6 +61,12 @@ class Part:
         """Whether this is one plain column of adjacent values."""
         return self.width == 1 and self.is_plain and self.values.strides[0] == 8
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether this is a plain matrix whose adjacent values fill a vector."""
+        steps = self.values.strides if self.is_plain else (0,)
+        return steps[0] == 8 or (steps[-1] == 8 and self.width >= LINE)
+
     def holding(self, array: NDArray[Any]) -> "Part":
         """Return a part like this one, with other rows."""
         return Part(array, self.column, self.width, self.role, self.exponent)
@@ -70,18 +76,9 @@ class Part:
         dtype, strides = array.dtype, array.strides
         by_rows = self.width > 1 and strides[1:] == (dtype.itemsize,)
         entry, precision = _reader(dtype, strides[0] == dtype.itemsize, by_rows, self.role)
-        origin = address(array) - start * strides[0]
-        column_step = 0 if self.role is Role.CODES else strides[-1]
-        return _pack_part(
-            entry,
-            origin,
-            strides[0],
-            column_step,
-            self.column,
-            self.width,
-            precision,
-            self.exponent,
-        )
+        steps = strides[0], 0 if self.role is Role.CODES else strides[-1]
+        offset = -start * strides[0]
+        return _pack_line(entry, offset, *steps, self.column, self.width, precision, self.exponent)
 
 
 @functools.cache
@@ -110,18 +107,6 @@ _PLAIN = Labels()
 class Rows:
     """The rows of one problem. A mask follows the part that it hides, and any weights come last."""
 
-    __slots__ = (
-        "_edges",
-        "_source",
-        "drop",
-        "labels",
-        "n_rows",
-        "n_terms",
-        "parts",
-        "rooted",
-        "size",
-    )
-
     def __init__(
         self,
         parts: Sequence[Part],
@@ -130,41 +115,61 @@ class Rows:
         n_targets: int,
         drop: bool = False,
         labels: Labels = _PLAIN,
+        index: Any = None,
     ) -> None:
-        self.parts, self.n_rows, self.drop, self.labels = parts, n_rows, drop, labels
+        self._parts, self._has_moved, self.n_rows = parts, False, n_rows
         self.n_terms, self.size = 1 + n_cols, 1 + n_cols + n_targets
-        self.rooted = Role.ROOTS in [part.role for part in parts[-2:]]
+        self.drop, self.labels, self.index = drop, labels, index  # the last is pandas' row labels
         arrays = [part.array for part in parts if isinstance(part.array, np.ndarray)]
-        self._source = self._describe(arrays, 0) if len(arrays) == len(parts) else None
-        self._edges = (
-            [] if self._source else _thinned(getattr(part.array, "edges", ()) for part in parts)
-        )
+        self.source = self._describe(arrays, 0) if len(arrays) == len(parts) else None
+        if not self.source:
+            self._edges = _thinned(getattr(part.array, "edges", ()) for part in parts)
+        # Two shapes that kernels can read without a panel: one x with one y, and an X alone.
+        shape = n_cols, n_targets, len(parts), drop
+        self.is_line = shape == (1, 1, 2, False) and parts[0].is_run and parts[1].is_run
+        self.is_direct = shape[1:3] == (0, 1) and parts[0].width == n_cols and parts[0].is_direct
+
+    def moved_to(self, arrays: tuple[NDArray[Any], ...]) -> "Rows":
+        """Return rows in other arrays, of any length but with the dtypes and strides of these."""
+        assert self.source
+        rows = Rows.__new__(Rows)
+        rows._parts, rows._has_moved, rows.n_rows = self._parts, True, len(arrays[0])
+        rows.n_terms, rows.size = self.n_terms, self.size
+        rows.drop, rows.labels, rows.index = self.drop, self.labels, None
+        rows.source = Source(self.source.table, arrays)
+        rows.is_line, rows.is_direct = self.is_line, self.is_direct
+        return rows
+
+    def emptied(self) -> "Rows":
+        """Return rows of this format, to be moved later, that keep no array alive."""
+        rows = self.moved_to((NO_FLOATS,) * len(self.parts))
+        rows._parts = rows.parts
+        return rows
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        if self._has_moved and self.source:
+            self._parts = list(map(Part.holding, self._parts, self.source.arrays))
+            self._has_moved = False
+        return self._parts
 
     def _describe(self, arrays: Sequence[NDArray[Any]], start: int) -> Source:
-        table = b"".join(
-            [part.describe(array, start) for part, array in zip(self.parts, arrays, strict=True)]
-        )
-        weighted = bool(self.parts) and self.is_weighted
-        return Source(np.frombuffer(table, np.int64), len(arrays), weighted, self.rooted, self.drop)
+        flags = self.is_weighted, self.is_rooted, self.drop
+        lines = [part.describe(a, start) for part, a in zip(self.parts, arrays, strict=True)]
+        table = _pack_line(len(arrays), self.n_terms, self.size, *flags, 0, 0) + b"".join(lines)
+        return Source(np.frombuffer(table, np.int64), tuple(arrays))
 
     def sources(self, start: int, stop: int) -> Iterator[tuple[Source, int, int]]:
-        """Yield the kernels' view of consecutive stretches of rows, each valid until the next."""
-        if self._source:
-            yield self._source, start, stop
+        """Yield the kernels' view of consecutive stretches of rows."""
+        if self.source:
+            yield self.source, start, stop
             return
         longest = max(_BATCH_CELLS // self.size // PANEL_ROWS, 32) * PANEL_ROWS
         while start < stop:
             following = self._edges[bisect.bisect(self._edges, start) :][:1]
             end = min(stop, start + longest, *following)
-            arrays = [part.array[start:end] for part in self.parts]
-            yield self._describe(arrays, start), start, end
+            yield self._describe([part.array[start:end] for part in self.parts], start), start, end
             start = end
-
-    @property
-    def is_line(self) -> bool:
-        """Whether these are just one x and one y, each a run of float64 values."""
-        shape = self.n_terms, self.size, len(self.parts)
-        return shape == (2, 3, 2) and not self.drop and all(part.is_run for part in self.parts)
 
     def batches(self) -> Iterator[tuple[int, NDArray[np.float64]]]:
         """Yield the first row and a float64 copy of each batch, for paths that need no speed."""
@@ -202,15 +207,27 @@ class Rows:
     @property
     def is_single(self) -> bool:
         """Whether every feature is float32."""
-        return bool(self.eps[1 : self.n_terms].min() > 2.0**-52)
+        arrays = self.source.arrays if self.source else [part.array[0:1] for part in self.parts]
+        for part, array in zip(self._parts, arrays, strict=True):
+            is_feature = 0 < part.column < self.n_terms and part.role is not Role.MASK
+            if is_feature and array.dtype.char != "f":
+                return False
+        return True
 
     @property
-    def is_in_memory(self) -> bool:
-        return self._source is not None
+    def is_rooted(self) -> bool:
+        return Role.ROOTS in [part.role for part in self.parts[-2:]]
+
+    def without(self, gaps: NDArray[np.bool_]) -> "Rows":
+        """Return these rows with a missing value in those that the mask marks."""
+        columns = [part for part in self.parts if part.column]
+        parts = [*columns, Part(gaps, self.size - 1, 1, Role.MASK), *self.parts[len(columns) :]]
+        shape = self.n_terms - 1, self.size - self.n_terms
+        return Rows(parts, self.n_rows, *shape, self.drop, self.labels, self.index)
 
     def in_memory(self) -> "Rows":
         """Return these rows with every column as one array, so that they are a single source."""
-        return self if self._source else self._with([p.array[0 : self.n_rows] for p in self.parts])
+        return self if self.source else self._with([p.array[0 : self.n_rows] for p in self.parts])
 
     def take(self, rows: NDArray[np.int64]) -> "Rows":
         """Return a copy of some rows, in their own dtypes."""

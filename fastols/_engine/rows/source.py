@@ -1,18 +1,48 @@
-"""How kernels learn where their input lies: a table with a line of integers for each part."""
+"""How kernels learn where their input lies: some arrays, and a table of integers about them."""
 
-from ..._jit.tracing import Integers, record
+from typing import Any
 
-# Slots of a part: a strided block of memory that supplies some adjacent columns.
-READER, ADDRESS, ROW_STEP, COLUMN_STEP, FIRST_COLUMN, N_COLUMNS, PRECISION, EXPONENT = range(8)
-PART_SIZE = 8
+from ..._jit.tracing import Integers, record, traced
+from ..._jit.unboxing import Arrays, start_of
+
+# The table's first line describes the whole. WEIGHTED is whether a part supplies column 0, ROOTED
+# whether that holds the roots of the weights, and DROP whether a row with a NaN is left out.
+N_PARTS, N_TERMS, SIZE, WEIGHTED, ROOTED, DROP = range(6)
+
+# Each later line is for a part: an array that supplies some adjacent columns. Steps are in bytes,
+# and OFFSET leads from the start of the array to where row 0 would be.
+READER, OFFSET, ROW_STEP, COLUMN_STEP, FIRST_COLUMN, N_COLUMNS, PRECISION, EXPONENT = range(8)
+LINE_SIZE = 8
 
 
 @record
 class Source:
     """Where the rows of ``[weights, X, y]`` lie in memory."""
 
-    parts: Integers
-    n_parts: int
-    weighted: bool  # whether a part supplies column 0
-    rooted: bool  # whether that part holds the roots of the weights, of either sign
-    drop: bool  # whether a row that holds NaN is left out
+    table: Integers
+    arrays: Arrays
+
+    @property
+    def n_parts(self) -> Any:
+        return self.table[N_PARTS]
+
+    @property
+    def weighted(self) -> Any:
+        return self.table[WEIGHTED] > 0
+
+    @property
+    def rooted(self) -> Any:
+        return self.table[ROOTED] > 0
+
+    @property
+    def drop(self) -> Any:
+        return self.table[DROP] > 0
+
+    def __getitem__(self, part: Any) -> Any:
+        """Return a part's line of the table."""
+        return self.table[(1 + part) * LINE_SIZE :]
+
+
+@traced
+def row_address(source: Source, part: Any, row: Any) -> Any:
+    return start_of(source.arrays, part) + source[part][OFFSET] + row * source[part][ROW_STEP]

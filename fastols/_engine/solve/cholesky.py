@@ -24,12 +24,11 @@ from ..._jit.simd import (
 )
 from ..._jit.target import CACHED_ROWS, LINE, TILE_HEIGHT, TILE_WIDTH
 from ..._jit.tracing import Floats, record, traced
-from ..memory import aligned_zeros, touch
+from ..memory import aligned_zeros
 from ..moments.gram import add_products, add_tile, empty_tile
 from ..moments.summary import MAX_GAIN, Summary, reach, row_start
 from ..segments import in_bands
-from .elimination import FAILED, all_at_once, solve
-from .solution import Solution, new_solution
+from .solution import Solution
 
 # Float64 cannot tell a pivot from zero below this share of its column's sum of squares.
 PIVOT_FLOOR = 1e-11
@@ -39,7 +38,7 @@ _MAX_GAIN_ON_MEANS = 3e5
 _PIECE = 384  # columns
 
 _BLOCK = 4 * CACHED_ROWS  # columns that threads finish between meetings
-_THREADED = 400  # columns
+THREADED = 400  # columns
 
 
 @record
@@ -73,7 +72,7 @@ class Work:
         return self.data[self.stride :]
 
 
-@kernel
+@subroutine
 def allowed_gain(summary: Summary, intercept: bool) -> float:
     """Return by how much solving may magnify the fast tier's rounding, and keep ten digits.
 
@@ -93,7 +92,7 @@ def _reduced(summary: Summary, j: Any, of_slack: Any, of_squares: Any) -> Any:
     return square - maximum(of_slack * summary.slack[j], of_squares * square)
 
 
-@kernel
+@subroutine
 def load_work(work: Work, summary: Summary, of_slack: float, of_squares: float) -> None:
     """Fill the work matrix, less the larger of these two shares of each column on the diagonal."""
     for i in range(work.identity):
@@ -195,7 +194,7 @@ def eliminate(work: Work, left: int, right: int, top: int, bottom: int) -> bool:
     return True
 
 
-@kernel
+@subroutine
 def targets_clear(work: Work, summary: Summary, height: int) -> bool:
     """Return whether the targets are finite and, among the first `height` rows, keep a margin.
 
@@ -215,7 +214,7 @@ def targets_clear(work: Work, summary: Summary, height: int) -> bool:
     return summary.squares.hi[0] < math.inf
 
 
-@kernel
+@subroutine
 def unload_work(solution: Solution, work: Work, summary: Summary) -> float:
     """Give a new `solution` the centred regression of each column on the earlier features.
 
@@ -254,45 +253,9 @@ def unload_work(solution: Solution, work: Work, summary: Summary) -> float:
     return gain
 
 
-def solve_fast(summary: Summary, intercept: bool, gain: float = 0.0) -> tuple[Solution, int]:
-    """Return the solution from a float64 factor, and its status: FAILED unless that is safe.
-
-    It is safe when the scatter stays positive definite after its reach, over the allowed gain, is
-    taken off the diagonal. The inverse usually proves this without a second factorisation.
-    A caller that will refine the solution may allow a `gain` of its own.
-    """
-    n_terms, size = summary.n_terms, summary.size
-    solution, work = new_solution(n_terms, size), new_work(n_terms, size)
-    touch(work.data)
-    load_work(work, summary, 0.0, 0.0)
-    if not _factorise(work, size + n_terms - 2):
-        return solution, FAILED
-    gain = gain or allowed_gain(summary, intercept)
-    if not unload_work(solution, work, summary) <= gain:
-        load_work(work, summary, 1 / gain, 1 / gain)
-        if not _factorise(work, n_terms - 1):
-            return solution, FAILED
-    return solution, solve(solution, summary, intercept, True, all_at_once(solution))
-
-
-def is_safe(summary: Summary, *, with_targets: bool, intercept: bool = False) -> bool:
-    """Return whether the fast tier's rounding leaves ten digits in every fit from `summary`.
-
-    That stays true when rows are added precisely, when safe summaries are merged or decay, and
-    for any subset of the columns. Testing the targets as well covers SSE, and
-    `intercept` waives the fits without one.
-    """
-    work = new_work(summary.n_terms, summary.size)
-    load_work(work, summary, 1 / allowed_gain(summary, intercept), PIVOT_FLOOR)
-    height = work.identity if with_targets else work.n_cols
-    return _factorise(work, height) and targets_clear(work, summary, height)
-
-
-def _factorise(work: Work, height: int) -> bool:
-    """Eliminate every column from the first `height` rows, unless a pivot is not positive."""
+def factorise(work: Work, height: int) -> bool:
+    """Do as `eliminate` does for every column of the first `height` rows, on threads."""
     n_cols = work.n_cols
-    if n_cols < _THREADED:
-        return eliminate(work, 0, n_cols, 0, height)
     return all(
         _finish_block(work, left, min(left + _BLOCK, n_cols), height)
         for left in range(0, n_cols, _BLOCK)

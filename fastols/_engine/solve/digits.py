@@ -1,38 +1,62 @@
-"""An estimate, meant never to be too high, of how many digits a solution has."""
+"""The bound on a solution's error, which is meant never to claim too many digits.
 
-import numpy as np
-from numpy.typing import NDArray
+An error E in the scatter moves a target's coefficients by ``inverse @ E @ c``, where c is its row
+of the solution. With every column at unit norm, three factors bound the square of that product:
+the *gain* of the inverse on E, the largest variance *inflation*, and the *source* ``|c' E c|``. The
+error is relative to a *scale*, the square of S in docs/accuracy.md.
+"""
 
-from ..moments.summary import FAST_ERROR, MAX_GAIN, PRECISE_ERROR
-from .regression import Regression
+import math
+from typing import Any
 
-_MOST = 15.0  # a coefficient and its scale are each rounded to float64
+from ..._jit.decorator import kernel
+from ..._jit.simd import keep_loops_rolled, log, maximum, minimum, sqrt, where
+from ..._jit.tracing import traced
+from ..moments.summary import MAX_GAIN, Summary, reach
+from .solution import Solution
+
+# The error of an entry of the scatter, relative to the norms of its two columns.
+_FAST_ERROR, _PRECISE_ERROR = 2e-15, 1e-29
+
+_LEAST_ERROR = 1e-15  # a coefficient and its scale are each rounded to float64
 
 
-def correct_digits(regression: Regression) -> NDArray[np.float64]:
-    """Return, for each target, the digits in its worst coefficient. See docs/accuracy.md.
+def _squared_error(gain: Any, inflation: Any, source: Any) -> Any:
+    return gain * inflation * source
 
-    An error E in the scatter moves the coefficients by ``inverse @ E @ c``, where c is the
-    target's row of the solution. This bounds that product with every column at unit norm.
-    """
-    summary, solution, n_terms = regression.summary, regression.solution, regression.summary.n_terms
-    squares, slack = summary.squares.hi[1:], summary.slack[1:]
-    rough = np.maximum(squares, slack) if regression.factored else slack
-    error = FAST_ERROR * rough + PRECISE_ERROR * squares
-    variance, weights = solution.variance[1:n_terms], regression.combinations()[n_terms:, 1:] ** 2
 
-    def with_target(per_column: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.column_stack([weights * per_column[: n_terms - 1], per_column[n_terms - 1 :]])
+@traced
+def keeps_ten_digits(gain: Any, inflation: Any, source: Any, scale: Any) -> Any:
+    """Test a fit in float64, whose gain and source are of the columns' reach rather than of E."""
+    return _squared_error(gain, inflation, source) <= (1e-10 / _FAST_ERROR) ** 2 * scale
 
-    gain = (error[: n_terms - 1] * variance).sum()
-    if regression.factored:
-        gain = min(gain, FAST_ERROR * MAX_GAIN)
+
+@traced
+def _digits(gain: Any, inflation: Any, source: Any, scale: Any) -> Any:
+    error = where(scale > 0.0, sqrt(_squared_error(gain, inflation, source) / scale), 0.0)
+    return maximum(-log(error + _LEAST_ERROR) / math.log(10), 0.0)
+
+
+@kernel
+def correct_digits(solution: Solution, summary: Summary, target: int, factored: bool) -> float:
+    """Return the digits in the worst coefficient of the column `target`."""
+    keep_loops_rolled()
+    gain = inflation = source = scale = roughest = 0.0
+    for k in range(1, summary.n_terms + 1):
+        j, part, variance = target, 1.0, 0.0
+        if k < summary.n_terms:
+            j, part, variance = k, solution.rows[target].hi[k], solution.variance[k]
+        square, rough = summary.squares.hi[j], reach(summary, j) if factored else summary.slack[j]
+        error, roughest = _FAST_ERROR * rough + _PRECISE_ERROR * square, maximum(rough, roughest)
+        gain, inflation = gain + error * variance, maximum(variance * square, inflation)
+        source, scale = source + part * part * error, maximum(part * part * square, scale)
     # Without an intercept, the rounding of the means meets the mean of the residuals.
-    unexplained = summary.squares.hi[0] * solution.mean_residual[n_terms:] ** 2
-    source = with_target(error).sum(axis=1) + unexplained * (
-        FAST_ERROR / 10 if rough.any() else PRECISE_ERROR
+    level = solution.mean_residual[target]
+    source += (
+        summary.squares.hi[0]
+        * level
+        * level
+        * (_FAST_ERROR / 10 if roughest > 0.0 else _PRECISE_ERROR)
     )
-    shift = gain * (variance * squares[: n_terms - 1]).max(initial=0.0) * source
-    scale = with_target(squares).max(axis=1)
-    relative = np.sqrt(np.divide(shift, scale, out=np.zeros_like(scale), where=scale > 0))
-    return np.maximum(-np.log10(relative + 10**-_MOST), 0.0)
+    gain = minimum(gain, _FAST_ERROR * MAX_GAIN) if factored else gain
+    return _digits(gain, inflation, source, scale)

@@ -26,7 +26,7 @@ from ..._jit.simd import (
 from ..._jit.target import LANES
 from ..._jit.tracing import Floats, record, traced
 from ..._jit.twofold import Twofold, Twofolds, dot, subtract_multiple
-from ..memory import NO_GRAM
+from ..memory import NO_FLOATS
 from ..moments.summary import MAX_GAIN, Summary, reach, row_length, row_start
 from ..segments import in_bands
 from .solution import Solution, new_solution
@@ -260,5 +260,5 @@ def solve_precisely(summary: Summary, intercept: bool) -> tuple[Solution, int]:
             return solution, status
         in_bands(functools.partial(catch_up, solution, stage), stage.last, size)
     return solution, status | solve(
-        solution, summary, intercept, False, Stage(NO_GRAM, n_terms, size)
+        solution, summary, intercept, False, Stage(NO_FLOATS, n_terms, size)
     )

@@ -185,7 +185,7 @@ def minimum_norm(regression: Regression) -> tuple[NDArray[np.float64], int]:
         return shortest(regression, n_terms), regression.rank - intercept
     order = by_class(sizes)
     ordered = selected(summary, order, range(n_terms, summary.size))
-    regression = Regression.of(ordered, intercept, factored=False)
+    regression = Regression.in_two_words(ordered, intercept)
     params = np.empty((summary.size - n_terms, n_terms))
     params[:, [0, *order]] = shortest(regression, n_terms)
     return params, regression.rank - intercept
@@ -198,7 +198,7 @@ def projector(regression: Regression) -> NDArray[np.float64]:
     """
     summary, features = regression.summary, range(1, regression.summary.n_terms)
     both = selected(summary, features, features)
-    return minimum_norm(Regression.of(both, regression.intercept, factored=False))[0][:, 1:]
+    return minimum_norm(Regression.in_two_words(both, regression.intercept))[0][:, 1:]
 
 
 def by_class(classes: NDArray[np.float64]) -> NDArray[np.intp]:

@@ -1,5 +1,6 @@
 """A summary with its solution."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,15 +14,11 @@ from ..._jit.tracing import Floats
 from ..moments.algebra import copied
 from ..moments.summary import Summary
 from ..rows.block import N_MISSING, N_ROWS
-from ..rows.evaluate import Model, residual_squares
+from ..rows.evaluate import Model
 from ..rows.faults import BEYOND_RANGE
-from ..rows.parts import Rows
-from .cholesky import solve_fast
-from .elimination import CANCELLED, DROPPED, FAILED, OUT_OF_RANGE, solve_precisely
+from .digits import correct_digits
+from .elimination import DROPPED, OUT_OF_RANGE, solve_precisely
 from .solution import Solution
-
-# So few rows cost next to nothing in the precise tier.
-ALWAYS_PRECISE = 64
 
 
 @kernel
@@ -76,25 +73,14 @@ class Regression:
     _n_kept: int | None = field(default=None, init=False)
 
     @classmethod
-    def of(cls, summary: Summary, intercept: bool, *, factored: bool) -> "Regression":
-        """Solve `summary`."""
-        solve = solve_fast if factored else solve_precisely
-        return cls(summary, *solve(summary, intercept), intercept, factored)
-
-    @classmethod
-    def without_rows(cls, summary: Summary, intercept: bool, *, with_sse: bool) -> "Regression":
-        """Solve a summary whose rows are gone, in two words unless float64 is enough."""
-        if summary.tally[N_ROWS] > ALWAYS_PRECISE:
-            regression = cls.of(summary, intercept, factored=True)
-            if not regression.status & (FAILED | CANCELLED if with_sse else FAILED):
-                return regression
-        return cls.of(summary, intercept, factored=False)
+    def in_two_words(cls, summary: Summary, intercept: bool) -> "Regression":
+        return cls(summary, *solve_precisely(summary, intercept), intercept, False)
 
     def with_rounding(self, eps: Any) -> "Regression":
         """Solve again, with the rank rule allowing for another relative error in each column."""
         summary = copied(self.summary)
         summary.eps[:] = eps
-        return Regression.of(summary, self.intercept, factored=False)
+        return Regression.in_two_words(summary, self.intercept)
 
     def check_range(self) -> None:
         """Raise if a coefficient cannot be represented."""
@@ -168,12 +154,12 @@ class Regression:
             self._n_kept = int(np.count_nonzero(self.kept))
         return self._n_kept
 
-    def combinations(self) -> NDArray[np.float64]:
-        """Return the solution's rows as a dense (size, n_terms) matrix with a unit diagonal."""
-        shape = self.summary.size, self.summary.n_terms
-        dense = np.eye(*shape)
-        dense[np.tri(*shape, -1, dtype=bool)] = self.solution.rows.entries.hi
-        return dense
+    def digits(self) -> NDArray[np.float64]:
+        """Return, for each target, a cautious count of the digits in its worst coefficient."""
+        bound = functools.partial(correct_digits, self.solution, self.summary)
+        return np.array(
+            [bound(j, self.factored) for j in range(self.summary.n_terms, self.summary.size)]
+        )
 
     def whiteners(self) -> NDArray[np.float64]:
         """Return R, with a row for each kept term, such that R'R is the inverse Gram matrix.
@@ -215,14 +201,6 @@ class Regression:
         statistics = np.empty(7)
         describe_line(statistics, self.solution, self.summary)
         return statistics
-
-    def refine_sse(self, rows: Rows) -> None:
-        """Take SSE from the residuals, if the fit is so near perfect that the sums lost it."""
-        if self.status & CANCELLED:
-            n_terms = self.summary.n_terms
-            sse = np.ldexp(residual_squares(self.model(), rows), -2 * self.exponent[n_terms:])
-            self.solution.pivot.hi[n_terms:] = sse
-            self.status &= ~CANCELLED
 
 
 @kernel

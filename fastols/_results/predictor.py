@@ -1,0 +1,120 @@
+"""What one regression says of rows: predictions, residuals, leverage and intervals."""
+
+import functools
+from typing import Any, Literal
+
+import numpy as np
+
+from .._engine.memory import Array
+from .._engine.rows.evaluate import Model
+from .._inputs.table import Data
+from . import per_row
+from .covariance import Covariance
+from .estimates import Estimates
+from .statistics import critical_value, lazy
+
+
+class Predictor(Estimates):
+    """The part of a `Fit` that reads rows."""
+
+    def predict(self, X: Data) -> Array:
+        """Return the prediction for each row, or NaN if it has a missing value.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n, p)
+            A frame's columns are found by name. Dask input gives a Dask array.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, k)
+        """
+        if type(X) is np.ndarray:  # which is no Dask array, and may be too small to spare the test
+            return per_row.evaluate(self._model, self._schema, X)
+        return self._over_rows(per_row.evaluate, {"X": X}, self._schema.target_shape)
+
+    def residuals(self, X: Data, y: Data) -> Array:
+        """Return `y` less the predictions for `X`, unweighted.
+
+        Parameters
+        ----------
+        X, y : array-like or frame
+            As for `fit`. A fit of a formula takes one frame for both.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, k)
+        """
+        return self._over_rows(per_row.evaluate, {"X": X, "y": y}, self._schema.target_shape)
+
+    def leverage(self, X: Data, weights: Data = None) -> Array:
+        """Return each row's leverage. For the fitted rows, that is the hat matrix's diagonal.
+
+        Parameters
+        ----------
+        X : array-like or frame
+            As for `predict`.
+        weights : array-like of shape (n,), optional
+            The rows' precision weights.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        regression = self._regression
+        units = regression.exponent[: regression.summary.n_terms]
+        whitener = self._widen(np.ldexp(regression.whiteners()[1], -units), 0.0)
+        task = functools.partial(per_row.leverage, whitener)
+        return self._over_rows(task, {"X": X, "weights": weights}, ())
+
+    def predict_interval(
+        self,
+        X: Data,
+        alpha: float = 0.05,
+        *,
+        kind: Literal["prediction", "confidence"] = "prediction",
+        weights: Data = None,
+    ) -> Array:
+        """Return a ``1 - alpha`` interval about each prediction.
+
+        Parameters
+        ----------
+        X : array-like or frame
+            As for `predict`.
+        alpha : float
+            The chance that an interval misses.
+        kind : {"prediction", "confidence"}
+            Whether the interval is for a new observation, or for the mean at that row.
+        weights : array-like of shape (n,) or a scalar, optional
+            The precision of each new observation, on the scale of the fit's weights. 1 by default.
+
+        Returns
+        -------
+        ndarray of shape (n, 2) or (n, k, 2)
+        """
+        if kind not in ("prediction", "confidence"):
+            raise ValueError(f'`kind` must be "prediction" or "confidence"; got {kind!r}.')
+        sigma = np.ravel(self.sigma) if kind == "prediction" else None
+        critical = critical_value(alpha, self.df_inference)
+        task = functools.partial(per_row.interval, self._spreads(self._covariance), sigma, critical)
+        return self._over_rows(task, {"X": X, "weights": weights}, (*self._schema.target_shape, 2))
+
+    @lazy
+    def _model(self) -> Model:
+        if self._columns is None:
+            return self._regression.model()
+        shift, terms = self._regression.model()
+        n_terms = self._regression.summary.n_terms
+        shift = np.concatenate([self._widen(shift[:n_terms], 0.0), shift[n_terms:]])
+        return Model(shift, self._widen(terms, 0.0))
+
+    def _spreads(self, covariance: Covariance) -> per_row.Spreads:
+        matrices = [self._widen(side, 0.0) for side in covariance.spreads()]
+        return per_row.Spreads(matrices, self._regression.param_exponent[:, 0])
+
+    def _mean_errors(self, X: Data, covariance: Covariance) -> Array:
+        task = functools.partial(per_row.mean_errors, self._spreads(covariance))
+        return self._over_rows(task, {"X": X}, self._schema.target_shape)
+
+    def _over_rows(self, task: Any, arguments: dict[str, Any], shape: tuple[int, ...]) -> Array:
+        return per_row.run(functools.partial(task, self._model, self._schema), arguments, shape)

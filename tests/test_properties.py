@@ -1,13 +1,16 @@
 """Promise 1 on generated problems. For a long search, pass ``--hypothesis-profile=thorough``."""
 
 import functools
+import types
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 import scipy.linalg
+import scipy.sparse
 from exact import assert_keeps_promise, correct_digits, exact_fit
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from samples import conditioned
 
@@ -123,6 +126,54 @@ def test_streamed_and_merged_fits(problem, cuts, merging):
         problem,
         lambda: functools.reduce(add, batches, fastols.Moments()).fit(intercept=problem.intercept),
     )
+
+
+def one_of(fits, index):
+    """Return one of many fits, with what `check` needs of a `Fit`."""
+    names = ("params", "bse", "digits", "df_resid", "sigma")
+    dropped = [f"x{j + 1}" for j in np.flatnonzero(fits.dropped[index])]
+    values = {name: getattr(fits, name)[index] for name in names}
+    return types.SimpleNamespace(names=fits.names, dropped=dropped, **values)
+
+
+def after_others(values):
+    """Return rows in reverse, and then as they are."""
+    return None if values is None else np.concatenate([values[::-1], values])
+
+
+def as_a_group(X, y, weights, **options):
+    X, y, weights = map(after_others, (X, y, weights))
+    keys = np.r_[np.arange(len(y) // 2) % 3, np.full(len(y) // 2, 3)]
+    return one_of(fastols.fit_groups(X, y, keys, weights=weights, **options), -1)
+
+
+def as_a_window(X, y, weights, **options):
+    X, y, weights = map(after_others, (X, y, weights))
+    return one_of(
+        fastols.fit_rolling(X, y, len(y) // 2, min_rows=1, weights=weights, **options), -1
+    )
+
+
+def as_a_series(X, y, **options):
+    return one_of(fastols.fit_batch(X, np.c_[y[::-1], y], **options), 1)
+
+
+def in_a_stack(X, y, **options):
+    return one_of(fastols.fit_batch(np.stack([X[::-1], X]), np.stack([y, y]), **options), 1)
+
+
+def as_sparse(X, y, **options):
+    return fastols.fit(scipy.sparse.csr_array(X), y, **options)
+
+
+@pytest.mark.parametrize("solve", [as_a_group, as_a_window, as_a_series, in_a_stack, as_sparse])
+@settings(max_examples=settings().max_examples // 3)
+@given(problems(), st.booleans())
+def test_many_and_sparse_fits(solve, problem, with_zeros):
+    if with_zeros:
+        problem.X = problem.X * (np.random.default_rng(0).random(problem.X.shape) < 0.6)
+    options = {"weights": problem.weights, "intercept": problem.intercept}
+    check(problem, lambda: solve(problem.X, problem.y, **options))
 
 
 @given(

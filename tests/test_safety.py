@@ -1,7 +1,6 @@
 """Promises 2 to 4: the same bits, no copy, and safe anywhere."""
 
 import os
-import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +12,7 @@ from samples import ordinary
 
 import fastols
 
-posix_only = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signals")
+posix_only = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork, signals or mprotect")
 
 
 @pytest.mark.parametrize(
@@ -182,10 +181,12 @@ def test_no_more_threads_start_than_are_allowed(python, allowed, started):
     assert python(script, OMP_NUM_THREADS=allowed, NUMBA_NUM_THREADS="8") == started
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")
+@posix_only
 def test_no_kernel_reads_outside_its_input(python):
     script = """
-        import ctypes, itertools, mmap
+        import ctypes, itertools, mmap, warnings
+        import scipy.sparse
+        warnings.simplefilter("ignore", fastols.DroppedColumnsWarning)
         mprotect = ctypes.CDLL(None).mprotect
 
         def fenced(values, order, at_end):
@@ -211,6 +212,29 @@ def test_no_kernel_reads_outside_its_input(python):
             fastols.fit(X[::-1], y[::-1], weights=w, missing="drop").predict(X)
             fastols.Moments().update(X, y).update(X[-1:], y[-1:], w[-1:]).update(X[:1], y[:1])
             fastols.polyfit(X[:, -1], y, 2, w=w)
+
+            keys = fenced(rng.integers(0, 3, n_rows).astype(dtype), order, at_end)
+            times = fenced(np.arange(n_rows) // 2, order, at_end)
+            fastols.fit(X, y, weights=w, cluster=keys)
+            fastols.fit(X, y, cov="HC3").leverage(X)
+            series = fenced(rng.integers(1, 99, (n_rows, 5)).astype(dtype), order, at_end)
+            stack = [fenced(np.stack([values] * 3), order, at_end) for values in (X, y)]
+            for options in ({}, {"weights": w, "missing": "drop"}):
+                fastols.fit_groups(X, y, keys, **options).predict(X, keys)
+                fastols.fit_groups(X, series, times, **options).predict(X)
+                fastols.fit_rolling(X, y, 12, **options).predict(X, lag=1)
+                fastols.fit_rolling(X, y, 7, times=times, groups=keys, **options).predict(X)
+                fastols.fit_rolling(X, y, halflife=9, **options)
+                fastols.fit_batch(X, series, **options).predict(X)
+                fastols.fit_batch(*stack, **options).predict(stack[0])
+
+            for index_type in ("i4", "i8"):
+                sparse = scipy.sparse.csr_array(X * (X > 40))
+                sparse.data = fenced(sparse.data, order, at_end)
+                sparse.indices = fenced(sparse.indices.astype(index_type), order, at_end)
+                sparse.indptr = fenced(sparse.indptr.astype(index_type), order, at_end)
+                fastols.fit(sparse, y, weights=w).residuals(sparse, y)
+                fastols.Ridge().fit(sparse, y).predict(sparse)
             count += 1
         print(count)
     """

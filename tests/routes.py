@@ -351,9 +351,10 @@ ROUTES = {
         drops_gaps=False,
         refuses=("gap", "infinity"),
     ),
-    # As in SciPy, a bad value may give NaN rather than raise. As in NumPy, the sign of a weight has no effect.
+    # As in SciPy, a bad value may give NaN rather than raise.
     "linregress": Route(
         by_linregress, _DENSE, several_targets=False, takes_weights=False, refuses=(), **_LINE
     ),
+    # As in NumPy, the sign of a weight has no effect.
     "polyfit": Route(by_polyfit, _DENSE, drops_gaps=False, refuses=("gap", "infinity"), **_LINE),
 }

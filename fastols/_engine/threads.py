@@ -66,7 +66,9 @@ def get_num_threads() -> int:
         return 1
     if chosen := _chosen or _FROM_ENVIRONMENT:
         return chosen
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @contextlib.contextmanager

@@ -31,10 +31,10 @@ _HOMES = {
     "get_num_threads": "._engine.threads",
     "linregress": "._compat.linregress",
     "lstsq": "._compat.lstsq",
-    "ols": "._compat.statsmodels.from_formula",
+    "ols": "._compat.statsmodels.formula_api",
     "polyfit": "._compat.polyfit",
     "set_num_threads": "._engine.threads",
-    "wls": "._compat.statsmodels.from_formula",
+    "wls": "._compat.statsmodels.formula_api",
 }
 __all__ = list(_HOMES)
 
@@ -53,8 +53,8 @@ if TYPE_CHECKING:
     from ._compat.sklearn.models import LinearRegression as LinearRegression
     from ._compat.sklearn.models import Ridge as Ridge
     from ._compat.statsmodels.constant import add_constant as add_constant
-    from ._compat.statsmodels.from_formula import ols as ols
-    from ._compat.statsmodels.from_formula import wls as wls
+    from ._compat.statsmodels.formula_api import ols as ols
+    from ._compat.statsmodels.formula_api import wls as wls
     from ._compat.statsmodels.model import OLS as OLS
     from ._compat.statsmodels.model import WLS as WLS
     from ._compat.statsmodels.results import RegressionResults as RegressionResults

@@ -1,13 +1,11 @@
 """`cov_type` and `cov_kwds`, as the engine's kinds of standard errors."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..._inputs.clusters import read_ways, split_ways
 from ..._inputs.keys import Keys
 from ..._results.request import Request, read_request
-
-if TYPE_CHECKING:
-    from .model import WLS
+from .observations import Observations
 
 _REQUIRED = object()
 
@@ -51,7 +49,7 @@ def as_request(kind: str, options: dict[str, Any]) -> Request | None:
     )
 
 
-def cluster_keys(model: "WLS", groups: Any) -> list[Keys]:
+def cluster_keys(model: Observations, groups: Any) -> list[Keys]:
     """Return the keys of the model's rows, which may be given for the dropped rows too."""
     n_rows, used = model._rows.n_rows, model._used
     given = split_ways(groups, "groups")

@@ -1,33 +1,21 @@
 """`OLS` and `WLS`."""
 
-import functools
 import warnings
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._api.warning import DroppedColumnsWarning
 from ..._engine.driver import regress
 from ..._engine.memory import Array
-from ..._engine.rows.faults import raise_first_fault
-from ..._engine.rows.parts import Labels, Rows
-from ..._inputs.problem import read
 from ..._inputs.schema import Schema
-from ..._inputs.table import Data, Table, pandas_index
+from ..._inputs.table import Data
 from ..._results.one_fit import Fit
-from ..._results.state import VERSION, migrated
-from .constant import constant_columns
+from .observations import Observations
 from .results import RegressionResults
 
-if TYPE_CHECKING:
-    from ..._inputs.formula.design import Design
 
-
-_LABELS = Labels("exog", "endog", gap_remedy='Pass missing="drop" to leave such rows out.')
-
-
-class WLS:
+class WLS(Observations):
     """Weighted least squares, in place of ``statsmodels.api.WLS``. No intercept is added.
 
     Parameters
@@ -52,70 +40,15 @@ class WLS:
 
     __module__ = "fastols"
 
-    _design: "Design | None" = None  # of a model from a formula
-
-    def __init__(
-        self,
-        endog: Data,
-        exog: Data,
-        weights: Data = 1.0,
-        missing: Literal["none", "drop", "raise"] = "none",
-        hasconst: bool | None = None,
-    ) -> None:
-        check_missing(missing)
-        self._y, self._X, self._hasconst = snapshot(endog), snapshot(exog), hasconst
-        self._weights: Any = None
-        if not (np.isscalar(weights) and weights == 1):
-            is_labelled = pandas_index(weights) is not None or np.ma.isMaskedArray(weights)
-            self._weights = weights.copy() if is_labelled else np.array(weights)[()]
-        self._used: NDArray[np.bool_] | None = None  # which of the given rows, if not all
-        self._rows, schema = read(self._X, self._y, self._weights, False, _LABELS)
-        if schema.n_targets != 1:
-            raise ValueError(
-                f"`endog` must be one column, but it has {schema.n_targets}. For several targets, "
-                "use `fastols.fit`."
-            )
-        self._names, self._target_names, self._n_cols = (
-            schema.features,
-            schema.targets,
-            schema.n_cols,
-        )
-        index = pandas_index(exog)
-        self._row_labels = pandas_index(endog) if index is None else index
-        self._column_labels = None if index is None else getattr(exog, "columns", None)
-        if missing == "raise":
-            raise_first_fault(self._rows)
-        elif missing == "drop":
-            self._drop_gaps()
-
     @classmethod
     def from_formula(cls, formula: str, data: Data, subset: Data = None, **options: Any) -> Self:
         """Return a model as `ols` or `wls` does."""
         from ..._api.formula import caller_namespace
         from .from_formula import from_formula
 
+        if cls is OLS and options.get("weights") is not None:
+            raise TypeError("`OLS` takes no weights. Use `wls`.")
         return from_formula(cls, caller_namespace(), formula, data, subset, **options)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Save a formula's columns as plain arrays."""
-        state = {name: value for name, value in self.__dict__.items() if name != "_rows"}
-        if self._design is None:
-            return state
-        return state | {
-            "_X": self.exog,
-            "_y": self.endog,
-            "_design": self._design.to_state(),
-            "_version": VERSION,
-            "_data": None,
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        if "_design" in state:
-            from ..._inputs.formula.design import Design
-
-            saved = {"version": state.get("_version", 1), "formula": state["_design"]}
-            self._design = Design.from_state(migrated(saved)["formula"])
 
     def fit(
         self,
@@ -153,30 +86,6 @@ class WLS:
         """Return ``exog @ params``, by default for the model's own rows."""
         return np.dot(self.exog if exog is None else exog, params)
 
-    @functools.cached_property
-    def exog(self) -> Array:
-        return _as_floats(self._X)
-
-    @functools.cached_property
-    def endog(self) -> Array:
-        return _as_floats(self._y)[:, 0]
-
-    @functools.cached_property
-    def weights(self) -> Array:
-        return self._rows.weights()
-
-    @property
-    def wexog(self) -> Array:
-        return self.exog * np.sqrt(self.weights)[:, None]
-
-    @property
-    def wendog(self) -> Array:
-        return self.endog * np.sqrt(self.weights)
-
-    @property
-    def nobs(self) -> float:
-        return float(np.count_nonzero(self.weights))
-
     @property
     def rank(self) -> int:
         return int(self._classical.rank)
@@ -193,60 +102,10 @@ class WLS:
     def _classical(self) -> RegressionResults:
         return RegressionResults.of(self, self._solve(), "nonrobust", {}, None)
 
-    @functools.cached_property
-    def exog_names(self) -> list[str]:
-        if self._names is not None:
-            return list(self._names)
-        constant = constant_columns(self.exog)[:1]
-        names = [f"x{j}" for j in range(1, self._n_cols + 1 - len(constant))]
-        return [*names[: constant[0]], "const", *names[constant[0] :]] if constant else names
-
-    @property
-    def endog_names(self) -> str:
-        return self._target_names[0] if self._target_names else "y"
-
     def _solve(self) -> Fit:
         regression = regress(self._rows, False, with_sse=True)
         regression.check_range()
         return Fit(regression, Schema(self._n_cols, None, (), None))
-
-    @functools.cached_property
-    def _rows(self) -> Rows:
-        return read(self._X, self._y, self._weights, False, _LABELS)[0]
-
-    def _drop_gaps(self) -> None:
-        rows = self._rows
-        complete = [~np.isnan(batch).any(axis=1) for _, batch in rows.batches()]
-        used = np.concatenate([np.empty(0, bool), *complete])
-        if not used.all():
-            table, self._used = rows.copy()[used], used
-            self._X = table[:, 1:-1].astype(np.float32 if rows.is_single else float)
-            self._y = table[:, -1]
-            del self._rows
-            self._weights = None if self._weights is None else table[:, 0]
-            self._row_labels = None if self._row_labels is None else self._row_labels[used]
-
-    def _new_rows(self, exog: Data, transform: bool) -> Table:
-        """Return rows to predict for. A frame that has the model's names is matched by them."""
-        if self._design is not None and transform:
-            from ..._inputs.formula.tables import features_of, with_constant
-
-            frame = exog
-            if pandas_index(exog) is not None and exog.ndim == 1:  # one column, or else one row
-                is_column = exog.name in self._design.formula.uses
-                frame = exog.to_frame() if is_column else exog.to_dict()
-            return with_constant(self._design, features_of(self._design, frame, None))
-        if np.ndim(exog) < 2 and not isinstance(exog, dict):
-            exog = np.reshape(np.asarray(exog), (1, -1) if self._n_cols > 1 else (-1, 1))
-        table = Table(exog, "exog", 1)
-        names = self._names
-        if names and table.names != names and set(table.names or ()) >= set(names):
-            table = Table(exog, "exog", 1, names, spare_ok=True)
-        if table.width != self._n_cols:
-            raise ValueError(
-                f"`exog` has {table.width} column(s), but the model has {self._n_cols}."
-            )
-        return table
 
 
 class OLS(WLS):
@@ -269,19 +128,3 @@ class OLS(WLS):
         hasconst: bool | None = None,
     ) -> None:
         super().__init__(endog, exog, 1.0, missing, hasconst)
-
-
-def _as_floats(values: Data) -> Array:
-    """Return a matrix, which may be a view of an array but is never one of a frame."""
-    return Table(values, "exog", 1).matrix().astype(float, copy=type(values) is not np.ndarray)
-
-
-def check_missing(missing: str) -> None:
-    if missing not in ("none", "drop", "raise"):
-        raise ValueError(f'`missing` must be "none", "drop" or "raise"; got {missing!r}.')
-
-
-def snapshot(value: Data) -> Data:
-    """Return pandas data as it is now, at no cost, so that later edits cannot reach the results."""
-    is_pandas = pandas_index(value) is not None and not isinstance(value, Table)
-    return value.copy(deep=False) if is_pandas else value

@@ -1,21 +1,16 @@
 """The regression table of `RegressionResults`, with statsmodels' labels."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._inputs.wording import one_line
 from ..._results.regression_table import notes_on_errors
 from ..._results.report import Grid, Report, Section
-
-if TYPE_CHECKING:
-    from .results import RegressionResults
+from .estimates import Estimates
 
 
-def describe(
-    results: "RegressionResults", terms: Grid, target: str, title: str | None, slim: bool
-) -> Report:
+def describe(results: Estimates, terms: Grid, target: str, title: str | None, slim: bool) -> Report:
     model = "OLS" if results.model._weights is None else "WLS"
     kind = "" if results.k_constant else " (uncentered)"
     f_pvalue = results.f_pvalue
@@ -33,7 +28,7 @@ def describe(
     return Report.of([Section(title, grids, list(_notes(results)))])
 
 
-def _diagnostics(results: "RegressionResults") -> Grid:
+def _diagnostics(results: Estimates) -> Grid:
     from scipy import stats
 
     residuals = np.asarray(results.wresid)[results.model.weights > 0]
@@ -57,7 +52,7 @@ def _diagnostics(results: "RegressionResults") -> Grid:
     )
 
 
-def _notes(results: "RegressionResults") -> Iterator[str]:
+def _notes(results: Estimates) -> Iterator[str]:
     fit, names = results._fit, results.model.exog_names
     reason = results._overall[1] if results.cov_type != "nonrobust" and results.df_model else ""
     lacking = [name for name, error in zip(names, results._errors, strict=True) if np.isnan(error)]

@@ -117,7 +117,7 @@ def rewrite_formula(path, **changes):
 )
 def test_loading_refuses_a_formula_with_other_code_and_runs_none(formula, tmp_path):
     Moments(formula="y ~ x").update(sales()).save(tmp_path / "model.npz")
-    rewrite_formula(tmp_path / "model.npz", text=formula.format(tmp_path / "trace"))
+    rewrite_formula(tmp_path / "model.npz", text=formula.format((tmp_path / "trace").as_posix()))
     with pytest.raises(ValueError, match="Cannot load"):
         Moments.load(tmp_path / "model.npz")
     assert [path.name for path in tmp_path.iterdir()] == ["model.npz"]

@@ -11,7 +11,7 @@ from ..batches import Batch, InMemory, Wanted, no_column, open_batches
 from .design import Design
 from .expressions import Column, Node, Transformed, Use, evaluating
 from .parse import Formula
-from .syntax import named_columns
+from .syntax import split
 from .values import Values
 
 _T = TypeVar("_T")
@@ -73,7 +73,7 @@ class Dataset:
         if known is None:  # only now can a column be told from a variable
             text, trusted = self.formula.text, namespace is not None
             self.formula = Formula.parse(text, columns, namespace or {}, extras, trusted=trusted)
-            bare = [name for name in named_columns(text) if "." not in name]
+            bare = [name for name in split(text, ()).names if "." not in name]
         for name in (*self.formula.uses, *extras, *bare):
             if name not in columns:
                 raise no_column(name, columns)

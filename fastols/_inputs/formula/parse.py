@@ -7,7 +7,8 @@ from typing import Any
 
 from .expressions import Column, Node, Transformed, Use
 from .factors import Factor
-from .syntax import Written, split
+from .syntax import split
+from .tokens import Written
 from .transforms import Learned
 from .translate import Translator
 
@@ -52,11 +53,11 @@ class Formula:
                 return Factor(code, translator.column(code, use), use)
             return Factor.of(code, written.syntax(), use, translator)
 
-        left, right = split(text, ())
+        left, right, *_ = split(text, ())
         targets = tuple(factor(written, "numbers") for (written,) in left)
         taken = {*reserved, *(node.name for node in _nodes(targets) if isinstance(node, Column))}
         dot = tuple(name for name in columns or () if name not in taken) if "." in text else ()
-        if dot and (expanded := split(text, dot)[1]) != right:
+        if dot and (expanded := split(text, dot).right) != right:
             right = expanded
         else:
             dot = ()

@@ -1,109 +1,217 @@
-"""Split a formula into terms and factors, by formulaic's grammar. Nothing is evaluated."""
+"""Split a formula into terms and factors, by patsy's grammar. Nothing is evaluated."""
 
-import ast
 import functools
-import keyword
-import re
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
+from .tokens import COMPARISONS, NAME, Written, as_patsy_prints, as_python_prints, tokens_of
 
-# A string, or a name between backticks.
-_QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`([^`]*)`""")
-_ALIAS = re.compile(r"_quoted\d+_")
+MOST_TERMS = 10_000  # that a product or a power may give
+_MOST_PRODUCTS = 1_000_000  # tried on the way, in all
+_DEEPEST = 30  # brackets
 
+# What ends a factor, unless it is between the factor's own brackets.
+_ENDS = {"~", "+", "-", "*", "/", "%in%", ":", "**", "^", "|", ")", ""}
 
-class Written(NamedTuple):
-    """A factor as the formula gives it, with standard spacing."""
-
-    text: str
-    is_name: bool  # rather than an expression
-
-    def syntax(self) -> ast.expr:
-        """Parse the text as Python, with ``Q(name)`` for a name between backticks."""
-        code = _QUOTED.sub(lambda found: f"Q({found[1]!r})" if found[1] else found[0], self.text)
-        try:
-            return ast.parse(code, mode="eval").body
-        except SyntaxError as error:
-            raise ValueError(f"Cannot parse `{self.text}`: {error.msg}.") from None
+Side = list[tuple[Written, ...]]  # the factors of each term; the intercept has none
 
 
-Side = list[list[Written]]  # the factors of each term; the intercept has none
+class Split(NamedTuple):
+    left: Side
+    right: Side
+    names: list[str]  # the bare names on the right, those that are subtracted included
+    subtracts_target: bool
 
 
-class _Operators(DefaultOperatorResolver):
-    @property
-    def operators(self) -> list[Any]:
-        operators = super().operators
-        for operator in operators:
-            if operator.symbol in ("**", "^"):
-                operator._to_terms = functools.partial(_power, operator._to_terms)
-        return operators
+class _Sum(NamedTuple):
+    terms: Side
+    bars_intercept: bool = False
 
 
-def _power(expand: Any, base: Any, exponent: Any) -> Any:
-    """Expand a power of terms in patsy's order, which is by degree."""
-    if len(base) == 1:
-        raise FormulaicError(
-            "a power of one term is just that term. For a square, write `I(x ** 2)`"
-        )
-    terms = expand(base, exponent)
-    return type(terms)(sorted(terms, key=lambda term: len(term.factors)))
+class _GrammarError(Exception):
+    pass
 
 
 @functools.lru_cache(maxsize=256)
-def split(text: str, dot: tuple[str, ...]) -> tuple[Side, Side]:
+def split(text: str, dot: tuple[str, ...], as_patsy: bool = False) -> Split:
     """Return the terms on each side of the tilde, where "." stands for the columns in `dot`."""
-    # formulaic would restyle strings, and garbles some backticked names, so it sees neither.
-    aliases: dict[str, str] = {}
-
-    def hidden(found: re.Match[str]) -> str:
-        if found[1] and found[1].isidentifier() and not keyword.iskeyword(found[1]):
-            return found[1]
-        return aliases.setdefault(found[0], f"_quoted{len(aliases)}_")
-
-    plain = _QUOTED.sub(hidden, text)
-    available = [aliases.get(f"`{name}`", name) for name in dot]
-    context = {"__formulaic_variables_available__": available}
-    parser = DefaultFormulaParser(operator_resolver=_Operators(), feature_flags={"twosided"})
+    parser = _Parser(tokens_of(text), dot, as_patsy)
     try:
-        parsed: Any = parser.get_terms(plain, context=context)
-    except (FormulaicError, RecursionError, SyntaxError) as error:
-        reason = str(error).splitlines()[0].rstrip(".")
-        raise ValueError(f"Cannot parse the formula {text!r}: {reason}.") from None
-    if not (hasattr(parsed, "lhs") and parsed.lhs):
-        raise ValueError(f'The formula {text!r} has no target. Write it as "y ~ a + b".')
-    quoted = {alias: original for original, alias in aliases.items()}
-    left, right = ([_factors(term, quoted) for term in side] for side in (parsed.lhs, parsed.rhs))
+        left = [] if parser.next in ("~", "") else parser.sum().terms
+        subtracts_target, parser.names = parser.has_subtracted, []
+        if not left or not parser.next:
+            raise ValueError(f'The formula {text!r} has no target. Write it as "y ~ a + b".')
+        parser.expect("~")
+        right, bars_intercept = parser.sum() if parser.next else _Sum([])
+        parser.expect("")
+    except _GrammarError as error:
+        raise ValueError(f"Cannot parse the formula {text!r}: {error}.") from None
     if any(len(term) != 1 for term in left):
         raise ValueError(f"Each target in {text!r} must be one column. Put arithmetic in `I(...)`.")
-    return left, right
-
-
-def named_columns(text: str) -> list[str]:
-    """Return the factors on the right that are bare names, those that are subtracted included."""
-    quoted_or_minus = rf"{_QUOTED.pattern}|-"
-    added = re.sub(quoted_or_minus, lambda found: "+" if found[0] == "-" else found[0], text)
-    return [name for term in split(added, ())[1] for name, is_name in term if is_name]
+    return Split(
+        left, right if bars_intercept else _distinct([(), *right]), parser.names, subtracts_target
+    )
 
 
 def same_formula(first: str, second: str) -> bool:
     """Return whether two texts give the same terms in the same order, "." included."""
-    return split(first, (".",)) == split(second, (".",))
+    return split(first, (".",))[:2] == split(second, (".",))[:2]
 
 
-def _factors(term: Any, quoted: dict[str, str]) -> list[Written]:
-    kinds = {factor.expr: factor.eval_method.value for factor in term.factors}
-    if kinds == {"1": "literal"}:
-        return []
-    if "literal" in kinds.values():
-        raise ValueError(f"The term `{term}` holds a constant. Put arithmetic in `I(...)`.")
+def _distinct(terms: Iterable[tuple[Written, ...]]) -> Side:
+    found: dict[frozenset[Written], tuple[Written, ...]] = {}
+    for term in terms:
+        found.setdefault(frozenset(term), term)
+    return list(found.values())
 
-    def written(code: str, kind: str) -> Written:
-        if code in quoted:
-            return Written(quoted[code].strip("`"), True)
-        text = _ALIAS.sub(lambda found: quoted.get(found[0], found[0]), code)
-        return Written(text, kind == "lookup")
 
-    return [written(code, kind) for code, kind in kinds.items()]
+class _Parser:
+    """Recursive descent, with a method for each precedence from the lowest."""
+
+    def __init__(self, tokens: list[str], dot: tuple[str, ...], as_patsy: bool) -> None:
+        self._tokens, self._at, self._dot = [*tokens, ""], 0, dot
+        self._print = as_patsy_prints if as_patsy else as_python_prints
+        self._n_products = self._depth = 0
+        self.names: list[str] = []
+        self.has_subtracted = False
+
+    @property
+    def next(self) -> str:
+        return self._tokens[self._at]
+
+    def _take(self, *tokens: str) -> str:
+        token = self.next if self.next in tokens else ""
+        self._at += bool(token)
+        return token
+
+    def expect(self, token: str) -> None:
+        if self.next != token:
+            raise _GrammarError(
+                f"{self.next!r} is out of place" if self.next else "it ends too soon"
+            )
+        self._take(token)
+
+    def sum(self) -> _Sum:
+        terms: dict[frozenset[Written], tuple[Written, ...]] = {}
+        bars_intercept, is_first = False, True
+        while is_first or self.next in ("+", "-"):
+            subtracts = list(iter(lambda: self._take("+", "-"), "")).count("-") % 2 == 1
+            other = self._product()
+            if other.bars_intercept and not other.terms:  # 0, which is -1
+                other, subtracts = _Sum([()]), not subtracts
+            self.has_subtracted |= subtracts
+            for term in other.terms:
+                if subtracts:
+                    terms.pop(frozenset(term), None)
+                else:
+                    terms.setdefault(frozenset(term), term)
+            if () in other.terms:
+                bars_intercept = subtracts
+            elif is_first:
+                bars_intercept = other.bars_intercept
+            is_first = False
+        return _Sum(list(terms.values()), bars_intercept)
+
+    def _product(self) -> _Sum:
+        left = self._interaction()
+        while symbol := self._take("*", "/", "%in%"):
+            outer, inner = left, self._interaction()
+            if symbol == "*":
+                left = _Sum(_distinct(outer.terms + inner.terms + self._crossed(outer, inner)))
+                continue
+            outer, inner = (inner, outer) if symbol == "%in%" else (outer, inner)
+            whole = outer._replace(terms=[tuple(dict.fromkeys(itertools.chain(*outer.terms)))])
+            left = _Sum(_distinct(outer.terms + self._crossed(whole, inner)))
+        return left
+
+    def _interaction(self) -> _Sum:
+        left = self._power()
+        while self._take(":"):
+            left = _Sum(self._crossed(left, self._power()))
+        return left
+
+    def _power(self) -> _Sum:
+        start, base = self._at, self._atom()
+        if not self._take("**", "^"):
+            return base
+        if len(base.terms) == 1 and "." not in self._tokens[start : self._at]:
+            raise _GrammarError(
+                "a power of one term is just that term. For a square, write `I(x ** 2)`"
+            )
+        if not (self.next.isdecimal() and len(self.next) < 100 and int(self.next)):
+            raise _GrammarError("a power must be a whole number, 1 or more")
+        terms = base.terms
+        for _ in range(int(self._take(self.next)) - 1):
+            if terms == (terms := self._crossed(_Sum(terms), base)):
+                break
+        return _Sum(sorted(terms, key=len))  # patsy's order
+
+    def _crossed(self, left: _Sum, right: _Sum) -> Side:
+        if any(side.bars_intercept and not side.terms for side in (left, right)):
+            raise _GrammarError("0 cannot be part of a product")
+        terms: dict[frozenset[Written], tuple[Written, ...]] = {}
+        for first, second in itertools.product(left.terms, right.terms):
+            if (factors := frozenset(first + second)) not in terms:
+                terms[factors] = tuple(dict.fromkeys(first + second))
+            self._n_products += 1 + len(factors) // 16
+            if len(terms) > MOST_TERMS or self._n_products > _MOST_PRODUCTS:
+                raise _GrammarError(
+                    f"its products are too large to expand. Each may give {MOST_TERMS:,} terms, "
+                    "so use a lower power or fewer columns"
+                )
+        return list(terms.values())
+
+    def _atom(self) -> _Sum:
+        start = self._at
+        ends = self._ends_of_pieces()
+        tokens = self._tokens[start : ends[-1]]
+        if len(ends) == 1 and tokens[0] == "(":
+            return self._group()
+        self._at = ends[-1]
+        if len(ends) == 1 and tokens[0] == "{":
+            tokens = tokens[1:-1]
+        elif len(tokens) == 1:
+            return self._single(tokens[0])
+        is_alone = not self._depth or (self._tokens[start - 1], self.next) == ("(", ")")
+        if not is_alone and COMPARISONS.intersection(self._tokens[end - 1] for end in ends):
+            raise _GrammarError("a comparison among terms is ambiguous. Put it in `I(...)`")
+        return _Sum([(Written(self._print(tokens), False),)])
+
+    def _ends_of_pieces(self) -> list[int]:
+        """Return where each token or bracket ends, up to the next operator of the formula."""
+        ends, depth = [], 0
+        for at in range(self._at, len(self._tokens)):
+            token = self._tokens[at]
+            if not token or (not depth and token in _ENDS):
+                break
+            depth += (token in "([{") - (token in ")]}")
+            if not depth:
+                ends.append(at + 1)
+        if depth:
+            raise _GrammarError("its brackets do not match")
+        if not ends:
+            self.expect("a term")
+        return ends
+
+    def _group(self) -> _Sum:
+        self._take("(")
+        self._depth += 1
+        if self._depth > _DEEPEST:
+            raise _GrammarError(f"its brackets are nested over {_DEEPEST} deep")
+        inner = self.sum()
+        self.expect(")")
+        self._depth -= 1
+        return inner
+
+    def _single(self, token: str) -> _Sum:
+        if token in ("0", "1"):
+            return _Sum([()] * int(token), token == "0")
+        if token == ".":
+            return _Sum([(Written(name, True),) for name in self._dot])
+        if token.replace(".", "").isdecimal():
+            raise _GrammarError(f"a term holds a constant, {token}. Put arithmetic in `I(...)`")
+        if not (NAME.fullmatch(token) or (token[1:] and token[0] in "`'\"")):
+            raise _GrammarError(f"{token!r} is out of place")
+        self.names.append(token.strip("`"))
+        return _Sum([(Written(self.names[-1], True),)])

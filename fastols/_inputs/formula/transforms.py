@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas
 
 from ..._engine.memory import Array
 
@@ -124,8 +125,7 @@ class _Spline:
         return x
 
     def learn(self, x: Array) -> Learned:
-        state: Learned = {}
-        self._basis(x, state)
+        (state,) = self._basis(x, {}).model_spec.transform_state.values()
         return {key: np.asarray(value).tolist() for key, value in state.items()}
 
     def apply(self, x: Array, learned: Learned) -> Array:
@@ -136,11 +136,14 @@ class _Spline:
         }
         return np.where(gaps[:, None], np.nan, self._basis(np.where(gaps, filler, x), state))
 
-    def _basis(self, x: Array, state: Learned) -> Array:
-        from formulaic.transforms import TRANSFORMS as FORMULAIC
+    def _basis(self, x: Array, state: Learned) -> Any:
+        from formulaic import ModelSpec  # slow to import
 
-        columns = FORMULAIC[self._name](x, **self._options, _state=state)
-        return np.column_stack(list(columns.values()))
+        call = f"{self._name}(x, **options)"
+        spec = ModelSpec.from_spec(
+            f"0 + {call}", transform_state={call: state}, na_action="ignore", output="numpy"
+        )
+        return spec.get_model_matrix(pandas.DataFrame({"x": x}), {"options": self._options})
 
 
 def _standardize(center: bool = True, rescale: bool = True, ddof: float = 0) -> _Standardised:

@@ -121,7 +121,6 @@ def test_influence(rng):
     assert_allclose(ours.cooks_distance, theirs.cooks_distance)
 
 
-@pytest.mark.skipif(pd.__version__ < "3", reason="needs pandas' copy on write")
 @pytest.mark.parametrize("model", [lambda d: OLS(d.y, d[["a"]]), lambda d: ols("y ~ a", d)])
 def test_later_edits_of_a_frame_do_not_reach_the_results(rng, model):
     frame = pd.DataFrame(rng.standard_normal((30, 2)), columns=["a", "y"])

@@ -1,6 +1,7 @@
 """The rows of an `OLS` or `WLS` model, which its results refer to."""
 
 import functools
+import sys
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -164,6 +165,9 @@ def check_missing(missing: str) -> None:
 
 
 def snapshot(value: Data) -> Data:
-    """Return pandas data as it is now, at no cost, so that later edits cannot reach the results."""
-    is_pandas = pandas_index(value) is not None and not isinstance(value, Table)
-    return value.copy(deep=False) if is_pandas else value
+    """Return pandas data as it is now, so that later edits cannot reach the results."""
+    if pandas_index(value) is None or isinstance(value, Table):
+        return value
+    pandas = sys.modules["pandas"]
+    copies_on_write = pandas.__version__[:2] != "2." or pandas.options.mode.copy_on_write is True
+    return value.copy(deep=not copies_on_write)

@@ -216,10 +216,8 @@ def _one_line(x: Data, y: Data, tail: int, nan_policy: str) -> LinregressResult:
 
 
 def _warn_of_too_few() -> None:
-    from scipy.stats._axis_nan_policy import SmallSampleWarning
-
     message = "A line needs at least two points, so its results are NaN."
-    warnings.warn(message, SmallSampleWarning, stacklevel=4)
+    warnings.warn(message, RuntimeWarning, stacklevel=4)
 
 
 def _pvalue(t: Any, df: Any, tail: int) -> Any:

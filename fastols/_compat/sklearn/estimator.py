@@ -52,7 +52,19 @@ class LinearModel(BaseEstimator):
         }
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Fit the model to `X` of shape (n, p) and `y` of shape (n,) or (n, k), and return it."""
+        """Fit the model, forgetting any earlier rows.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, p)
+        y : array-like of shape (n,) or (n, k)
+        sample_weight : array-like of shape (n,) or a scalar, optional
+            What each row's squared residual is multiplied by.
+
+        Returns
+        -------
+        self
+        """
         learned = Learned.from_rows(X, y, sample_weight, self._goal(), *self._step_limits())
         fitted = self._present(learned)
         self._match_names(X, reset=True)
@@ -61,10 +73,19 @@ class LinearModel(BaseEstimator):
         return self
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Add rows to those of earlier calls and of any `fit`, and return the model.
+        """Add rows to those of earlier calls and of any `fit`.
 
         The result is that of `fit` on all the rows. It is solved only when it is read. If this
         raises, the model is unchanged.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`, with the columns of the earlier rows.
+
+        Returns
+        -------
+        self
         """
         goal = self._goal()
         with _locks[id(self) % 251]:
@@ -79,7 +100,17 @@ class LinearModel(BaseEstimator):
         return self
 
     def predict(self, X: Data) -> NDArray[np.floating[Any]]:
-        """Return ``X @ coef_.T + intercept_``, as a Dask array if `X` is a Dask collection."""
+        """Return ``X @ coef_.T + intercept_``.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, p)
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, k)
+            A Dask array if `X` is a Dask collection.
+        """
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         self._match_names(X, reset=False)
@@ -97,7 +128,18 @@ class LinearModel(BaseEstimator):
         return run(functools.partial(_predict, model, coef), {"X": X}, coef.shape[:-1])
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Return the centred R² of the predictions. With Dask, they and `y` must fit in memory."""
+        """Return the centred R² of the predictions.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`. With Dask, `y` and the predictions must fit in memory.
+
+        Returns
+        -------
+        float
+            The mean over the targets.
+        """
         parts: list[Any] = [y, self.predict(X), sample_weight]
         y, predictions, sample_weight = (p.compute() if is_dask(p) else p for p in parts)
         return r2_score(y, predictions, sample_weight=sample_weight)

@@ -22,6 +22,10 @@ def add_constant(
     has_constant : {"skip", "add", "raise"}
         What to do if a column is already constant and not zero.
 
+    Returns
+    -------
+    ndarray or DataFrame
+
     Examples
     --------
     >>> add_constant([5, 6])

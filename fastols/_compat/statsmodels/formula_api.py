@@ -28,6 +28,10 @@ def ols(
     hasconst : bool, optional
         As in `OLS`.
 
+    Returns
+    -------
+    OLS
+
     Examples
     --------
     >>> data = {"y": [3, 5, 17, 19], "x": [1, 2, 3, 4], "shop": ["a", "a", "b", "b"]}
@@ -48,6 +52,15 @@ def wls(
 ) -> WLS:
     """Return a `WLS` model, in place of ``statsmodels.formula.api.wls``.
 
-    `weights` has a value for each row, or names a column. The other arguments are those of `ols`.
+    Parameters
+    ----------
+    formula, data, subset, missing, hasconst
+        As in `ols`.
+    weights : array-like of shape (n,) or str, optional
+        The inverse of each row's variance, or the name of a column that holds it.
+
+    Returns
+    -------
+    WLS
     """
     return from_formula(WLS, caller_namespace(), formula, data, subset, weights, missing, hasconst)

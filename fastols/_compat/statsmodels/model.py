@@ -42,7 +42,17 @@ class WLS(Observations):
 
     @classmethod
     def from_formula(cls, formula: str, data: Data, subset: Data = None, **options: Any) -> Self:
-        """Return a model as `ols` or `wls` does."""
+        """Return a model from a formula.
+
+        Parameters
+        ----------
+        formula, data, subset, **options
+            As in `ols` or `wls`.
+
+        Returns
+        -------
+        OLS or WLS
+        """
         from ..._api.formula import caller_namespace
         from .from_formula import from_formula
 
@@ -69,6 +79,10 @@ class WLS(Observations):
             and `use_correction`. For "cluster", `groups`, `use_correction` and `df_correction`.
         use_t : bool, optional
             Whether tests use Student's t rather than the normal. By default only classical ones do.
+
+        Returns
+        -------
+        RegressionResults
         """
         if method not in ("pinv", "qr"):
             raise ValueError(f'`method` must be "pinv" or "qr"; got {method!r}.')
@@ -83,7 +97,18 @@ class WLS(Observations):
         return RegressionResults.of(self, fit, cov_type, cov_kwds or {}, use_t)
 
     def predict(self, params: Data, exog: Data = None) -> Array:
-        """Return ``exog @ params``, by default for the model's own rows."""
+        """Return ``exog @ params``.
+
+        Parameters
+        ----------
+        params : array-like of shape (p,)
+        exog : array-like of shape (m, p), optional
+            The default is the model's own rows.
+
+        Returns
+        -------
+        ndarray of shape (m,)
+        """
         return np.dot(self.exog if exog is None else exog, params)
 
     @property
@@ -109,7 +134,12 @@ class WLS(Observations):
 
 
 class OLS(WLS):
-    """Ordinary least squares, in place of ``statsmodels.api.OLS``. See `WLS` for the arguments.
+    """Ordinary least squares, in place of ``statsmodels.api.OLS``. No intercept is added.
+
+    Parameters
+    ----------
+    endog, exog, missing, hasconst
+        As in `WLS`.
 
     Examples
     --------

@@ -55,7 +55,17 @@ class RegressionResults(Estimates):
     def get_robustcov_results(
         self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
     ) -> Self:
-        """Return the same fit with another kind of standard errors."""
+        """Return the same fit with another kind of standard errors.
+
+        Parameters
+        ----------
+        cov_type, use_t, **cov_kwds
+            As in `WLS.fit`, but `use_t` is by default that of these results.
+
+        Returns
+        -------
+        RegressionResults
+        """
         use_t = self.use_t if use_t is None else use_t
         return self.of(self.model, self._fit, cov_type, cov_kwds, use_t)
 
@@ -70,11 +80,33 @@ class RegressionResults(Estimates):
         raise AttributeError(f"fastols' RegressionResults does not support {name!r}.")
 
     def conf_int(self, alpha: float = 0.05) -> Any:
-        """Return the ``1 - alpha`` confidence interval of each of `params`, as two columns."""
+        """Return the confidence interval of each of `params`.
+
+        Parameters
+        ----------
+        alpha : float
+            Intervals cover ``1 - alpha``.
+
+        Returns
+        -------
+        ndarray or DataFrame of shape (p, 2)
+        """
         return self._by_column(interval(self._params, self._errors, alpha, self._df))
 
     def cov_params(self, r_matrix: Data = None, column: Data = None) -> Any:
-        """Return the covariance of `params`, of ``r_matrix @ params``, or of some columns."""
+        """Return the covariance of `params`.
+
+        Parameters
+        ----------
+        r_matrix : array-like of shape (q, p), optional
+            Return that of ``r_matrix @ params`` instead.
+        column : int or sequence of int, optional
+            Return that of these columns alone.
+
+        Returns
+        -------
+        ndarray, DataFrame or float
+        """
         if r_matrix is not None and column is not None:
             raise ValueError("Give `r_matrix` or `column`, but not both.")
         if r_matrix is not None:
@@ -85,7 +117,20 @@ class RegressionResults(Estimates):
         return self._by_column(matrix, square=True)
 
     def t_test(self, r_matrix: Any, use_t: bool | None = None) -> TTest:
-        """Test each restriction alone. It is given as for ``Fit.wald_test``."""
+        """Test each restriction alone.
+
+        Parameters
+        ----------
+        r_matrix : str, array-like of shape (q, p), or a tuple of that and q values
+            The restrictions, as for `Fit.wald_test`.
+        use_t : bool, optional
+            Whether to use Student's t rather than the normal. The default is `use_t`.
+
+        Returns
+        -------
+        TTest
+            With `effect`, `sd`, `tvalue`, `pvalue`, `conf_int`, `summary` and `summary_frame`.
+        """
         matrix, values = restrictions(r_matrix, self.model.exog_names)
         effect, sd = matrix @ self._params, np.sqrt(self.cov_params(matrix).diagonal())
         with np.errstate(all="ignore"):
@@ -97,11 +142,37 @@ class RegressionResults(Estimates):
         )
 
     def f_test(self, r_matrix: Any) -> JointTest:
-        """Test restrictions together, by F."""
+        """Test restrictions together, by F.
+
+        Parameters
+        ----------
+        r_matrix
+            As in `t_test`.
+
+        Returns
+        -------
+        JointTest
+            As from `wald_test`.
+        """
         return self.wald_test(r_matrix, use_f=True)
 
     def wald_test(self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True) -> JointTest:
-        """Test restrictions together, by F if `use_f` (by default, if `use_t`) or by chi-square."""
+        """Test restrictions together.
+
+        Parameters
+        ----------
+        r_matrix
+            As in `t_test`.
+        use_f : bool, optional
+            Whether to use F rather than chi-square. The default is `use_t`.
+        scalar : bool
+            Must be True.
+
+        Returns
+        -------
+        JointTest
+            With `statistic`, `fvalue`, `pvalue`, `df_num` and `df_denom`.
+        """
         if not scalar:
             raise ValueError("scalar=False is not supported. The statistic is always a scalar.")
         matrix, values = restrictions(r_matrix, self.model.exog_names)
@@ -118,7 +189,17 @@ class RegressionResults(Estimates):
         return JointTest(fvalue, float(len(rows)), float(len(rows)), "chi2")
 
     def compare_f_test(self, restricted: Any) -> tuple[float, float, float]:
-        """Return F, its p-value and its df, against a nested fit with classical errors."""
+        """Test a nested fit against this one, by F.
+
+        Parameters
+        ----------
+        restricted : RegressionResults
+            A fit of the same rows on fewer terms. Both need classical errors.
+
+        Returns
+        -------
+        fvalue, pvalue, df : float
+        """
         if {self.cov_type, restricted.cov_type} != {"nonrobust"}:
             raise ValueError("Comparing sums of squares needs classical errors. Use `f_test`.")
         df = restricted.df_resid - self.df_resid
@@ -126,13 +207,35 @@ class RegressionResults(Estimates):
         return test.fvalue, test.pvalue, df
 
     def compare_lr_test(self, restricted: Any) -> tuple[float, float, float]:
-        """Return the likelihood ratio statistic, its p-value and its df, in the same way."""
+        """Test a nested fit against this one, by the ratio of their likelihoods.
+
+        Parameters
+        ----------
+        restricted : RegressionResults
+            As in `compare_f_test`.
+
+        Returns
+        -------
+        statistic, pvalue, df : float
+        """
         df = self.compare_f_test(restricted)[2]
         test = JointTest(2 * (self.llf - restricted.llf) / df, df, df, "chi2")
         return test.statistic, test.pvalue, df
 
     def predict(self, exog: Data = None, transform: bool = True) -> Any:
-        """Return the predictions for `exog`, by default for the model's own rows."""
+        """Return the predicted mean of each row.
+
+        Parameters
+        ----------
+        exog : array-like or frame, optional
+            The default is the model's own rows.
+        transform : bool
+            For a formula, whether `exog` holds the data's columns rather than the terms.
+
+        Returns
+        -------
+        ndarray or Series of shape (m,)
+        """
         if exog is None:
             return np.array(self.fittedvalues)
         predictions = self._fit.predict(self._new_rows(exog, transform))
@@ -148,7 +251,22 @@ class RegressionResults(Estimates):
         weights: Data = None,
         row_labels: Any = None,
     ) -> Prediction:
-        """Return predictions with their errors and intervals. `weights` are the new rows' own."""
+        """Return predictions with their errors and intervals.
+
+        Parameters
+        ----------
+        exog, transform
+            As in `predict`.
+        weights : array-like of shape (m,), optional
+            Those rows' own weights, which narrow the intervals of new observations.
+        row_labels : sequence, optional
+            The index of `summary_frame`.
+
+        Returns
+        -------
+        Prediction
+            With `predicted_mean`, `se_mean`, `se_obs`, `conf_int` and `summary_frame`.
+        """
         if exog is None:
             rows, labels = self.model._X, self.model._row_labels
             weights = self.model.weights if weights is None else weights
@@ -162,7 +280,13 @@ class RegressionResults(Estimates):
         return Prediction(self._fit.predict(rows), errors, noise, self._df, labels)
 
     def get_influence(self) -> Influence:
-        """Return each row's leverage, studentised residuals, Cook's distance and DFFITS."""
+        """Return how much each row sways the fit.
+
+        Returns
+        -------
+        Influence
+            With leverage, studentised residuals, Cook's distance, DFFITS and `summary_frame`.
+        """
         leverage = self._fit.leverage(self.model._X, self.model._weights)
         return Influence(
             leverage, self.resid_pearson, self.rank, self.df_resid, self.model._row_labels
@@ -176,7 +300,23 @@ class RegressionResults(Estimates):
         alpha: float = 0.05,
         slim: bool = False,
     ) -> Report:
-        """Return the regression table. `slim` leaves out the diagnostics of the residuals."""
+        """Return the regression table.
+
+        Parameters
+        ----------
+        yname, title : str, optional
+        xname : sequence of str, optional
+            These replace the names of the target, the table and the terms.
+        alpha : float
+            Intervals cover ``1 - alpha``.
+        slim : bool
+            Whether to leave out the diagnostics of the residuals.
+
+        Returns
+        -------
+        Report
+            A string, which a notebook shows as HTML.
+        """
         distribution = "t" if self.use_t else "norm"
         terms = TTest(self._params, self._errors, self._tvalues, self.df_inference, distribution)
         grid = terms.grid(self.model.exog_names if xname is None else xname, alpha)

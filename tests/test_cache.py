@@ -1,6 +1,7 @@
 """The disk cache of kernels, tried on a copy of the package."""
 
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -36,8 +37,11 @@ def run(python, package):
     )
 
 
+home_can_move = pytest.mark.skipif(sys.platform == "win32", reason="Windows reads no variable")
+
+
 def homes(folder):
-    return dict.fromkeys(["HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"], str(folder))
+    return dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(folder))
 
 
 def move_every_address(package):
@@ -62,6 +66,7 @@ def test_a_damaged_cache_is_rebuilt(run, package, damage):
     assert [run(PROBE), run(PROBE)] == ["0 compiled", "0 loaded"]
 
 
+@home_can_move
 def test_an_upgraded_zip_never_runs_stale_code(run, package, tmp_path):
     def run_zipped():
         archive = shutil.make_archive(tmp_path / "fastols", "zip", package.parent)
@@ -72,6 +77,7 @@ def test_an_upgraded_zip_never_runs_stale_code(run, package, tmp_path):
     assert run_zipped() == "5 compiled"
 
 
+@home_can_move
 def test_no_writable_folder(run, package, tmp_path):
     # A file in a folder's place stops even a superuser from writing there.
     for blocked in (package / "_jit" / "__pycache__", tmp_path / "home"):

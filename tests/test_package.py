@@ -1,4 +1,7 @@
+import ast
 import doctest
+import graphlib
+import inspect
 import re
 from pathlib import Path
 
@@ -37,6 +40,45 @@ def test_imports_point_down_the_layers():
             source = file.read_text(encoding="utf-8")
             assert not set(re.findall(r"from \.\.+(\w+)", source)) & set(layers[:depth]), file
             assert layer == "_jit" or not re.search(r"(import|from) (numba|llvmlite)", source), file
+
+
+def test_no_imports_go_round_in_a_circle():
+    """Those inside functions and those for the type checker count too."""
+    root, graph = Path(fastols.__path__[0]), {}
+    for file in root.rglob("*.py"):
+        nodes = ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+        graph[file] = {
+            file.parents[node.level - 1].joinpath(*name.split(".")).with_suffix(".py")
+            for node in nodes
+            if isinstance(node, ast.ImportFrom) and node.level
+            for name in ([node.module] if node.module else [alias.name for alias in node.names])
+        }
+    assert root / "_engine" / "driver.py" in graph[root / "_api" / "fit.py"]
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def public_callables():
+    for name in fastols.__all__:
+        if not isinstance(public := getattr(fastols, name), type):
+            yield public
+            continue
+        ours = [kind for kind in public.__mro__ if kind.__module__.startswith("fastols")]
+        for kind in ours:
+            for member, value in vars(kind).items():
+                function = getattr(value, "__func__", value)
+                if not member.startswith("_") and inspect.isfunction(function):
+                    yield function
+
+
+@pytest.mark.parametrize(
+    "function", dict.fromkeys(public_callables()), ids=lambda f: f.__qualname__
+)
+def test_every_parameter_and_result_is_documented(function):
+    text, signature = inspect.getdoc(function), inspect.signature(function)
+    listed = re.findall(r"^\S.*", text.partition("Parameters\n---")[2], re.MULTILINE)
+    named = set(re.findall(r"\w+", " ".join(line.partition(":")[0] for line in listed)))
+    assert set(signature.parameters) - {"self", "cls"} <= named
+    assert signature.return_annotation is None or "Returns\n---" in text
 
 
 def test_an_unknown_name():

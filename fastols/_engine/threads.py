@@ -61,6 +61,10 @@ def get_num_threads() -> int:
     Unless `set_num_threads` was called, this is the smaller of ``OMP_NUM_THREADS`` and
     ``NUMBA_NUM_THREADS`` as they stood when fastols was first used or, if neither was set, the
     number of CPUs the process may run on.
+
+    Returns
+    -------
+    int
     """
     if _alone.get():
         return 1

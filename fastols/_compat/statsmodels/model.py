@@ -94,7 +94,7 @@ class WLS(Observations):
                 DroppedColumnsWarning,
                 stacklevel=2,
             )
-        return RegressionResults.of(self, fit, cov_type, cov_kwds or {}, use_t)
+        return RegressionResults._of(self, fit, cov_type, cov_kwds or {}, use_t)
 
     def predict(self, params: Data, exog: Data = None) -> Array:
         """Return ``exog @ params``.
@@ -125,7 +125,7 @@ class WLS(Observations):
 
     @property
     def _classical(self) -> RegressionResults:
-        return RegressionResults.of(self, self._solve(), "nonrobust", {}, None)
+        return RegressionResults._of(self, self._solve(), "nonrobust", {}, None)
 
     def _solve(self) -> Fit:
         regression = regress(self._rows, False, with_sse=True)

@@ -30,7 +30,7 @@ class RegressionResults(Estimates):
     __module__ = "fastols"
 
     @classmethod
-    def of(
+    def _of(
         cls,
         model: Observations,
         fit: Fit,
@@ -67,7 +67,7 @@ class RegressionResults(Estimates):
         RegressionResults
         """
         use_t = self.use_t if use_t is None else use_t
-        return self.of(self.model, self._fit, cov_type, cov_kwds, use_t)
+        return self._of(self.model, self._fit, cov_type, cov_kwds, use_t)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SAVED}

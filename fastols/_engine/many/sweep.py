@@ -132,8 +132,8 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
                 smallest, level = minimum(row[j], smallest), row[0] - shift[j]
                 for k in range(1, j):
                     level = multiply_add(-row[k], shift[k], level)
-                    variance[k] = multiply_add(row[k] * row[k], share, variance[k])
-                constant = multiply_add(level * level, share, constant)
+                    variance[k] = multiply_add(row[k] * share, row[k], variance[k])
+                constant = multiply_add(level * share, level, constant)
                 for i in range(j + 1, size):
                     later = cells + entry(i, 0)
                     lead[i] = later[j]
@@ -157,8 +157,8 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
                 level, offsets = level - offset, multiply_add(offset, offset, offsets)
                 gain = multiply_add(variance[k], reach[k], gain)
                 inflation = maximum(variance[k] * centred[k], inflation)
-                spread = multiply_add(coef * coef, reach[k], spread)
-                scale = maximum(coef * coef * centred[k], scale)
+                spread = multiply_add(coef * reach[k], coef, spread)
+                scale = maximum(coef * centred[k] * coef, scale)
             # With a row for each param, the fit passes through them all.
             n_rows = tally[N_ROWS]
             has_residuals = n_rows > last - 1 + intercept

@@ -1,5 +1,6 @@
 """Dask input, on worker processes that these tests start on the loopback interface."""
 
+import functools
 import os
 
 import dask
@@ -9,6 +10,7 @@ import distributed
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from exact import assert_keeps_promise, exact_fit
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import conditioned, ordinary
@@ -182,3 +184,21 @@ def test_robust_errors_read_the_partitions_again(rng, errors):
     got, wanted = fitted(dd.from_pandas(frame, npartitions=20)), fitted(frame)
     np.testing.assert_allclose(got.cov_params(), wanted.cov_params(), rtol=1e-10)
     assert (got.n_clusters, got.n_missing) == (wanted.n_clusters, wanted.n_missing)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [np.asarray, list, functools.partial(da.from_array, chunks=50)],
+    ids=["array", "list", "Dask"],
+)
+def test_frames_from_files_beside_other_arguments(rng, tmp_path, form):
+    """Dask joins small files into fewer partitions, by how many columns it is to read."""
+    table = pd.DataFrame(rng.random((200, 10)), columns=[*"abcdefgh", "y", "w"])
+    table[:70].to_parquet(tmp_path / "1.parquet")
+    table[70:].to_parquet(tmp_path / "2.parquet")
+    frame, features = dd.read_parquet(tmp_path), list("abcdefgh")
+    wanted = fastols.fit(table[features], table.y, weights=table.w)
+    for X in (frame[features], scipy.sparse.csr_array(table[features])):
+        assert_allclose(
+            fastols.fit(X, frame.y, weights=form(table.w.to_numpy())).params, wanted.params
+        )

@@ -37,20 +37,24 @@ def over_partitions(function: Callable[..., Any], arguments: dict[str, Any]) -> 
         for name, value in arguments.items()
         if value is not None and not np.isscalar(value)
     }
-    if all(map(_is_frame, spread.values())):
-        return _over_frames(task, list(arguments.values()), spread)
+    frames = {name: value for name, value in spread.items() if _is_frame(value)}
+    if len(frames) == len(spread):
+        return _over_frames(task, list(arguments.values()), frames)
 
     lead = _lead(spread)
-    spread = {name: _whole_rows(value, name) for name, value in spread.items()}
-    leader = spread.pop(lead)
-    blocks, lengths = {lead: _blocks(leader)}, _lengths(leader)
-    for name, value in spread.items():
-        if is_dask(value):
-            blocks[name] = _blocks(value)
-            if len(blocks[name]) == len(lengths) and np.isnan([*lengths, *_lengths(value)]).any():
-                continue  # such as two parts of one frame; each task checks its own rows
-        if _is_frame(value):
-            raise _misaligned(name, lead)
+    others = {name: _whole_rows(v, name) for name, v in spread.items() if name not in frames}
+    if frames:
+        together = _over_frames(_as_tuple, list(frames.values()), frames)
+        blocks = {name: [parts[j] for parts in together] for j, name in enumerate(frames)}
+        lengths = (np.nan,) * len(together)
+    else:
+        leader = others.pop(lead)
+        blocks, lengths = {lead: _blocks(leader)}, leader.chunks[0]
+    for name, value in others.items():
+        is_alike = is_dask(value) and value.numblocks[0] == len(lengths)
+        if is_alike and np.isnan([*lengths, *value.chunks[0]]).any():
+            blocks[name] = _blocks(value)  # such as a part of one frame; each task checks its rows
+            continue
         if np.isnan(lengths).any():
             lengths = dask.compute(*map(dask.delayed(len), blocks[lead]))
         blocks[name] = _cut(value, lengths, name, lead)
@@ -87,11 +91,18 @@ def _over_frames(
     (name, lead), *others = frames.items()
     for other_name, other in others:
         if other.divisions != lead.divisions:
-            raise _misaligned(other_name, name)
+            raise ValueError(
+                f"`{other_name}` is not partitioned like `{name}`, so their rows cannot be paired. "
+                "Take both from one Dask frame."
+            )
     boxes = dask.dataframe.map_partitions(
         functools.partial(_boxed, task), *arguments, meta=(None, object), enforce_metadata=False
     )
     return [dask.delayed(_unboxed)(box) for box in boxes.to_delayed()]
+
+
+def _as_tuple(*partitions: Any) -> tuple[Any, ...]:
+    return partitions
 
 
 def _boxed(task: Callable[..., Any], *partitions: Any) -> Any:
@@ -117,7 +128,8 @@ def _cut(value: Any, lengths: tuple[Any, ...], name: str, lead: str) -> list[Any
     """Return blocks of the given lengths, from a Dask array or from data at hand."""
     if is_dask(value) and np.isnan(value.shape[0]):
         value = value.copy().compute_chunk_sizes()
-    n_rows = len(next(iter(value.values())) if isinstance(value, Mapping) else value)
+    column = next(iter(value.values())) if isinstance(value, Mapping) else value
+    n_rows = column.shape[0] if hasattr(column, "shape") else len(column)
     if n_rows != sum(lengths):
         raise ValueError(f"`{name}` has {n_rows} rows but `{lead}` has {sum(lengths)}.")
     if is_dask(value):
@@ -133,22 +145,9 @@ def _slice(value: Any, rows: slice) -> Any:
     return getattr(value, "iloc", value)[rows]
 
 
-def _blocks(collection: Any) -> list[Any]:
-    if _is_frame(collection):
-        return collection.to_delayed()
+def _blocks(array: Any) -> list[Any]:
     # Optimised apart, arrays with a common source would each compute it.
-    return collection.to_delayed(optimize_graph=False).ravel().tolist()
-
-
-def _lengths(collection: Any) -> tuple[float, ...]:
-    return (np.nan,) * collection.npartitions if _is_frame(collection) else collection.chunks[0]
-
-
-def _misaligned(name: str, other: str) -> ValueError:
-    return ValueError(
-        f"`{name}` is not partitioned like `{other}`, so their rows cannot be paired. Take both "
-        "from one Dask frame."
-    )
+    return array.to_delayed(optimize_graph=False).ravel().tolist()
 
 
 def map_rows(

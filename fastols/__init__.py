@@ -6,9 +6,13 @@ Rows are read once into a small summary, and every answer is solved from that. S
 import importlib
 from typing import TYPE_CHECKING, Any
 
+# These come at once, so that threadpoolctl can limit even the first call.
+from ._engine.threads import get_num_threads as get_num_threads
+from ._engine.threads import set_num_threads as set_num_threads
+
 __version__ = "0.1.0"
 
-# Each name is imported on first use, so that a program pays only for the libraries it needs.
+# Each other name is imported on first use, so that a program pays only for the libraries it needs.
 # The classes set `__module__` to this one, so that pickles name a home that will not move.
 _HOMES = {
     "DroppedColumnsWarning": "._api.warning",
@@ -28,15 +32,13 @@ _HOMES = {
     "fit_formula": "._api.formula",
     "fit_groups": "._api.groups",
     "fit_rolling": "._api.rolling",
-    "get_num_threads": "._engine.threads",
     "linregress": "._compat.linregress",
     "lstsq": "._compat.lstsq",
     "ols": "._compat.statsmodels.formula_api",
     "polyfit": "._compat.polyfit",
-    "set_num_threads": "._engine.threads",
     "wls": "._compat.statsmodels.formula_api",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "get_num_threads", "set_num_threads"]
 
 if TYPE_CHECKING:
     from ._api.batch import fit_batch as fit_batch
@@ -58,8 +60,6 @@ if TYPE_CHECKING:
     from ._compat.statsmodels.model import OLS as OLS
     from ._compat.statsmodels.model import WLS as WLS
     from ._compat.statsmodels.results import RegressionResults as RegressionResults
-    from ._engine.threads import get_num_threads as get_num_threads
-    from ._engine.threads import set_num_threads as set_num_threads
     from ._results.hypothesis import WaldTest as WaldTest
     from ._results.many_fits import Fits as Fits
     from ._results.one_fit import Fit as Fit

@@ -1,6 +1,7 @@
 """Promises 2 to 4: the same bits, no copy, and safe anywhere."""
 
 import os
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -162,6 +163,71 @@ def test_the_thread_count_follows_the_environment_at_the_start(python, variables
         python(script, OMP_NUM_THREADS=variables[0], NUMBA_NUM_THREADS=variables[1])
         == f"{wanted} {wanted}"
     )
+
+
+@pytest.mark.parametrize("own", [{}, {"MALLOC_TRIM_THRESHOLD_": "0"}, {"OMP_NUM_THREADS": "1"}])
+def test_dask_limits_its_workers_but_not_their_parent(python, own):
+    script = f"""
+        import os, dask, distributed
+        for name in dask.config.get("distributed.nanny.pre-spawn-environ"):
+            os.environ.pop(name, None)  # which earlier tests may have left
+        os.environ.pop("PYTHONHASHSEED", None)
+        os.environ.update({own})
+        options = {{"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "n_workers": 1}}
+        with distributed.Client(**options) as client:
+            print(client.submit(fastols.get_num_threads).result())
+        print(fastols.get_num_threads())
+    """
+    assert python(script, NUMBA_NUM_THREADS="5").split() == ["1", own.get("OMP_NUM_THREADS", "5")]
+
+
+def test_threadpoolctl_limits_even_the_first_fit(python):
+    script = """
+        import threading, threadpoolctl
+        X, y = rng.random((2_000_000, 4)), rng.random(2_000_000)
+        with threadpoolctl.threadpool_limits(1):
+            fastols.fit(X, y)
+            print(threading.active_count(), fastols.get_num_threads())
+        with threadpoolctl.threadpool_limits(3), threadpoolctl.threadpool_limits(2):
+            print(fastols.get_num_threads())
+        fastols.set_num_threads(9)
+        print(fastols.get_num_threads())
+    """
+    assert python(script, OMP_NUM_THREADS="4", NUMBA_NUM_THREADS="").split() == ["1", "1", "2", "9"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs cgroups")
+@pytest.mark.parametrize(
+    ("own", "files", "wanted"),
+    [
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        ("0::/a/b", {"a/cpu.max": "50000 100000", "a/b/cpu.max": "max 100000"}, 1),
+        ("3:cpu,cpuacct:/a", {"cpu/cpu.cfs_quota_us": "400", "cpu/cpu.cfs_period_us": "100"}, 4),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, 64),
+    ],
+)
+def test_the_thread_count_follows_a_cpu_quota(python, tmp_path, own, files, wanted):
+    for name, text in (files | {"own": own}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    script = """
+        import os, pathlib
+        from fastols._engine import cpu_limits
+        cpu_limits._CGROUPS, cpu_limits._OWN_CGROUPS = pathlib.Path(), pathlib.Path("own")
+        os.sched_getaffinity = lambda process: range(64)
+        print(fastols.get_num_threads())
+    """
+    assert python(script, OMP_NUM_THREADS="", NUMBA_NUM_THREADS="") == str(wanted)
+
+
+def test_disabling_numba_affects_only_other_packages(python, tmp_path):
+    script = """
+        import numba
+        print(fastols.fit([1, 2, 3], [3, 5, 7]).params, type(numba.njit(lambda: 1)).__name__)
+    """
+    printed = python(script, NUMBA_DISABLE_JIT="1", NUMBA_CACHE_DIR=str(tmp_path))
+    assert printed == "[1. 2.] function"
 
 
 def test_the_thread_count_can_be_set():

@@ -10,30 +10,18 @@ import functools
 import operator
 import os
 import queue
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Generic, TypeVar
 
+import threadpoolctl
+
+from .cpu_limits import allowed_threads
+
 _T = TypeVar("_T")
 
-
-def _environment_limit() -> int | None:
-    # OpenMP allows a list, with a count for each level of nesting.
-    settings = (
-        os.environ.get(name, "").split(",")[0].strip()
-        for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
-    )
-    return min(
-        (int(setting) for setting in settings if setting.isdecimal() and int(setting) > 0),
-        default=None,
-    )
-
-
-# Read once, as BLAS does: starting a Dask cluster leaves OMP_NUM_THREADS=1 in its parent.
-_FROM_ENVIRONMENT = _environment_limit()
-
 _chosen: int | None = None
+_ceiling: int | None = None  # threadpoolctl's
 _alone = contextvars.ContextVar("alone", default=False)
 
 
@@ -58,21 +46,47 @@ def set_num_threads(n_threads: int | None) -> None:
 def get_num_threads() -> int:
     """Return how many threads one call may use.
 
-    Unless `set_num_threads` was called, this is the smaller of ``OMP_NUM_THREADS`` and
-    ``NUMBA_NUM_THREADS`` as they stood when fastols was first used or, if neither was set, the
-    number of CPUs the process may run on.
-
     Returns
     -------
     int
+        What `set_num_threads` chose. Failing that, the smaller of ``OMP_NUM_THREADS`` and
+        ``NUMBA_NUM_THREADS`` as they stood when fastols first needed them or, if neither was set,
+        the CPUs that the process's affinity and quota allow. ``threadpool_limits`` lowers it.
     """
     if _alone.get():
         return 1
-    if chosen := _chosen or _FROM_ENVIRONMENT:
-        return chosen
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    count = _chosen or allowed_threads()
+    return min(count, _ceiling) if _ceiling else count
+
+
+class _Controller(threadpoolctl.LibController):
+    """Lets ``threadpoolctl.threadpool_limits`` reach this pool."""
+
+    user_api = internal_api = "fastols"
+    # threadpoolctl looks for shared libraries, and fastols has none, so NumPy's and Numba's stand
+    # in. The first is there before any fit, and the second is new to an earlier search.
+    filename_prefixes = ("_multiarray_umath", "libllvmlite", "llvmlite")
+
+    def get_num_threads(self) -> int:
+        return _ceiling or _chosen or allowed_threads()
+
+    def set_num_threads(self, num_threads: int) -> None:
+        global _ceiling
+        _ceiling = max(num_threads, 1) if num_threads < (_chosen or allowed_threads()) else None
+
+    def get_version(self) -> None:
+        return None
+
+
+threadpoolctl.register(_Controller)
+
+
+def lock_of(owner: object) -> threading.Lock:
+    """Return the lock that guards an object. A forked child finds it free.
+
+    An object that held its own could not be copied, and might be locked for good in a child.
+    """
+    return _locks[id(owner)]
 
 
 @contextlib.contextmanager
@@ -186,5 +200,8 @@ class _Pool:
 
 
 _pool = _Pool()
+# A lock outlives its owner, and passes to the next object at that address.
+_locks: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
     os.register_at_fork(after_in_child=_pool.reset)
+    os.register_at_fork(after_in_child=_locks.clear)

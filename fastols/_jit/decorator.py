@@ -1,5 +1,6 @@
 """The ``@kernel`` decorator: one signature, compiled on first use, linked by name."""
 
+import contextlib
 import functools
 import inspect
 import os
@@ -75,7 +76,8 @@ class kernel(Generic[_P, _R]):
     def _build(self) -> Any:
         self._function.__qualname__ = self._name  # or a factory's kernels would share their symbols
         options = _OPTIONS | {"no_cpython_wrapper": not self._for_python}
-        (compiled,) = numba.njit(self._signature, **options)(self._function).overloads.values()
+        with _compiler_enabled():
+            (compiled,) = numba.njit(self._signature, **options)(self._function).overloads.values()
         cache.save(self._name, compiled)
         return compiled
 
@@ -104,6 +106,17 @@ class subroutine(kernel[_P, _R]):
     """A kernel that only other kernels call. Without a wrapper for Python, it compiles sooner."""
 
     _for_python = False
+
+
+@contextlib.contextmanager
+def _compiler_enabled() -> Iterator[None]:
+    """Set aside NUMBA_DISABLE_JIT, which is for other packages: kernels cannot run as Python."""
+    numba.config.reload_config()  # or the compiler would, and so undo this
+    was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+    try:
+        yield
+    finally:
+        numba.config.DISABLE_JIT = was_disabled
 
 
 def _not_for_python(*args: Any) -> NoReturn:

@@ -10,9 +10,10 @@ import functools
 import operator
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import threadpoolctl
 
@@ -87,6 +88,19 @@ def lock_of(owner: object) -> threading.Lock:
     An object that held its own could not be copied, and might be locked for good in a child.
     """
     return _locks[id(owner)]
+
+
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    cached_property = functools.cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """Python 3.11's has one lock for all instances, which a fork can leave held for good."""
+
+        def __get__(self, instance: object, owner: type | None = None) -> object:
+            if instance is None:
+                return self
+            return instance.__dict__.setdefault(self.attrname, self.func(instance))
 
 
 @contextlib.contextmanager

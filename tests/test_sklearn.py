@@ -89,7 +89,7 @@ def test_partial_fit_equals_one_fit(rng, first, cut, fit_intercept):
 
 def test_partial_fit_after_a_wide_fit(rng):
     X, y = ordinary(rng, 200, 100)
-    model = pickle.loads(pickle.dumps(LinearRegression().fit(X[:5], y[:5])))
+    model = LinearRegression().fit(X[:5], y[:5])
     assert_allclose(
         model.partial_fit(X[5:], y[5:]).coef_, LinearRegression().fit(X, y).coef_, atol=1e-11
     )

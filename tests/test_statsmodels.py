@@ -3,9 +3,12 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from exact import digits, exact_fit
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import ordinary
 
@@ -254,3 +257,23 @@ def test_what_is_not_supported_says_so(rng, call, message):
     X, y = ordinary(rng, 10, 2)
     with pytest.raises((ValueError, AttributeError), match=message):
         call(OLS(y, X))
+
+
+@pytest.mark.parametrize("plot", ["plot_fit", "plot_ccpr"])
+def test_statsmodels_plots_pair_the_rows_of_a_sorted_frame(rng, plot):
+    frame = pd.DataFrame(rng.standard_normal((30, 3)), columns=["a", "b", "y"]).sort_values("b")
+
+    def points(make):
+        axes = Figure().subplots()
+        getattr(sm.graphics, plot)(make("y ~ a + b", frame).fit(), "a", ax=axes)
+        return np.vstack([line.get_xydata() for line in axes.lines])
+
+    assert_allclose(points(ols), points(smf.ols), atol=1e-12)
+
+
+@pytest.mark.parametrize("make", [list, pl.Series, lambda values: {"x": pd.Series(values)}])
+def test_later_edits_of_other_columns_do_not_reach_the_results(rng, make):
+    x, y = make(rng.random(30).tolist()), rng.random(30)
+    results = OLS(y, x).fit()
+    (x["x"] if isinstance(x, dict) else x)[0] = 99.0
+    assert (results.resid**2).sum() == pytest.approx(results.ssr)

@@ -1,9 +1,7 @@
 """What `LinearRegression` and `Ridge` share: fitting, streaming and predicting."""
 
-import collections
+import copy
 import functools
-import os
-import threading
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,16 +12,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._engine.penalties.estimate import Goal
 from ..._engine.rows.evaluate import Model, apply
+from ..._engine.threads import lock_of
 from ..._inputs.arrays import is_dask
 from ..._inputs.problem import read
 from ..._inputs.table import Data
 from ..._results.per_row import run
 from .learned import LABELS, Learned, as_matrix
-
-# A model that held its own lock could not be copied, so models share these.
-_locks: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_locks.clear)
 
 
 class LinearModel(BaseEstimator):
@@ -88,7 +82,7 @@ class LinearModel(BaseEstimator):
         self
         """
         goal = self._goal()
-        with _locks[id(self) % 251]:
+        with lock_of(self):
             before = self.__dict__.get("_learned")
             if before is not None:
                 self._match_names(X, reset=False)
@@ -169,6 +163,19 @@ class LinearModel(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         learned = {"_learned": Learned.from_state(state["_learned"])} if "_learned" in state else {}
         super().__setstate__(state | learned)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Keep the rows of a wide fit, which a pickle leaves out."""
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        if "_learned" in self.__dict__:
+            twin._learned.table = self._learned.table  # which is never changed
+        return twin
 
     def _replace(self, learned: Learned) -> None:
         for name in self._FITTED:

@@ -1,7 +1,7 @@
 """What an estimator has learned: its totals so far and, once read, their solution."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,8 +39,6 @@ _WIDEST_STREAM = 4096
 # A sparse X is solved iteratively if it has more features and more cells than these.
 _WIDEST_SPARSE, _SMALL_SPARSE = 2048, 1 << 22
 
-_SAVED = ("is_single", "table", "sketch", "n_steps")
-
 
 @dataclass(slots=True, eq=False)
 class Learned:
@@ -54,7 +52,7 @@ class Learned:
     table: Array | None = None
     sketch: Array | None = None  # which has the singular values of a wide fit
     n_steps: int = 0  # of the iterative solver
-    _singular: Array | None = field(default=None, init=False)
+    _singular: Array | None = None
 
     @classmethod
     def from_rows(
@@ -116,24 +114,35 @@ class Learned:
         return self._singular
 
     def to_state(self) -> State:
+        """Leave out the rows, and the sketch, which holds their products with each other."""
+        has_sketch = self.sketch is not None and self.sketch.size > 0
         return to_state(
             self.summary,
             self.schema,
             goal=self.goal._asdict(),
             estimate=self.estimate and self.estimate._asdict(),
-            **{name: getattr(self, name) for name in _SAVED},
+            is_single=self.is_single,
+            n_steps=self.n_steps,
+            singular=self.singular_values() if has_sketch else self._singular,
         )
 
     @classmethod
     def from_state(cls, state: State) -> "Learned":
         summary, schema = from_state(state) if state["arrays"] else (None, read_schema(state))
         estimate = state["estimate"] and Estimate(**state["estimate"])
-        saved = (state[name] for name in _SAVED)
+        # Only version 1 has a table and a sketch.
+        saved: Any = map(state.get, ("is_single", "table", "sketch", "n_steps", "singular"))
         return cls(summary, schema, Goal(**state["goal"]), estimate, *saved)
 
     def _totals(self) -> Totals | None:
         if self.summary is not None:
             return Totals(self.summary, self.schema)
+        if self.table is None and self.schema.n_cols <= _WIDEST_STREAM and not self.n_steps:
+            raise ValueError(
+                "`partial_fit` cannot continue this model: its `fit` had so few rows that it kept "
+                "them instead of a summary, and a pickle leaves rows out. Use `partial_fit` from "
+                "the first batch on."
+            )
         if self.table is None:
             raise ValueError(
                 f"`partial_fit` cannot continue this `fit`, whose {self.schema.n_cols:,} features "

@@ -1,7 +1,7 @@
 """The attributes of `RegressionResults`."""
 
 import sys
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ..._engine.penalties.estimate import Goal, from_rows, prefers_rows
 from ..._engine.solve.least_norm import minimum_norm, projector
 from ..._engine.solve.regression import Regression
 from ..._engine.solve.spectrum import Root, feature_spectrum
+from ..._engine.threads import cached_property
 from ..._results.covariance import Covariance
 from ..._results.hypothesis import independent_rows, with_ones_unused
 from ..._results.one_fit import Fit

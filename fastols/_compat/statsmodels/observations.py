@@ -1,8 +1,8 @@
 """The rows of an `OLS` or `WLS` model, which its results refer to."""
 
-import functools
 import sys
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Container
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..._engine.memory import Array
 from ..._engine.rows.faults import raise_first_fault
 from ..._engine.rows.parts import Labels, Rows
+from ..._engine.threads import cached_property
 from ..._inputs.problem import read
 from ..._inputs.table import Data, Table, pandas_index
 from ..._results.state import VERSION, migrated
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 
 
 _LABELS = Labels("exog", "endog", gap_remedy='Pass missing="drop" to leave such rows out.')
+
+_FROM_ROWS = ("_rows", "_data", "exog", "endog", "weights")
+_REMOVED = "This needs the model's rows, which `remove_data` took out. Use it before that call."
 
 
 class Observations:
@@ -59,17 +63,14 @@ class Observations:
             self._drop_gaps()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Save a formula's columns as plain arrays."""
-        state = {name: value for name, value in self.__dict__.items() if name != "_rows"}
-        if self._design is None:
-            return state
-        return state | {
-            "_X": self.exog,
-            "_y": self.endog,
-            "_design": self._design.to_state(),
-            "_version": VERSION,
-            "_data": None,
-        }
+        """Save no data but the model's own, and a formula's columns as plain arrays."""
+        state = {name: value for name, value in vars(self).items() if name not in _FROM_ROWS}
+        if "_X" in state:
+            given = (self._X, self._y) if self._design is None else (self.exog, self.endog)
+            state["_X"], state["_y"] = map(_detached, given)
+        if self._design is not None:
+            state |= {"_design": self._design.to_state(), "_version": VERSION}
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -79,15 +80,15 @@ class Observations:
             saved = {"version": state.get("_version", 1), "formula": state["_design"]}
             self._design = Design.from_state(migrated(saved)["formula"])
 
-    @functools.cached_property
+    @cached_property
     def exog(self) -> Array:
         return _as_floats(self._X)
 
-    @functools.cached_property
+    @cached_property
     def endog(self) -> Array:
         return _as_floats(self._y)[:, 0]
 
-    @functools.cached_property
+    @cached_property
     def weights(self) -> Array:
         return self._rows.weights()
 
@@ -103,7 +104,7 @@ class Observations:
     def nobs(self) -> float:
         return float(np.count_nonzero(self.weights))
 
-    @functools.cached_property
+    @cached_property
     def exog_names(self) -> list[str]:
         if self._names is not None:
             return list(self._names)
@@ -115,9 +116,36 @@ class Observations:
     def endog_names(self) -> str:
         return self._target_names[0] if self._target_names else "y"
 
-    @functools.cached_property
+    @cached_property
     def _rows(self) -> Rows:
         return read(self._X, self._y, self._weights, False, _LABELS)[0]
+
+    # These two hide behind the attributes that `__init__` sets, while those exist.
+
+    @cached_property
+    def _X(self) -> Data:
+        raise ValueError(_REMOVED)
+
+    @cached_property
+    def _y(self) -> Data:
+        raise ValueError(_REMOVED)
+
+    def _altered(self, without: Container[str] = (), **changes: Any) -> Self:
+        """Return a shallow copy with some attributes left out, and some changed."""
+        twin = object.__new__(type(self))
+        kept = {name: value for name, value in vars(self).items() if name not in without}
+        vars(twin).update(kept, **changes)
+        return twin
+
+    def _without_rows(self) -> Self:
+        """Keep the names, and whether there were weights or labels."""
+        return self._altered(
+            ("_X", "_y", *_FROM_ROWS),
+            exog_names=self.exog_names,
+            _used=None,
+            _weights=None if self._weights is None else 1.0,
+            _row_labels=None if self._row_labels is None else [],
+        )
 
     def _drop_gaps(self) -> None:
         rows = self._rows
@@ -159,13 +187,34 @@ def _as_floats(values: Data) -> Array:
     return Table(values, "exog", 1).matrix().astype(float, copy=type(values) is not np.ndarray)
 
 
+def _detached(values: Data) -> Data:
+    """Return data that pickles alone. A slice of Arrow data would take its whole buffer along."""
+    if isinstance(values, dict):
+        return {name: _detached(column) for name, column in values.items()}
+    is_arrow = type(values).__module__.startswith("pyarrow")
+    return values.take(np.arange(len(values))) if is_arrow else values
+
+
 def check_missing(missing: str) -> None:
     if missing not in ("none", "drop", "raise"):
         raise ValueError(f'`missing` must be "none", "drop" or "raise"; got {missing!r}.')
 
 
 def snapshot(value: Data) -> Data:
-    """Return pandas data as it is now, so that later edits cannot reach the results."""
+    """Return data as it is now, so that later edits cannot reach the results.
+
+    As in statsmodels, an array is not copied.
+    """
+    if type(value) is np.ndarray:
+        return value
+    if type(value) is list:
+        return [row.copy() if type(row) is list else row for row in value]
+    if type(value) is dict:
+        return {name: snapshot(column) for name, column in value.items()}
+    if (polars := sys.modules.get("polars")) and isinstance(
+        value, polars.DataFrame | polars.Series
+    ):
+        return value.clone()
     if pandas_index(value) is None or isinstance(value, Table):
         return value
     pandas = sys.modules["pandas"]

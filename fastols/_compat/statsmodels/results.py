@@ -18,7 +18,7 @@ from .influence import Influence
 from .observations import Observations
 from .ols_table import describe
 
-_SAVED = ("model", "_fit", "cov_type", "cov_kwds", "use_t")
+_SAVED = ("model", "_fit", "cov_type", "cov_kwds", "use_t", "_params")  # the last may need rows
 
 
 class RegressionResults(Estimates):
@@ -70,7 +70,24 @@ class RegressionResults(Estimates):
         return self._of(self.model, self._fit, cov_type, cov_kwds, use_t)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _SAVED}
+        return {name: value for name, value in vars(self).items() if name in _SAVED}
+
+    def remove_data(self) -> None:
+        """Let go of the model's rows, so that a pickle of these results holds none.
+
+        Coefficients, tests and predictions for new rows still work. Whatever needs the rows, such
+        as `resid`, then raises. The model that was fitted is unchanged.
+        """
+        state = self.__getstate__() | {"_params": self._params, "model": self.model._without_rows()}
+        state["cov_kwds"] = {name: v for name, v in self.cov_kwds.items() if name != "groups"}
+        self.__dict__ = state
+
+    @property
+    def _results(self) -> Self:
+        """These results without pandas' labels, which statsmodels' plots index by position."""
+        bare = type(self)()
+        vars(bare).update(self.__getstate__(), model=self.model._altered(_row_labels=None))
+        return bare
 
     def __getattr__(self, name: str) -> Any:
         if name in ("cov_HC0", "cov_HC1", "cov_HC2", "cov_HC3"):

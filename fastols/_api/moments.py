@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import threading
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -13,6 +12,7 @@ from .._engine.memory import Array
 from .._engine.moments.algebra import decayed, selected
 from .._engine.moments.summary import count_observations, means, sums
 from .._engine.rows.block import N_MISSING, N_ROWS
+from .._engine.threads import lock_of
 from .._inputs.options import counts_repeats, drops_rows
 from .._inputs.table import Data, as_one_row
 from .._results.one_fit import Fit
@@ -74,7 +74,6 @@ class Moments:
         self._frequency, self._drop = counts_repeats(weight_kind), drops_rows(missing)
         # Never changed, only replaced, so a failure or an interrupt cannot leave it half done.
         self._totals: Totals | None = None
-        self._lock = threading.Lock()
 
     def update(
         self,
@@ -117,7 +116,7 @@ class Moments:
                     "The formula names the target, so pass the data alone, with no `y`."
                 )
             options = {"sep": sep, "decimal": decimal, "encoding": encoding, "na": na}
-            with self._lock:
+            with lock_of(self):
                 formula = self._formula.knowing(na)
                 self._totals = formula.updated(self._totals, X, weights, self._drop, options)
                 self._formula = formula
@@ -126,7 +125,7 @@ class Moments:
             raise TypeError("Without a formula, `update` needs `y` as well as `X`.")
         if getattr(y, "ndim", None) == 0 or not hasattr(y, "__len__"):
             X, y = as_one_row(X), np.asanyarray(y).reshape(1)
-        with self._lock:
+        with lock_of(self):
             self._totals = add_batch(self._totals, X, y, weights, self._drop, True)
         return self
 
@@ -146,7 +145,7 @@ class Moments:
         """
         if not 0 <= factor <= 1:
             raise ValueError(f"`factor` must be between 0 and 1; got {factor}.")
-        with self._lock:
+        with lock_of(self):
             if self._totals is not None:
                 summary, schema = self._totals
                 self._totals = Totals(decayed(summary, float(factor)), schema)

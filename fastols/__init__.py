@@ -4,7 +4,7 @@ Rows are read once into a small summary, and every answer is solved from that. S
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 # These come at once, so that threadpoolctl can limit even the first call.
 from ._engine.threads import get_num_threads as get_num_threads
@@ -68,8 +68,25 @@ else:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(importlib.import_module(_HOMES[name], __name__), name)
+        try:
+            home = importlib.import_module(_HOMES[name], __name__)
+        except ModuleNotFoundError as error:
+            if name not in ("fit_formula", "ols", "wls"):
+                raise
+            return _needing_extra(name, error.name)
+        value = globals()[name] = getattr(home, name)
         return value
+
+
+def _needing_extra(name: str, library: str | None) -> Any:
+    """Return a function that raises when called, so that `help` and ``import *`` still work."""
+    message = f'`{name}` needs {library}: pip install "fastols[data]"'
+
+    def missing(*args: Any, **kwargs: Any) -> NoReturn:
+        raise ModuleNotFoundError(message, name=library)
+
+    missing.__name__, missing.__qualname__, missing.__doc__ = name, name, message
+    return missing
 
 
 def __dir__() -> list[str]:

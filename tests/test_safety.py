@@ -305,3 +305,73 @@ def test_no_kernel_reads_outside_its_input(python):
         print(count)
     """
     assert python(script) == "288"
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("make", "add", "count"),
+    [
+        ("Moments()", "update", "nobs"),
+        ("LinearRegression()", "partial_fit", "singular_.size * 100"),
+    ],
+)
+def test_fork_while_another_thread_adds_rows(python, make, add, count):
+    script = f"""
+        import os, signal, threading
+        inside, forked = threading.Event(), threading.Event()
+        class Slow:
+            shape = (50, 1)
+            def __len__(self):
+                return 50
+            def __array__(self, *args, **kwargs):
+                inside.set(), forked.wait()
+                return np.zeros(50)
+        X, y = rng.random((50, 1)), rng.random(50)
+        model = fastols.{make}.{add}(X, y)
+        threading.Thread(target=model.{add}, args=(X, Slow())).start()
+        inside.wait()
+        if (child := os.fork()) == 0:
+            signal.alarm(30)
+            os._exit(int(model.{add}(X, y).{count}))
+        forked.set()
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert python(script) == "100"
+
+
+@posix_only
+def test_fork_while_another_thread_computes_a_result(python):
+    script = """
+        import os, signal, threading, types
+        inside, forked = threading.Event(), threading.Event()
+        busy, other = (fastols.OLS([1, 2, 4], [1, 2, 3]).fit() for _ in range(2))
+        busy._fit = types.SimpleNamespace(residuals=lambda *_: (inside.set(), forked.wait()))
+        threading.Thread(target=lambda: busy.resid).start()
+        inside.wait()
+        if (child := os.fork()) == 0:
+            signal.alarm(30)
+            os._exit(len(other.resid))
+        forked.set()
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    """
+    assert python(script) == "3"
+
+
+def test_every_name_imports_without_the_extras(python):
+    script = """
+        import pydoc, sys
+        class Absent:
+            def find_spec(name, *_):
+                if name in "dask duckdb formulaic matplotlib pandas polars pyarrow".split():
+                    raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        sys.meta_path.insert(0, Absent)
+        from fastols import *
+        assert "class Moments" in pydoc.plain(pydoc.render_doc(fastols))
+        print(OLS([2, 4], [1, 2]).fit().params, Ridge(0).fit([[1], [2]], [2, 4]).coef_)
+        for function in (fit_formula, ols, wls):
+            try:
+                function("y ~ x", {})
+            except ImportError as error:
+                print(str(error).rpartition(" ")[2])
+    """
+    assert python(script).split() == ["[2.]"] * 2 + ['"fastols[data]"'] * 3

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -134,6 +135,7 @@ def test_a_foreign_file_is_refused_and_never_run(tmp_path, write):
         ),
         ({}, {"mean_lo": np.zeros(3)}, "'mean_lo' is damaged"),
         ({}, {"slack": np.full(4, np.nan)}, "'slack' is damaged"),
+        ({}, {"exponent": np.full(4, 1e300)}, "sums are damaged"),
         ({}, {"eps": None}, "missing or damaged"),
     ],
 )
@@ -152,6 +154,27 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         Moments().save(saved)
     assert (saved.read_bytes(), list(saved.parent.iterdir())) == (before, [saved])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="only there can a folder be synced")
+def test_the_folder_is_synced_once_the_file_is_in_place(saved, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda at: synced.append((os.fstat(at), Moments.load(saved))))
+    Moments().save(saved)
+    wanted = [(saved.stat().st_ino, 100), (saved.parent.stat().st_ino, 0)]
+    assert [(status.st_ino, moments.nobs) for status, moments in synced] == wanted
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+def test_a_file_cannot_fill_more_memory_than_it_takes_on_disk(saved, method):
+    with zipfile.ZipFile(saved, "a", method) as archive, archive.open("more.npy", "w") as member:
+        is_bomb = method != zipfile.ZIP_STORED
+        shape = (2**21 if is_bomb else 2**50,)
+        declared = {"descr": "<f8", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(member, declared)
+        member.write(bytes(2**24 * is_bomb))
+    with pytest.raises(ValueError, match="cut short or damaged"):
+        Moments.load(saved)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links and modes")

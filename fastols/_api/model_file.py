@@ -2,7 +2,9 @@
 
 import json
 import os
+import zipfile
 from collections.abc import Callable
+from typing import BinaryIO
 
 import numpy as np
 
@@ -24,6 +26,7 @@ def read_state(path: str | os.PathLike[str], restore: Callable[[State], None]) -
     refusal = f"Cannot load {os.fspath(path)!r}"
     with open(path, "rb") as file:
         try:
+            _check_unpacked(file)
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 header = json.loads(archive["header"].tobytes())
                 if header["format"] != _FORMAT:
@@ -40,3 +43,11 @@ def read_state(path: str | os.PathLike[str], restore: Callable[[State], None]) -
         raise ValueError(f"{refusal}: {str(error).rstrip('.')}.") from None
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"{refusal}: a part of it is missing or damaged ({error}).") from None
+
+
+def _check_unpacked(file: BinaryIO) -> None:
+    """Raise unless the arrays lie side by side as they are, and so are no larger than the file."""
+    members, size = zipfile.ZipFile(file).infolist(), os.fstat(file.fileno()).st_size
+    is_compressed = any(member.compress_type != zipfile.ZIP_STORED for member in members)
+    if is_compressed or sum(member.compress_size for member in members) > size:
+        raise zipfile.BadZipFile("its arrays are compressed, or they overlap")

@@ -95,6 +95,14 @@ def from_state(state: Mapping[str, Any], n_terms: int | None = None) -> tuple[Su
         if saved.shape != view.shape or saved.dtype.str[1:] != "f8" or not np.isfinite(saved).all():
             raise ValueError(f"its array {name!r} is damaged")
         view[:] = saved
+    # No sums give these, and the kernels assume as much.
+    powers = summary.exponent
+    if (
+        (powers % 1).any()
+        or abs(powers).max() > 2**30
+        or min(summary.slack.min(), summary.eps.min()) < 0
+    ):
+        raise ValueError("its sums are damaged")
     return summary, schema
 
 

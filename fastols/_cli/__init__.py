@@ -1,5 +1,6 @@
 """The ``fastols`` command. Each subcommand's module has a `run`, and is imported only if used."""
 
+import errno
 import importlib
 import os
 import re
@@ -29,13 +30,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:  # as from `| head`
-        discard_output()
-        return _BROKEN_PIPE
     except ModuleNotFoundError as error:
         _say(f'error: this needs {error.name}: pip install "fastols[data]"')
         return _MISTAKE
     except (ImportError, MemoryError, OSError, TypeError, ValueError) as error:
+        if _is_closed_pipe(error):  # as from `| head`
+            discard_output()
+            return _BROKEN_PIPE
         _say(f"error: {_with_flags(str(error))}")
         return _MISTAKE
     return int(code or 0)
@@ -44,6 +45,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def discard_output() -> None:
     """Give up on stdout, which Python would otherwise try to flush again as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    if os.name == "nt" and isinstance(error, OSError) and not error.filename:
+        return error.errno in (errno.EINVAL, errno.EPIPE)
+    return isinstance(error, BrokenPipeError)
 
 
 def _with_flags(message: str) -> str:

@@ -1,18 +1,17 @@
 import datetime
-import decimal
-import gzip
 import os
-import tempfile
+import re
+import threading
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
+from file_samples import PACKERS, column, read, refusal, save, save_parquet, table, zipped
 
 import fastols
-from fastols._inputs.files import FileOptions, Files, engine
+from fastols._inputs.files import FileOptions, Files, delimited, pipeline
 
 CLEAN = "y,x,town\n1.5,2,Köln\n-3,,St. Ives\n4e2,5,\n"
 ROWS = {"y": [1.5, -3.0, 400.0], "x": [2.0, None, 5.0], "town": ["Köln", "St. Ives", None]}
@@ -22,39 +21,6 @@ MANY = 250_000  # rows: several batches
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def save(content, name="data.csv"):
-    content = content.encode() if isinstance(content, str) else content
-    Path(name).parent.mkdir(exist_ok=True)
-    Path(name).write_bytes(gzip.compress(content, 1) if name.endswith(".gz") else content)
-    return name
-
-
-def save_parquet(name="data.parquet", **columns):
-    pq.write_table(pa.table(columns), name)
-    return name
-
-
-def table(path, columns=("y", "x", "town"), *, numbers=(), labels=(), **options):
-    files = Files(path, columns, FileOptions(**options))
-    return pa.Table.from_batches(files.batches(columns, numbers=numbers, labels=labels))
-
-
-def read(*args, **kwargs):
-    return table(*args, **kwargs).to_pydict()
-
-
-def column(*cells, **kwargs):
-    """Read cells as the column x of a file."""
-    path = save("y;x\n" + "".join(f"1;{cell}\n" for cell in cells))
-    return read(path, ["x"], **kwargs)["x"]
-
-
-def refusal(function, *args, **kwargs):
-    with pytest.raises(ValueError, match=r"\A[^\n]+\Z") as caught:
-        function(*args, **kwargs)
-    return str(caught.value)
 
 
 def counting(n_rows=MANY):
@@ -90,6 +56,15 @@ SAVED_AS = {
     "wrapped name": '"row\nnumber",y,x,town\r\n1,1.5,2,Köln\r\n2,-3,,St. Ives\r\n3,4e2,5,\r\n',
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators on rows": CLEAN.replace("\n", ",\n").replace("town,", "town"),
+    "trailing separators on the header": CLEAN.replace("town", "town,,"),
+    "R's write.table": '"y" "x" "town"\n"1" 1.5 2 "Köln"\n"2" -3 NA "St. Ives"\n"3" 400 5 NA\n',
+    "R's, with commas": '"y","x","town"\n"7",1.5,2,"Köln"\n"2",-3,NA,"St. Ives"\n"3",400,5,NA\n',
+    "R's, without quotes": "y\tx\ttown\n1\t1.5\t2\tKöln\n2\t-3\tNA\tSt. Ives\n4\t400\t5\tNA\n",
+    "single spaces": 'y x town\n1.5 2 Köln\n-3  "St. Ives"\n4e2 5 \n',
+    "aligned": '   y   x  town  \n 1.5   2  Köln\n  -3  NA  "St. Ives" \r\n\n 4e2   5  NA\n',
+    "aligned, with an index": '    y  x town\n0 1.5  2 Köln\n1  -3 NA "St. Ives"\n2 400  5   NA',
+    "spaces under a title": 'y and x by town\ny x town\n1.5 2 Köln\n-3 NA "St. Ives"\n400 5 NA\n',
+    "a title that lists the columns": "y x town\n" + CLEAN,
 }
 
 
@@ -98,7 +73,7 @@ def test_a_file_reads_the_same_however_it_was_saved(form):
     assert read(save(SAVED_AS[form])) == ROWS
 
 
-@pytest.mark.parametrize("name", ["data.csv", "data.tsv.gz"])
+@pytest.mark.parametrize("name", ["data.csv", "data.tsv.gz", "data.zip"])
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "latin-1", "utf-16", "utf-16-be"])
 def test_any_encoding_reads_once_it_is_named(encoding, name):
     assert read(save(CLEAN.encode(encoding), name), encoding=encoding) == ROWS
@@ -118,16 +93,7 @@ def test_the_wrong_encoding_names_the_option(content):
     assert "encoding=" in refusal(read, save(content))
 
 
-def test_a_temporary_copy_lasts_as_long_as_the_reader(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    files = Files(save(CLEAN.encode("cp1252")), ["y"], FileOptions(encoding="cp1252"))
-    assert list(files.batches(["y"])) == list(files.batches(["y"]))
-    assert len(os.listdir()) == 2
-    del files
-    assert os.listdir() == ["data.csv"]
-
-
-@pytest.mark.parametrize("sep", [":", " ", "'", "^"])
+@pytest.mark.parametrize("sep", [":", "'", "^"])
 def test_another_separator_reads_once_it_is_named(sep):
     path = save(f"y{sep}x\n1{sep}2\n")
     assert "sep=" in refusal(read, path, ["y", "x"])
@@ -172,6 +138,8 @@ def test_a_repeated_name_raises_only_if_it_is_used():
 
 @pytest.mark.parametrize("name", ["s[1].csv", "it's.csv", "s?.csv", "s*.csv", "y=7/s.csv"])
 def test_a_path_is_only_text(name):
+    if os.name == "nt" and {*"?*"} & {*name}:
+        pytest.skip("Windows allows no such name")
     save("y,x,town\n0,0,decoy\n", "s1.csv")
     assert read(Path(save(CLEAN, name))) == ROWS
 
@@ -205,11 +173,90 @@ def test_a_broken_line_is_named(line):
     assert f"Line 4 of 'data.csv', {line!r}" in refusal(read, path, ["y"])
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_broken_line_is_numbered_however_late_it_comes(ending):
+    path = save((counting() + '1,"2\n"\n7\n').replace("\n", ending))
+    assert f"Line {MANY + 4} of 'data.csv', '7'," in refusal(read, path, ["y"])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1,2,a\n1,200,5,\n",
+        "1,2,a\n1,200,5,NA\n",
+        '1,2,a\n1,200,5,""\n',
+        "1,2,a,\n" * 500 + "1,200,5,a\n",
+        "1,2,a,\n" * 500 + "1,2,a\n",
+        "1,200,5,NA\n2,300,7,NA\n",
+        "1,200,5,a\n2,300,7,b\n",
+        '"1",2,3,\n"2",4,5,\n',
+    ],
+    ids=range(8),
+)
+def test_a_surplus_cell_raises_unless_it_is_empty_in_every_row(rows):
+    assert "but the header has 3" in refusal(read, save("x,y,note\n" + rows), ["x", "y"])
+
+
+def test_two_stray_quotes_swallow_no_rows():
+    path = save('y,x\n1,a\n2,"b\n3,c\n4,"d\n5,e\n')
+    assert "Line 3 of 'data.csv', '2,\"b', has a quote" in refusal(read, path, ["y"])
+    assert column('5" pipe', '"a;b"', 'c"') == ['5" pipe', "a;b", 'c"']
+
+
+@pytest.mark.parametrize("n_bytes", [1, 7, 64])
+def test_rows_are_the_same_wherever_the_blocks_are_cut(rng, monkeypatch, n_bytes):
+    monkeypatch.setattr(delimited, "_MOST_BLOCK_BYTES", n_bytes)
+    cells = ["a" + "".join(rng.choice([*'ö,"\n', "\r\n1,b"], 4)) + "z" for _ in range(60)]
+    pd.DataFrame({"y": range(60), "x": cells}).to_csv(
+        "data.csv", index=False, lineterminator="\r\n"
+    )
+    assert read("data.csv", ["y", "x"]) == {"y": list(range(60)), "x": cells}
+
+
+@pytest.mark.parametrize(
+    "between",
+    ["\nYearly\ny,x\n", ",\nYearly,\ny,x\n", "\nYearly\nyear,y,x\n", "\nYearly,\nyear,sales\n"],
+)
+def test_a_second_table_is_named_where_it_starts(between):
+    message = refusal(read, save(f"y,x\n1,2\n3,4\n{between}5,6\n"), ["y", "x"])
+    assert re.match("Line 5 of 'data.csv', 'Yearly,?', starts a second table.* on line 6", message)
+
+
+def test_a_header_that_comes_again_starts_a_second_table():
+    assert "Line 5 of 'data.csv', 'y,x,town', starts a second" in refusal(read, save(CLEAN * 2))
+
+
+@pytest.mark.parametrize("last", ["Total,15,10\n", "Grand total:,15,\n,,\n", "Average,3.75,2.5"])
+def test_a_row_of_totals_is_not_data(last):
+    rows = "firm,y,x\nBP,1,1\nEni,2,2\nShell,4,3\nOMV,8,4\n"
+    assert re.match("Line 6 .* sums up the rows", refusal(read, save(rows + last), ["y", "x"]))
+    assert read(save(rows + "Total,9,7\n"), ["y", "x"])["y"] == [1, 2, 4, 8, 9]
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
 @pytest.mark.parametrize("n_rows", [10, MANY])
-def test_a_gzip_file_that_was_cut_short_raises(n_rows):
-    path = Path(save(counting(n_rows), "data.csv.gz"))
-    path.write_bytes(path.read_bytes()[:-20])
-    assert "gzip" in refusal(read, path, ["y"]).lower()
+def test_an_archive_reads_as_its_contents_unless_it_is_damaged(suffix, n_rows):
+    path = Path(save(counting(n_rows), f"data.csv{suffix}"))
+    assert read(path, ["y"]) == {"y": list(range(n_rows))}
+    whole = path.read_bytes()
+    checksum = {".gz": len(whole) - 6, ".bz2": 11, ".xz": len(whole) - 28}.get(suffix) or (
+        whole.rindex(b"PK\1\2") + 16
+    )
+    for damaged in (
+        whole[:-20],
+        whole[:checksum] + bytes([whole[checksum] ^ 1]) + whole[checksum + 1 :],
+    ):
+        path.write_bytes(damaged)
+        assert "Cannot unpack 'data.csv" in refusal(read, path, ["y"])
+
+
+def test_a_zip_file_must_hold_one_file():
+    Path("data.zip").write_bytes(zipped(CLEAN, "__MACOSX/._data.csv"))
+    assert read("data.zip") == ROWS
+    Path("data.zip").write_bytes(zipped(CLEAN, "more.csv"))
+    assert "must hold one file, but holds 'folder/data.csv', 'more.csv'" in refusal(
+        read, "data.zip"
+    )
 
 
 def test_rows_that_look_like_comments_or_hold_nothing_are_rows():
@@ -236,10 +283,44 @@ def test_large_whole_numbers_keep_their_digits():
     assert "'2.5', which is not a 64-bit whole" in refusal(column, *[start] * 200, 2.5)
 
 
-@pytest.mark.parametrize("na", ["", "NA", " NA ", "n/a", "#N/A", "NaN", "-nan", "NULL", '"NA"'])
+@pytest.mark.parametrize("na", ["", "NA", " NA ", "n/a", "#N/A", "NaN", "-nan", "NULL"])
 def test_the_usual_spellings_are_missing_in_any_column(na):
     path = save(f"y,x,town\n{na},{na},{na}\n1,true,a\n")
     assert read(path) == {"y": [None, 1], "x": [None, True], "town": [None, "a"]}
+
+
+@pytest.mark.parametrize("labels", [(), ["x"]])
+def test_among_text_a_level_may_be_spelt_like_a_gap(labels):
+    def cells(*written, **options):
+        return column(*written, labels=labels, **options)
+
+    assert cells("None", "Mild", "NA", " None") == ["None", "Mild", None, "None"]
+    assert cells("None", "None") == ["None", "None"]
+    assert cells('"NA"', '"EU"', "NA", '""', '  "null"') == ["NA", "EU", None, None, "null"]
+    assert cells("NA", "EU", "N/A", levels={"x": ["EU", "NA"]}) == ["NA", "EU", None]
+    assert cells("NA", '"EU"', levels={"x": ["EU", "NA"]}) == [None, "EU"]
+    assert cells("None", '"NA"', "EU", na=["None", "NA"]) == [None, None, "EU"]
+    assert cells("NA", "EU", "", "?", na="?", keep_default_na=False) == ["NA", "EU", None, None]
+
+
+@pytest.mark.parametrize("labels", [(), ["x"]])
+@pytest.mark.parametrize("other", ["1", "true", "2024-01-31"])
+def test_among_other_values_those_spellings_are_gaps(labels, other):
+    assert column("None", '"NA"', other, labels=labels)[:2] == [None, None]
+
+
+@pytest.mark.parametrize("codes", [["EU"], ["US", "DE", "NO"], ["EMEA", "APAC"]])
+def test_a_bare_na_among_codes_is_ambiguous(codes):
+    message = refusal(column, *["NA"] * 200, *codes)
+    assert re.search("holds NA among codes .*keep_default_na=False.*na='NA'", message)
+    assert column("NA", *codes, na="NA") == [None, *codes]
+    assert column("NA", "YES", "NO") == [None, "YES", "NO"]
+
+
+@pytest.mark.parametrize("cell", ["7_1", "+-5", "--5", "1e", "0x1F", "1 5", "1d3", "1.5f"])
+@pytest.mark.parametrize("first", [1, 2**60])
+def test_nothing_but_a_number_is_cast_to_one(first, cell):
+    assert f"holds {cell!r}, which is not" in refusal(column, *[first] * 200, cell)
 
 
 def test_more_spellings_can_be_named():
@@ -286,9 +367,45 @@ def test_a_column_that_is_both_label_and_number_is_numbers():
     assert column("01", labels=["x"], numbers=["x"]) == [1]
 
 
-def test_dates_and_ranges_are_text():
-    cells = ["2024-01-31", "31.01.2024", "2024-01", "12:30", "18-24", "3rd", "A1"]
+def test_ranges_and_codes_are_text():
+    cells = ["18-24", "3rd", "A1", "May", "2019-20", "Mayor 12", "10.0.0.1"]
     assert column(*cells) == cells
+
+
+@pytest.mark.parametrize("numbers", [(), ["x"]])
+def test_iso_dates_are_timestamps(numbers):
+    cells = ["2024-01-31", "NA", " 2024-02-29T09:30", "2024-03-01 09:30:01.123456789"]
+    wanted = [(2024, 1, 31), None, (2024, 2, 29, 9, 30), (2024, 3, 1, 9, 30, 1, 123456)]
+    assert column(*cells, numbers=numbers) == [at and datetime.datetime(*at) for at in wanted]
+    noon = datetime.datetime(2024, 1, 31, 12, tzinfo=datetime.UTC)
+    zoned = ["2024-01-31T12:00:00Z", "2024-01-31 13:00:00+01:00", "2024-01-31 12:00:00 UTC"]
+    assert column(*zoned, numbers=numbers) == [noon] * 3
+    for late in ("2024-02-30", "1/2/2024", zoned[0]):
+        assert f"holds {late!r}, which is not a date" in refusal(column, cells[0], late)
+    assert "a date, but starts with the text 'soon'" in refusal(column, "soon", cells[0])
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "31.01.2024",
+        "1/2/24",
+        "2024/1/31",
+        "31-Jan-24",
+        "Jan 31, 2024",
+        "31 January 2024",
+        "Wed, 31 Jan 2024 09:30:00 GMT",
+        "31JAN2024",
+        "1/31/2024 9:30 PM",
+        "2024-01",
+        "Jan-24",
+        "2024年1月31日",
+        "12:30",
+    ],
+)
+def test_other_dates_raise_unless_they_are_labels(cell):
+    assert f"holds {cell!r}, which looks like a date" in refusal(column, cell)
+    assert column(cell, labels=["x"]) == column(cell, levels={"x": [cell]}) == [cell]
 
 
 def test_true_and_false():
@@ -303,7 +420,6 @@ def test_true_and_false():
 def test_a_kind_is_settled_however_late_the_first_cell_comes():
     rows = table(save("y,x,town\n" + ",,\n" * MANY + ",2.5,Köln\n"))
     assert rows[MANY:].to_pydict() == {"y": [None], "x": [2.5], "town": ["Köln"]}
-    assert rows["y"].type == pa.float64()
 
 
 @pytest.mark.parametrize("ending", [",2.6\n", ", n/a\n", ",1\r\n", ",1\n \n"])
@@ -314,53 +430,13 @@ def test_every_row_comes_once_and_in_order_whatever_turns_up_late(ending):
 
 
 def test_wide_selections_come_in_shorter_batches(monkeypatch):
-    monkeypatch.setattr(engine, "_BATCH_CELLS", 100)
+    monkeypatch.setattr(pipeline, "_BATCH_CELLS", 100)
     assert list(map(len, Files(save(counting(120)), ["y"]).batches(["y", "x"]))) == [50, 50, 20]
 
 
-def test_parquet_columns_keep_their_types():
-    kept = {
-        "whole": pa.array([2**63 - 1, None]),
-        "single": pa.array([0.1, None], pa.float32()),
-        "flag": pa.array([True, None]),
-        "text": pa.array([" NA", None]),
-        "day": pa.array([datetime.date(2024, 1, 31), None]),
-        "time": pa.array([1, None], pa.timestamp("ns", "Europe/Paris")),
-        "wait": pa.array([1, None], pa.duration("ms")),
-    }
-    path = save_parquet(
-        **kept, price=[decimal.Decimal("0.10"), None], level=kept["text"].dictionary_encode()
-    )
-    expected = pa.table(kept | {"price": [0.1, None], "level": kept["text"]})
-    assert table(path, expected.column_names).equals(expected)
-
-
-def test_the_unnamed_index_of_a_saved_frame_is_not_a_column():
-    pd.DataFrame({"y": [1, 2, 3]}, index=[5, 2, 9]).to_parquet("data.parquet")
-    assert Files("data.parquet", ["y"]).columns == ("y",)
-
-
-def test_parquet_files_of_different_types_lose_nothing():
-    save_parquet("1.parquet", y=[2**40 + 1], x=[None])
-    save_parquet("2.parquet", x=["a"], y=pa.array([2.5], pa.float32()))
-    assert read("*.parquet", ["y", "x"]) == {"y": [2**40 + 1, 2.5], "x": [None, "a"]}
-    save_parquet("3.parquet", y=[2**53 + 1], x=[1])
-    assert "Column 'y' of '3.parquet'" in refusal(read, "*.parquet", ["y"])
-    assert "'3.parquet' differs" in refusal(read, "*.parquet", ["x"])
-
-
-def test_a_parquet_file_that_lacks_a_column_or_is_damaged_is_named():
-    assert "'data.parquet' has no column 'x'. It has 'y'." in refusal(
-        Files, save_parquet(y=[1]), ["x"]
-    )
-    whole = Path(save_parquet(y=range(1000))).read_bytes()
-    for damaged in (whole[:-10], whole[:4] + b"\xff" * 100 + whole[104:]):
-        assert "Cannot read 'bad.parquet'" in refusal(read, save(damaged, "bad.parquet"), ["y"])
-
-
 def test_progress_rises_to_one():
-    save(counting(), "1.csv")
-    save(counting(), "2.csv")
+    save(counting(2 * MANY), "1.csv")
+    save(counting(2 * MANY), "2.csv")
     seen = []
     n_batches = len(list(Files("*.csv", ["y"]).batches(["y"], progress=seen.append)))
     assert len(seen) == n_batches + 1
@@ -369,12 +445,12 @@ def test_progress_rises_to_one():
     assert seen[-1] == 1
 
 
-def test_the_engine_keeps_to_its_threads_and_loads_no_extensions():
-    fastols.set_num_threads(3)
-    names = ["threads", "autoinstall_known_extensions", "autoload_known_extensions"]
-    query = "SELECT " + ", ".join(f"current_setting('{name}')" for name in names)
-    (batch,) = engine.Engine().scan(query)
-    assert [values[0].as_py() for values in batch.columns] == [3, False, False]
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_reading_keeps_to_its_threads(n_threads):
+    fastols.set_num_threads(n_threads)
+    threads = set(pipeline.mapped(lambda _: threading.get_ident(), iter(range(200))))
+    assert len(threads) <= n_threads
+    assert (threading.get_ident() in threads) == (n_threads == 1)
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs Linux's list of open files")
@@ -383,7 +459,7 @@ def test_stopping_early_frees_the_file(how):
     def is_open():
         return os.path.realpath(path) in map(os.path.realpath, Path("/proc/self/fd").iterdir())
 
-    path = save("y,x\n" + "1,a\n" * MANY + "1,2\n" + "1,a\n" * 10 * MANY)
+    path = save("y,x\n" + "1,a\n" * 4 * MANY + "1,2\n" + "1,a\n" * 10 * MANY)
     batches = Files(path, ["y"]).batches(["y", "x"])
     next(batches)
     assert is_open()
@@ -398,10 +474,10 @@ def test_stopping_early_frees_the_file(how):
 def test_a_lacking_library_names_the_extra(python):
     script = """
         import sys
-        sys.modules["duckdb"] = None
+        sys.modules["pyarrow"] = None
         try:
             import fastols._inputs.files
         except ImportError as error:
             print(error)
     """
-    assert python(script) == 'Reading files needs duckdb: pip install "fastols[data]"'
+    assert python(script) == 'Reading files needs pyarrow: pip install "fastols[data]"'

@@ -8,7 +8,6 @@ import timeit
 from fractions import Fraction
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import polars
 import pyfixest
@@ -55,18 +54,8 @@ def board():
     yield Workload("ols, 336,776 flights", _flights, face, by_statsmodels)
 
 
-def _bare_scan(path, columns):
-    """Stream the columns into Arrow batches, with their types given."""
-    types = {
-        name: "VARCHAR" if name == "shop" else "DOUBLE"
-        for name in polars.read_parquet_schema(path.with_name("data.parquet"))
-    }
-    as_csv = f"read_csv('{path}', header=true, auto_detect=false, columns={types})"
-    table = f"'{path}'" if path.suffix == ".parquet" else as_csv
-    with duckdb.connect() as connection:
-        query = connection.sql(f"SELECT {', '.join(columns)} FROM {table}")
-        for _ in query.to_arrow_reader(250_000):
-            pass
+def _read_by_polars(path, columns):
+    (polars.read_parquet if path.suffix == ".parquet" else polars.read_csv)(path, columns=columns)
 
 
 def _peak_memory(path, formula):
@@ -84,7 +73,7 @@ def files(gigabytes, write):
     frame = polars.DataFrame(problems.with_category(4_000_000, 5).X)
     numbers = [name for name in frame.columns if name != "shop"]
     terms = {"5 numbers": numbers, "5 numbers, 12 labels": frame.columns}
-    lines = [docs.table_head(["file", "terms", "bare scan", "fit", "fit / scan"])]
+    lines = [docs.table_head(["file", "terms", "Polars' read", "fit", "fit / read"])]
     with tempfile.TemporaryDirectory() as folder:
         frame.write_parquet(parquet := Path(folder, "data.parquet"))
         frame.write_csv(csv := Path(folder, "data.csv"))
@@ -92,16 +81,16 @@ def files(gigabytes, write):
             for label, columns in terms.items():
                 formula = f"y ~ {' + '.join(columns[:-1])}"
                 calls = (
-                    functools.partial(_bare_scan, path, columns),
+                    functools.partial(_read_by_polars, path, columns),
                     functools.partial(fastols.fit_formula, formula, path),
                 )
-                scan, fit = np.min(
+                read, fit = np.min(
                     [[timeit.timeit(call, number=1) for call in calls] for _ in range(6)], axis=0
                 )
                 name = f"{path.suffix[1:]}, {path.stat().st_size / 1e6:.0f} MB"
                 lines.append(
                     docs.table_line(
-                        [name, label, f"{scan:.3f} s", f"{fit:.3f} s", f"{fit / scan:.2f}"]
+                        [name, label, f"{read:.3f} s", f"{fit:.3f} s", f"{fit / read:.2f}"]
                     )
                 )
         rows = frame.write_csv(include_header=False).encode()

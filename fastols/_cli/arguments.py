@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from .. import __version__
 
-_DATA = "a Parquet, CSV or TSV file (gzip too), or a quoted glob of them"
+_DATA = "a Parquet file or folder, a CSV or TSV file (compressed too), or a quoted glob"
 _FORMULA = 'such as "revenue ~ price + C(region)"'
 
 

@@ -12,8 +12,9 @@ import pyarrow.csv
 from .._api.atomic import replacing
 from .._api.formula_totals import design_of
 from .._inputs.batches import Batch, open_batches
+from .._inputs.files.archives import UNPACKERS
 from .._inputs.files.names import bracketed
-from .._inputs.files.paths import PARQUET_SUFFIXES, find_files
+from .._inputs.files.paths import find_files, is_parquet
 from .._inputs.formula.dataset import columns_to_read
 from .._inputs.formula.levels import NUMERAL
 from .reading import watched
@@ -29,7 +30,7 @@ def run(model: str, data: str, output: str | None, keep: list[str], **options: A
     if output in ("-", "/dev/stdout"):
         output = None
     if output:
-        _check_output(output, [model, *find_files(data)])
+        _check_output(output, [model, *find_files(data).paths])
     design = design_of(fit._schema)
     keep = list(dict.fromkeys(keep))
     predicted = [f"predicted_{name}" for name in fit.target_names]
@@ -58,7 +59,7 @@ def run(model: str, data: str, output: str | None, keep: list[str], **options: A
 
 
 def _check_output(path: str, inputs: list[str]) -> None:
-    if path.lower().endswith((".gz", *PARQUET_SUFFIXES)):
+    if is_parquet(path) or path.lower().endswith(tuple(UNPACKERS)):
         raise ValueError(
             f"Predictions are written as plain CSV, which {path!r} would not be taken for."
         )

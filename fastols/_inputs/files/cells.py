@@ -1,26 +1,29 @@
 """From the cells of a text file to typed columns, by one rule for every row."""
 
 import enum
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..key_rule import spelt
 from ..keys import NUMERALS
+from .delimited import Cells
 from .options import FileOptions
-
-# The spellings that pandas reads as missing, in two groups: each that DuckDB is told slows it.
-COMMON_NA = ("", "NA", "N/A", "#N/A", "NULL", "null")
-_RARE_NA = (
-    *("n/a", "<NA>", "#NA", "#N/A N/A", "None"),
-    *("NaN", "-NaN", "nan", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
+from .spellings import (
+    ANY_DATE,
+    ISO_DATE,
+    NUMERAL,
+    ZONE,
+    as_booleans,
+    as_numbers,
+    as_times,
+    matching,
 )
 
-# A number in any common notation: 1.5e3, 1,5, 1,234.5, 1 234, 12%, $5, (5.00).
-_UNIT = r"(?:[-+−()%\s\pZ\p{Sc}]|[A-Z]{1,2}\$|USD|EUR|GBP|CHF)*"
-_WHOLE_PART = r"(?:\d+|\d{1,3}(?:,\d\d)*(?:[,.'’\pZ]\d{3})+)"
-_NUMERAL = rf"^{_UNIT}(?:{_WHOLE_PART}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?{_UNIT}$"
+# Among these, NA is as likely to be North America or Namibia as a gap. NO is more often a word.
+_CODE = r"[A-MO-Z][A-Z]|N[A-NP-Z]|AMER|APAC|EMEA|LATAM"
 
 
 class Kind(enum.Enum):
@@ -28,63 +31,110 @@ class Kind(enum.Enum):
 
     NUMBER = "a number"
     LARGE_WHOLE = "a 64-bit whole number, as the column's first cells are"
-    TRUTH = "true or false, as the column's first cell is"
+    BOOLEAN = "true or false, as the column's first cell is"
+    DATE = "a date like 2024-01-31 or 2024-01-31 09:30:00, with no time zone"
+    ZONED_TIME = "a time with its zone, like 2024-01-31 09:30:00+01:00"
     WORD = "text that is no number"
-    LABEL = "any text"
-    NUMERAL = "any text, of which plain numbers and booleans are the keys that they spell"
+
+
+_TYPES = {
+    Kind.NUMBER: pa.float64(),
+    Kind.LARGE_WHOLE: pa.int64(),
+    Kind.DATE: pa.timestamp("us"),
+    Kind.ZONED_TIME: pa.timestamp("us", "UTC"),
+}
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Kind
     options: FileOptions
-    first: str = ""  # the cell that settled the kind
-    numeric: bool = False  # whether true and false become 1 and 0
-    spellings: dict[tuple[str, object], str] = field(default_factory=dict)  # by path and number
+    numeric: bool  # whether numbers are needed, so that true and false become 1 and 0
+    is_label: bool
+    levels: Collection[str]  # that it is known to have
+    kind: Kind = Kind.WORD  # of its first cell, even if it is a label
+    first: str = ""
+    has_numeral_keys: bool = False  # whether its labels are the numbers or booleans that they spell
+    spellings: dict[str, dict[object, str]] = field(default_factory=dict)  # by path, then number
+    checked: dict[str, set[str]] = field(default_factory=dict)  # the cells behind those, by path
 
-    @classmethod
-    def of_keys(cls, name: str, sample: pa.Array, options: FileOptions) -> "Column":
-        """Return the column of levels, groups or clusters that starts with `sample`."""
-        cells = _with_points(sample.unique(), options).to_pylist()
-        is_text = any(isinstance(spelt(cell), str) for cell in cells)
-        return cls(name, Kind.LABEL if is_text else Kind.NUMERAL, options)
-
-    @classmethod
-    def like(cls, name: str, sample: pa.Array, options: FileOptions, *, numeric: bool) -> "Column":
+    def starting(self, sample: pa.Array) -> "Column":
         """Return the column that starts with `sample`: trimmed cells, none of them missing."""
         first = sample[:1]
         if _are_large_and_whole(sample):
             kind = Kind.LARGE_WHOLE
-        elif _truths(first).null_count == 0:
-            kind = Kind.TRUTH
-        elif numeric or _numerals(first) or _numbers(first, pa.float64(), ".") is not None:
+        elif first and as_booleans(first).null_count == 0:
+            kind = Kind.BOOLEAN
+        elif matching(first, ISO_DATE) and not self.levels:
+            kind = Kind.DATE
+        elif matching(first, ISO_DATE + ZONE) and not self.levels:
+            kind = Kind.ZONED_TIME
+        elif self.numeric or (first and _is_number(first)):
             kind = Kind.NUMBER
         else:
             kind = Kind.WORD
-        return cls(name, kind, options, first[0].as_py(), numeric)
+        keys = _with_points(sample.unique(), self.options).to_pylist() if self.is_label else []
+        return replace(
+            self,
+            kind=kind,
+            first=first[0].as_py() if first else "",
+            has_numeral_keys=bool(keys) and not any(isinstance(spelt(key), str) for key in keys),
+        )
 
-    def read(self, cells: pa.Array, path: str) -> pa.Array:
+    def read(self, cells: Cells) -> pa.Array:
         """Return cells as the column's type, or raise. Numbers may have been parsed already."""
-        match self.kind:
-            case Kind.NUMBER:
-                return self._read_numbers(cells, pa.float64(), path)
-            case Kind.LARGE_WHOLE:
-                return self._read_numbers(cells, pa.int64(), path)
-            case Kind.TRUTH:
-                return self._read_truths(cells, path)
-            case Kind.WORD | Kind.LABEL:
-                return self._read_text(cells, path)
-            case Kind.NUMERAL:
-                return self._read_numerals(self._read_text(cells, path), path)
+        if self.has_numeral_keys:
+            return self._read_numerals(self._read_text(cells), cells.path)
+        if self.is_label or self.kind is Kind.WORD:
+            return self._read_text(cells)
+        values = cells.values
+        if pa.types.is_dictionary(values.type):
+            written = trimmed(values.dictionary, self.options)
+            values = self._converted(written, cells.path).take(values.indices)
+        return without_na(values, self.options)
+
+    def _converted(self, cells: pa.Array, path: str) -> pa.Array:
+        if self.kind is Kind.BOOLEAN:
+            values = as_booleans(cells)
+            if values.null_count > cells.null_count:
+                raise self._misfit(cells.filter(values.is_null()).drop_null(), path)
+            return values.cast(pa.float64()) if self.numeric else values
+        dtype = _TYPES[self.kind]
+
+        def convert(cells: pa.Array) -> pa.Array | None:
+            if pa.types.is_timestamp(dtype):
+                return as_times(cells, dtype)
+            return as_numbers(cells, dtype, self.options.decimal)
+
+        if (values := convert(cells)) is None:
+            raise self._misfit(_first_failing(cells, convert), path)
+        return values
+
+    def _read_text(self, cells: Cells) -> pa.Array:
+        values = cells.values
+        levels = trimmed(values.dictionary, self.options)
+        if not self.is_label:
+            self._require_words(levels, cells.path)
+        if levels.null_count and (
+            self.kind is Kind.WORD or {*self.levels} & {*self.options.usual_na}
+        ):
+            values, levels = self._with_levels_spelt_like_gaps(cells, levels)
+        if levels.equals(values.dictionary):
+            return values
+        return levels.dictionary_encode().take(values.indices)
 
     def _read_numerals(self, text: pa.Array, path: str) -> pa.Array:
         """Keep them as text, since no one Arrow type holds every number exactly."""
         levels = _with_points(text.dictionary, self.options)
+        spellings, checked = (
+            self.spellings.setdefault(path, {}),
+            self.checked.setdefault(path, set()),
+        )
         for cell, plain in zip(text.dictionary.to_pylist(), levels.to_pylist(), strict=True):
-            if isinstance(number := spelt(plain), str | bool):
+            if cell in checked or isinstance(number := spelt(plain), str | bool):
                 continue
-            if (other := self.spellings.setdefault((path, number), cell)) != cell:
+            checked.add(cell)
+            if (other := spellings.setdefault(number, cell)) != cell:
                 raise ValueError(
                     f"Column {self.name!r} of {path!r} spells one number as both {other!r} and "
                     f"{cell!r}. For one level, spell it one way or write `C({self.name} + 0)`. "
@@ -93,66 +143,82 @@ class Column:
         text = pa.DictionaryArray.from_arrays(text.indices, levels)
         return pa.opaque(text.type, NUMERALS, "fastols").wrap_array(text)
 
-    def _read_numbers(self, cells: pa.Array, dtype: pa.DataType, path: str) -> pa.Array:
-        decimal, values = self.options.decimal, cells
-        if cells.type != dtype:
-            cells = trimmed(cells, self.options)
-            if (values := _numbers(cells, dtype, decimal)) is None:
-                while len(cells) > 1:
-                    half = len(cells) // 2
-                    sound = _numbers(cells[:half], dtype, decimal) is not None
-                    cells = cells[half:] if sound else cells[:half]
-                raise self._misfit(cells, path)
-        values = without_na(values, self.options)
-        return _without(values, pc.is_nan(values))
-
-    def _read_truths(self, cells: pa.Array, path: str) -> pa.Array:
-        cells = trimmed(cells, self.options)
-        values = _truths(cells)
-        if values.null_count > cells.null_count:
-            raise self._misfit(cells.filter(values.is_null()).drop_null(), path)
-        return values.cast(pa.float64()) if self.numeric else values
-
-    def _read_text(self, cells: pa.Array, path: str) -> pa.Array:
-        written = cells.dictionary_encode()
-        # DuckDB leaves the quotes on a cell that has more than one space before them.
-        unquoted = pc.replace_substring_regex(written.dictionary, r'^\s+"(.*)"\s*$', r"\1")
-        levels = trimmed(unquoted, self.options)
-        if self.kind is Kind.WORD and (numerals := _numerals(levels)):
+    def _require_words(self, levels: pa.Array, path: str) -> None:
+        if not self.levels and (dates := matching(levels, ANY_DATE)):
+            raise self._misfit(dates, path)
+        if numerals := matching(levels, NUMERAL):
             raise ValueError(
-                f"Column {self.name!r} of {path!r} holds the number {numerals[0].as_py()!r}, but "
-                f"starts with the text {self.first!r}. {self._remedies(self.first)}"
+                f"Column {self.name!r} of {path!r} holds the number {_shown(numerals[0].as_py())}, "
+                f"but starts with the text {_shown(self.first)}. {self._remedies(self.first)}"
             )
-        if levels.equals(written.dictionary):
-            return written
-        return levels.dictionary_encode().take(written.indices)
+
+    def _with_levels_spelt_like_gaps(
+        self, cells: Cells, levels: pa.Array
+    ) -> tuple[pa.Array, pa.Array]:
+        """Return the cells, and their dictionary's `levels` with null for the true gaps alone."""
+        # A writer that quotes even plain text, as R does, leaves only gaps bare.
+        quotes_text = self.first.replace(" ", "").isalnum() and cells.may_quote(self.first)
+        usual = set(self.options.usual_na) - ({"None"} if self.kind is Kind.WORD else set())
+        usual.difference_update(() if quotes_text else self.levels)
+        values = cells.values
+        gaps = values.dictionary.filter(levels.is_null()).to_pylist()
+        gaps = [cell for cell in gaps if cell.strip() in usual]
+        if any(map(cells.may_quote, gaps)):
+            values, gaps = cells.without_bare(gaps), []
+        elif "NA" in map(str.strip, gaps) and not quotes_text:
+            self._refuse_codes(levels.drop_null(), cells.path)
+        spellings = pa.array(["", *self.options.na, *map(str.strip, gaps)])
+        levels = pc.utf8_trim_whitespace(values.dictionary)
+        return values, _without(levels, pc.is_in(levels, spellings))
+
+    def _refuse_codes(self, levels: pa.Array, path: str) -> None:
+        levels = levels or pa.array([self.first])
+        codes = matching(levels, _CODE)
+        if 2 * len(codes) >= len(levels):
+            raise ValueError(
+                f"Column {self.name!r} of {path!r} holds NA among codes such as "
+                f"{codes[0].as_py()!r}. Pass `keep_default_na=False` if it is one of them, or "
+                "`na='NA'` if it marks a missing value."
+            )
 
     def _misfit(self, cells: pa.Array, path: str) -> ValueError:
         """Return the error for the first of `cells`."""
         cell = cells[0].as_py()
+        holds = f"Column {self.name!r} of {path!r} holds {_shown(cell)}"
+        if self.kind is Kind.WORD and matching(cells[:1], f"{ISO_DATE}{ZONE}?"):
+            return ValueError(
+                f"{holds}, a date, but starts with the text {_shown(self.first)}. "
+                f"{self._remedies(self.first)}"
+            )
+        if self.kind in (Kind.WORD, Kind.NUMBER) and matching(cells[:1], ANY_DATE):
+            return ValueError(
+                f"{holds}, which looks like a date or a time. For a trend, write the column like "
+                "2024-01-31 or 2024-01-31 09:30:00. For a level each, wrap it in `C(...)`."
+            )
         notation = ""
-        if self.kind is Kind.NUMBER and _numerals(cells[:1]):
+        if self.kind is Kind.NUMBER and matching(cells[:1], NUMERAL):
             notation = (
                 f" Numbers need the form -1234{self.options.decimal}5, without thousands "
                 "separators, currency or percent signs."
             )
         return ValueError(
-            f"Column {self.name!r} of {path!r} holds {cell!r}, which is not {self.kind.value}."
-            f"{notation} {self._remedies(cell)}"
+            f"{holds}, which is not {self.kind.value}.{notation} {self._remedies(cell)}"
         )
 
     def _remedies(self, cell: str) -> str:
-        other_mark = "," if self.options.decimal == "." else "."
+        mark = "," if self.options.decimal == "." else "."
+        is_of_numbers = self.kind in (Kind.NUMBER, Kind.WORD)
+        decimal = f"or `decimal={mark!r}` for numbers like 1{mark}5, " if is_of_numbers else ""
         return (
-            f"Pass `na={cell!r}` if that marks a missing value, or `decimal={other_mark!r}` for "
-            f"numbers like 1{other_mark}5, or wrap the column in `C(...)` if it holds categories."
+            f"Pass `na={_shown(cell)}` if that marks a missing value, {decimal}or wrap the column "
+            "in `C(...)` if it holds categories."
         )
 
 
 def trimmed(cells: pa.Array, options: FileOptions) -> pa.Array:
     """Return cells without their padding, and null where they spell a missing value."""
     cells = pc.utf8_trim_whitespace(cells)
-    return _without(cells, pc.is_in(cells, pa.array([*COMMON_NA, *_RARE_NA, *options.na])))
+    return _without(cells, pc.is_in(cells, pa.array(options.gaps)))
 
 
 def without_na(values: pa.Array, options: FileOptions) -> pa.Array:
@@ -163,7 +229,7 @@ def without_na(values: pa.Array, options: FileOptions) -> pa.Array:
     for spelling in options.na:
         code = pa.array([spelling])
         if is_number:
-            code = _numbers(code, values.type, options.decimal)
+            code = as_numbers(code, values.type, options.decimal)
         if code is not None:
             values = _without(values, pc.equal(values, code[0]))
     return values
@@ -173,33 +239,27 @@ def _without(values: pa.Array, missing: pa.Array) -> pa.Array:
     return pc.if_else(missing, None, values) if missing.true_count else values
 
 
-def _numbers(cells: pa.Array, dtype: pa.DataType, decimal: str) -> pa.Array | None:
-    """Return cells as numbers, or None if any of them is not one."""
-    if decimal == ",":
-        if pc.match_substring(cells, ".").true_count:
-            return None
-        cells = pc.replace_substring(cells, ",", ".")
-    try:
-        return cells.cast(dtype)
-    except pa.ArrowInvalid:
-        return None
-
-
 def _with_points(cells: pa.Array, options: FileOptions) -> pa.Array:
     if options.decimal == ".":
         return cells
     return pc.replace_substring_regex(cells, r"^(-?\d*),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2")
 
 
-def _numerals(cells: pa.Array) -> pa.Array:
-    return cells.filter(pc.match_substring_regex(cells, _NUMERAL))
+def _first_failing(cells: pa.Array, convert: Callable[[pa.Array], pa.Array | None]) -> pa.Array:
+    while len(cells) > 1:
+        half = len(cells) // 2
+        cells = cells[:half] if convert(cells[:half]) is None else cells[half:]
+    return cells
 
 
-def _truths(cells: pa.Array) -> pa.Array:
-    """Return cells as booleans, and null where they are neither true nor false."""
-    return pc.index_in(pc.ascii_lower(cells), pa.array(["false", "true"])).cast(pa.bool_())
+def _shown(cell: str) -> str:
+    return repr(cell[:100])
+
+
+def _is_number(cell: pa.Array) -> bool:
+    return bool(matching(cell, NUMERAL)) or as_numbers(cell, pa.float64(), ".") is not None
 
 
 def _are_large_and_whole(cells: pa.Array) -> bool:
-    whole = _numbers(cells, pa.int64(), ".")
-    return whole is not None and all(abs(value) > 2**53 for value in whole.to_pylist())
+    whole = as_numbers(cells[:1], pa.int64(), ".") and as_numbers(cells, pa.int64(), ".")
+    return bool(whole and all(abs(value) > 2**53 for value in whole.to_pylist()))

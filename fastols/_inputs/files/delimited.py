@@ -1,60 +1,63 @@
-"""One CSV or TSV file, split into cells by DuckDB with its guessing off."""
+"""One CSV or TSV file, cut into blocks of whole rows that Arrow parses with its guessing off."""
 
 import codecs
 import contextlib
-import gzip
 import io
 import itertools
 import os
-import re
-import tempfile
-import weakref
-import zlib
-from collections.abc import Collection, Iterator, Sequence
-from typing import TextIO
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.csv
 
-from .cells import COMMON_NA
-from .engine import Batches, Engine, ScanError, table_function
-from .header import find_header, is_skippable, records
+from .archives import unpacked
+from .header import find_header, records
+from .misfits import Lines
 from .names import positions
 from .options import FileOptions
+from .pipeline import mapped
+from .quotes import line_start, whole_rows, without_spare_spaces
 
 # The header is sought this far into a file, so that a misspelt column is reported at once.
 _HEAD_LINES = 1000
-_HEAD_CHARACTERS = 2**20
+_HEAD_BYTES = 2**20
 _SAMPLE_ROWS = 100
+# A block fits the CPU's cache, unless the fixed cost of each column would then outweigh that.
+_BLOCK_BYTES, _BYTES_A_COLUMN, _MOST_BLOCK_BYTES = 2**20, 2**16, 2**24
+_LONGEST_ROW = 2**21  # bytes
 
-# What DuckDB says of sound files that it can read only from a tidy copy.
-_UNTIDY = re.compile(
-    r"an invalid state"  # mixed line endings
-    r"|unterminated quote"  # the same, after a quoted cell
-    r"|Original Line: *\s+\nExpected Number"  # a line of spaces
-)
-_LINE = re.compile(r"Error on Line: (\d+)(?:\nOriginal Line: \s*(.{1,100}))?")
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+
+
+class Block(NamedTuple):
+    """Whole rows of a file, in UTF-8."""
+
+    rows: bytes
+    number: int  # of the blocks before it
+    done: float  # the fraction of the file up to its end
 
 
 class DelimitedFile:
-    """A file's header, and its rows.
-
-    DuckDB reads UTF-8 with one kind of line ending. It gets any other file as a temporary copy in
-    that form, which lasts as long as this object.
-    """
+    """A file's header, and its rows."""
 
     def __init__(self, path: str, required: Sequence[str], options: FileOptions) -> None:
         self.path, self._options = path, options
-        self._gzipped = path.lower().endswith(".gz")
         head = self._head()
-        self.names, self._sep, self._n_header_lines = find_header(path, head, required, options)
-        utf8 = codecs.lookup(options.encoding).name in ("utf-8", "utf-8-sig")
-        self._needs_copy = not (utf8 and is_skippable(head[: self._n_header_lines], self._sep))
-        self._copy: str | None = None
+        lines = list(itertools.islice(io.StringIO(head.removeprefix("\ufeff"), ""), _HEAD_LINES))
+        self._header = find_header(path, lines, required, options)
+        self.names = self._header.names
+        below = lines[self._header.n_lines :]
+        self.first_lines = "".join(below[:_SAMPLE_ROWS]).encode()
+        above = "".join(lines[: self._header.n_lines])
+        self._start = len(above.encode()) + len(codecs.BOM_UTF8) * head.startswith("\ufeff")
 
     def sample(self, columns: Sequence[str]) -> list[pa.Array]:
         """Return the columns' first few cells as text, far sooner than a scan could."""
-        lines = self._head()[self._n_header_lines :]
-        first = itertools.islice(records(lines, self._sep), _SAMPLE_ROWS)
+        with self._opened() as (read, _):
+            read(self._start)
+            text = read(_HEAD_BYTES).decode(errors="replace")
+        first = itertools.islice(records(io.StringIO(text, ""), self._header.sep), _SAMPLE_ROWS)
         rows = [cells for cells, _ in first if len(cells) == len(self.names)]
         return [
             pa.array([cells[j] for cells in rows], pa.string())
@@ -62,90 +65,118 @@ class DelimitedFile:
         ]
 
     def scan(
-        self,
-        engine: Engine,
-        columns: Sequence[str],
-        floats: Collection[str] = (),
-        verbatim: bool = False,
-    ) -> Batches:
-        """Yield every row as text, or with `floats` parsed for as long as DuckDB can parse them.
+        self, columns: Sequence[str], floats: Collection[str] = ()
+    ) -> Generator[tuple[dict[str, "Cells"], Block], None, None]:
+        """Yield each block with its cells as text, or with `floats` parsed if they all can be."""
+        places = dict(zip(columns, positions(self.path, self.names, columns), strict=True))
+        surplus = range(len(self.names) - self._header.n_surplus, len(self.names))
+        as_text = dict.fromkeys([*places.values(), *surplus], _TEXT)
+        as_floats = as_text | {places[name]: pa.float64() for name in floats}
 
-        If `verbatim`, every cell is left as text and only an empty one is null.
-        """
-        n_yielded = 0
-        while True:
-            n_seen = 0
-            query = self._query(columns, floats, verbatim)
+        def split(block: Block) -> tuple[dict[str, Cells], Block]:
             try:
-                with contextlib.closing(engine.scan(query)) as batches:
-                    for batch in batches:
-                        n_seen += len(batch)
-                        if n_seen > n_yielded:
-                            yield batch[n_yielded - n_seen :]
-                            n_yielded = n_seen
-                return
-            except ScanError as error:
-                if _UNTIDY.search(str(error)) and not self._needs_copy:
-                    self._needs_copy = True
-                elif floats and "Error when converting column" in str(error):
-                    floats = ()
-                else:
-                    raise self._explained(str(error)) from None
+                table, block = self._first_reading(block, as_floats, as_text)
+            except pa.ArrowInvalid as error:
+                raise self._explained(block, str(error)) from None
+            if any(cell.strip() for j in surplus for cell in table[j].dictionary.to_pylist()):
+                raise self._explained(block, "a row has more cells than the header")
+            return {name: Cells(table[j], self, block, j) for name, j in places.items()}, block
 
-    def _query(self, columns: Sequence[str], floats: Collection[str], verbatim: bool) -> str:
-        na = [na for na in (*COMMON_NA, *self._options.na) if not {self._sep, '"'} & set(na)]
-        rows = table_function(
-            "read_csv",
-            self._tidy_copy() if self._needs_copy else self.path,
-            compression="gzip" if self._gzipped and not self._needs_copy else "none",
-            auto_detect=False,
-            strict_mode=True,
-            parallel=True,  # in sequence, an unclosed quote swallows the rest of the file
-            header=False,
-            skip=self._n_header_lines,
-            delim=self._sep,
-            quote='"',
-            escape='"',
-            comment="",
-            nullstr=[""] if verbatim else na,
-            decimal_separator=self._options.decimal,
-            columns={
-                f"c{j}": "DOUBLE" if name in floats and not verbatim else "VARCHAR"
-                for j, name in enumerate(self.names)
-            },
+        with contextlib.closing(self._blocks()) as blocks:
+            yield from mapped(split, blocks)
+
+    def lines(self, block: Block) -> Lines:
+        """Return a block's lines for an error message. To number them, the file is read again."""
+        n_before = self._header.n_lines
+        with contextlib.closing(self._blocks()) as blocks:
+            for rows, *_ in itertools.islice(blocks, block.number):
+                n_before += rows.count(b"\n") + rows.count(b"\r") - rows.count(b"\r\n")
+        return Lines(self.path, self._header, block.rows, n_before)
+
+    def last_row(self, block: Block) -> list[str]:
+        """Return the cells of a block's last line that is not blank."""
+        sep = self._header.sep
+        rows = block.rows.rstrip(f"\r\n {sep}".encode())
+        line = rows[line_start(rows, len(rows)) :].decode(errors="replace")
+        return next(records([line], sep), ([], 0))[0]
+
+    def _first_reading(
+        self, block: Block, *choices: Mapping[int, pa.DataType]
+    ) -> tuple[dict[int, pa.Array], Block]:
+        """Parse a block in the first types that suit it, if need be without its spare spaces."""
+        for types in choices:
+            with contextlib.suppress(pa.ArrowInvalid):
+                return self.parsed(block.rows, types), block
+        block = block._replace(rows=without_spare_spaces(block.rows, self._header.sep))
+        for types in choices[:-1]:
+            with contextlib.suppress(pa.ArrowInvalid):
+                return self.parsed(block.rows, types), block
+        return self.parsed(block.rows, choices[-1]), block
+
+    def parsed(
+        self, rows: bytes, types: Mapping[int, pa.DataType], **nulls: object
+    ) -> dict[int, pa.Array]:
+        names = list(map(str, range(len(self.names))))
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(rows),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(rows) + 1, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._header.sep,
+                newlines_in_values=True,
+                ignore_empty_lines=len(names) > 1,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types={names[j]: dtype for j, dtype in types.items()},
+                include_columns=[names[j] for j in types],
+                decimal_point=self._options.decimal,
+                **(nulls or {"null_values": self._options.gaps}),
+            ),
         )
-        picked = ", ".join(f"c{j}" for j in positions(self.path, self.names, columns))
-        return f"SELECT {picked} FROM {rows}"
+        return {
+            j: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            for j, column in zip(types, table.columns, strict=True)
+        }
 
-    def _head(self) -> list[str]:
-        with self._opened(newline="") as file:
-            text = file.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
-            text += file.readline(_HEAD_CHARACTERS)  # the rest of the last line
-        return list(itertools.islice(io.StringIO(text, newline=""), _HEAD_LINES))
+    def _blocks(self) -> Generator[Block, None, None]:
+        size, number, rest = os.path.getsize(self.path), 0, b""
+        n_bytes = min(max(_BLOCK_BYTES, _BYTES_A_COLUMN * len(self.names)), _MOST_BLOCK_BYTES)
+        with self._opened() as (read, tell):
+            read(self._start)
+            while data := rest + (more := read(n_bytes)):
+                rows, rest = whole_rows(data, self._header.sep, is_last=not more)
+                if rows:
+                    yield Block(rows, number, tell() / size)
+                    number += 1
+                elif not more or len(rest) > _LONGEST_ROW:
+                    raise self.lines(Block(rest, number, 1)).broken_quote()
 
-    def _tidy_copy(self) -> str:
-        """Return the path of a copy in which the lines up to the header's last are blank."""
-        if self._copy is None:
-            handle, path = tempfile.mkstemp(prefix="fastols-", suffix=".csv")
-            weakref.finalize(self, os.remove, path)
-            with open(handle, "w", encoding="utf-8", newline="\n") as copy, self._opened() as file:
-                copy.write("\n" * self._n_header_lines)
-                rows = itertools.islice(file, self._n_header_lines, None)
-                sep = self._sep
-                copy.writelines("\n" if row.isspace() and sep not in row else row for row in rows)
-            self._copy = path
-        return self._copy
+    def _head(self) -> str:
+        with self._opened() as (read, _):
+            data = read(_HEAD_BYTES)
+            if len(data) == _HEAD_BYTES:  # and so the last line may be cut short
+                data = data[: line_start(data, len(data))]
+                if not data:
+                    raise ValueError(
+                        f"The first line of {self.path!r} is over {_HEAD_BYTES:,} bytes long. If "
+                        "that is its header, save it as Parquet."
+                    )
+            return data.decode()
 
     @contextlib.contextmanager
-    def _opened(self, newline: str | None = None) -> Iterator[TextIO]:
-        opener = gzip.open if self._gzipped else open
+    def _opened(self) -> Iterator[tuple[Callable[[int], bytes], Callable[[], int]]]:
+        """Give a function that reads so many bytes of the text as UTF-8, and the file's `tell`."""
+        encoding = self._options.encoding
         try:
-            with opener(self.path, "rt", encoding=self._options.encoding, newline=newline) as file:
-                yield file
+            with unpacked(self.path) as (contents, tell):
+                if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+                    contents = pa.transcoding_input_stream(
+                        pa.PythonFile(contents, "r"), encoding, "utf-8"
+                    )
+                yield contents.read, tell
         except UnicodeError:
             raise self._undecodable() from None
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise ValueError(f"{self.path!r} is not a whole gzip file: {error}.") from None
 
     def _undecodable(self) -> ValueError:
         return ValueError(
@@ -153,19 +184,41 @@ class DelimitedFile:
             "its `encoding=`, such as 'cp1252' or 'utf-16'. If not, save it as one, or as Parquet."
         )
 
-    def _explained(self, account: str) -> ValueError:
-        """Return DuckDB's error on one line, with remedies that our users have."""
-        if "Invalid unicode" in account:
+    def _explained(self, block: Block, account: str) -> ValueError:
+        """Return the error for a block that Arrow gives this account of."""
+        if "invalid UTF8" in account:
             return self._undecodable()
-        if not (line := _LINE.search(account)):
-            return ValueError(f"Cannot read {self.path!r}: {account.splitlines()[0]}")
-        where = f"Line {line[1]} of {self.path!r}" + (f", {line[2].strip()!r}," if line[2] else "")
-        if "Expected Number of Columns" in account:
-            return ValueError(
-                f"{where} does not have the header's {len(self.names)} cell(s), separated by "
-                f"{self._sep!r}. Mend or remove the line, or pass the right `sep=`."
-            )
-        return ValueError(
-            f"{where} has a quote that does not close at the end of a cell, or is too long. Mend "
-            "or remove the line."
+        lines = self.lines(block)
+        vague = ValueError(
+            f"Cannot read {self.path!r}: {account[:200]!r}. Mend or remove that row."
         )
+        return lines.second_table() or lines.wrong_width() or vague
+
+
+class Cells(NamedTuple):
+    """One column of a block."""
+
+    values: pa.Array  # floats, or a dictionary of text as it is written
+    file: DelimitedFile
+    block: Block
+    position: int
+
+    @property
+    def path(self) -> str:
+        return self.file.path
+
+    def may_quote(self, text: str) -> bool:
+        """Return whether `text` stands in quotes anywhere in this block, or as the file starts."""
+        quoted = '"{}"'.format(text.replace('"', '""')).encode()
+        # A search for text that ends in a quote is slow among many quotes, so it comes last.
+        steps = (b'"', quoted[:-1], quoted)
+        places = (self.file.first_lines, self.block.rows)
+        return any(all(step in rows for step in steps) for rows in places)
+
+    def without_bare(self, spellings: Sequence[str]) -> pa.Array:
+        """Return the text with null for any of `spellings` that is not in quotes."""
+        nulls = {"strings_can_be_null": True, "quoted_strings_can_be_null": False}
+        types = {self.position: _TEXT}
+        return self.file.parsed(self.block.rows, types, null_values=spellings, **nulls)[
+            self.position
+        ]

@@ -1,4 +1,4 @@
-"""Find columns by name. Queries then use positions, because SQL ignores the case of names."""
+"""Find a file's columns by name."""
 
 from collections import Counter
 from collections.abc import Sequence

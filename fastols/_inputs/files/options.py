@@ -3,6 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+# The spellings that pandas reads as missing.
+USUAL_NA = (
+    *("NA", "N/A", "n/a", "<NA>", "#N/A", "#NA", "#N/A N/A", "NULL", "null", "None"),
+    *("NaN", "-NaN", "nan", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
+)
+
 
 @dataclass(frozen=True)
 class FileOptions:
@@ -12,6 +18,7 @@ class FileOptions:
     decimal: str = "."
     encoding: str = "utf-8"
     na: Sequence[str] = ()  # on top of the usual spellings; a bare str is one spelling
+    keep_default_na: bool = True  # if not, only an empty cell and `na` are missing
 
     def __post_init__(self) -> None:
         if self.sep is not None and (len(self.sep.encode()) != 1 or self.sep in '"\r\n'):
@@ -29,3 +36,14 @@ class FileOptions:
             ) from None
         spellings = [self.na] if isinstance(self.na, str) else self.na
         object.__setattr__(self, "na", tuple(str(spelling).strip() for spelling in spellings))
+
+    @property
+    def usual_na(self) -> tuple[str, ...]:
+        """The spellings that are missing without being named, unless they may be a level."""
+        usual = USUAL_NA if self.keep_default_na else ()
+        return tuple(spelling for spelling in usual if spelling not in self.na)
+
+    @property
+    def gaps(self) -> tuple[str, ...]:
+        """Every spelling that may be missing."""
+        return ("", *self.na, *self.usual_na)

@@ -1,26 +1,94 @@
-"""From a path or a glob to the local files that it names."""
+"""From a path, a folder or a glob to the local files that it names."""
 
 import glob
+import itertools
 import os
 import re
+from dataclasses import dataclass
+from pathlib import PurePath
 
-PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+import pyarrow as pa
+import pyarrow.dataset
+
+_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+_MARKER = re.compile(r"_[^.]*")  # such as the _SUCCESS that Spark leaves beside its files
 
 
-def find_files(path: str | os.PathLike[str]) -> list[str]:
-    """Return at least one file, sorted by name. A file's own name wins over a glob."""
-    pattern = os.path.expanduser(path)
-    if os.path.isfile(pattern):
-        return [pattern]
-    if re.match(r"[A-Za-z][\w+.-]+:/", pattern):  # a `Path` keeps only one of the slashes
-        raise ValueError(f"{pattern!r} is a URL, but only local files are read. Download it first.")
-    if os.path.isdir(pattern):
+@dataclass(frozen=True)
+class Listing:
+    """One file or more, in the order that they are read. It serves wherever a path does."""
+
+    name: str  # as the user gave it
+    paths: tuple[str, ...]
+    is_parquet: bool
+    root: str  # below which a folder such as year=2024 gives its files a column
+    is_folder: bool = False
+
+    def __fspath__(self) -> str:
+        return self.name
+
+    def partition(self, path: str) -> list[str]:
+        """Return the folders of one of the files that give it a column."""
+        folders = PurePath(os.path.relpath(path, self.root or ".")).parts[:-1]
+        return [folder for folder in folders if "=" in folder and self.is_parquet]
+
+
+def is_parquet(path: str) -> bool:
+    return path.lower().endswith(_PARQUET_SUFFIXES)
+
+
+def find_files(path: str | os.PathLike[str]) -> Listing:
+    """Return at least one file, sorted by name. A file's or folder's own name wins over a glob."""
+    if isinstance(path, Listing):
+        return path
+    name = os.path.expanduser(path)
+    if os.path.isfile(name):
+        return Listing(name, (name,), is_parquet(name), os.path.dirname(name))
+    if re.match(r"[A-Za-z][\w+.-]+:/", name):  # a `Path` keeps only one of the slashes
+        raise ValueError(f"{name!r} is a URL, but only local files are read. Download it first.")
+    if os.path.isdir(name):
+        return Listing(name, tuple(_in_folder(name)), True, name, is_folder=True)
+    if os.path.exists(name):
+        raise ValueError(f"{name!r} is a pipe or a device. Save what it gives to a file first.")
+    return _matching(name)
+
+
+def _in_folder(folder: str) -> list[str]:
+    """Return the files of a Parquet dataset, which leaves out names that start with . or _."""
+    if os.path.isdir(os.path.join(folder, "_delta_log")):
         raise ValueError(
-            f"{pattern!r} is a folder. Name the files in it with a glob, such as "
-            f"{os.path.join(pattern, '*.csv')!r}."
+            f"{folder!r} is a Delta table, whose files may hold rows that were since deleted. Read "
+            "it with a library for those, and pass the frame."
         )
-    if os.path.exists(pattern):
-        raise ValueError(f"{pattern!r} is a pipe or a device. Save what it gives to a file first.")
-    if files := sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True))):
-        return files
-    raise FileNotFoundError(f"No file matches {pattern!r}.")
+    root = os.path.abspath(folder)
+    found = pyarrow.dataset.dataset(root, pa.schema([]), "parquet").files
+    paths = [os.path.join(folder, os.path.relpath(path, root)) for path in sorted(found)]
+    # Hive gives its files no suffix.
+    others = [path for path in paths if os.path.splitext(path)[1] and not is_parquet(path)]
+    if others or not paths:
+        pattern = os.path.join(folder, "*.parquet" if len(others) < len(paths) else "*.csv")
+        raise ValueError(
+            f"{folder!r} is a folder, which must hold Parquet files alone, but it holds "
+            f"{repr(others[0]) if others else 'none'}. Name the files with a glob, such as "
+            f"{pattern!r}."
+        )
+    return paths
+
+
+def _matching(pattern: str) -> Listing:
+    formats: dict[str, bool] = {}  # whether each file is Parquet
+    for path in glob.glob(pattern, recursive=True):
+        name = PurePath(path).name
+        if os.path.isfile(path) and not _MARKER.fullmatch(name):
+            formats.setdefault(os.path.normpath(path), is_parquet(path))
+        elif os.path.isdir(path) and (is_parquet(name) or "=" in name) and "**" not in pattern:
+            formats |= dict.fromkeys(map(os.path.normpath, _in_folder(path)), True)
+    if not formats:
+        raise FileNotFoundError(f"No file matches {pattern!r}.")
+    if len(set(formats.values())) > 1:
+        raise ValueError(
+            f"{pattern!r} matches both Parquet and other files, such as "
+            f"{min(path for path in formats if not formats[path])!r}. Narrow it to one format."
+        )
+    fixed = itertools.takewhile(lambda part: glob.escape(part) == part, PurePath(pattern).parts)
+    return Listing(pattern, tuple(sorted(formats)), all(formats.values()), str(PurePath(*fixed)))

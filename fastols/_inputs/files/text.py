@@ -1,75 +1,87 @@
 """CSV and TSV files, whose columns take their kinds from their first cells."""
 
 import contextlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .cells import Column, Kind, trimmed
 from .delimited import DelimitedFile
-from .engine import Batches, Engine
-from .names import bracketed
+from .names import bracketed, positions
 from .options import FileOptions
+from .paths import Listing
+from .pipeline import Scan
+from .total_row import TotalRow
 
 
 class TextFiles:
-    def __init__(self, paths: Sequence[str], required: Sequence[str], options: FileOptions) -> None:
-        self.files = [DelimitedFile(path, required, options) for path in paths]
+    def __init__(self, listing: Listing, required: Sequence[str], options: FileOptions) -> None:
+        self._files = [DelimitedFile(path, required, options) for path in listing.paths]
+        self.names = [name for file in self._files for name in file.names]
         self._options = options
         self._samples: dict[str, pa.Array] = {}
 
     def scans(
         self,
-        engine: Engine,
         names: Sequence[str],
         numbers: Collection[str],
         labels: Collection[str],
+        levels: Mapping[str, Collection[str]],
         verbatim: Sequence[str],
-    ) -> list[Batches]:
-        """Return each file's batches, with one type for a column in all of them."""
-        self._sample(engine, names)
+    ) -> list[Scan]:
+        """Return each file's rows, with one type for a column in all of them."""
+        for file in self._files:
+            positions(file.path, file.names, [*names, *verbatim])
+        self._sample(names)
 
         def column(name: str) -> Column:
-            is_key = name in labels and name not in numbers
-            if name not in self._samples:
-                return Column(name, Kind.LABEL if is_key else Kind.NUMBER, self._options)
-            if is_key:
-                return Column.of_keys(name, self._samples[name], self._options)
-            return Column.like(name, self._samples[name], self._options, numeric=name in numbers)
+            numeric = name in numbers
+            is_label = name in labels and not numeric
+            unread = Column(name, self._options, numeric, is_label, levels.get(name, ()))
+            return unread.starting(self._samples[name])
 
-        columns = [column(name) for name in names]
-        return [_typed(file, engine, columns, verbatim) for file in self.files]
+        columns = list(map(column, names))
+        return [_typed(file, columns, verbatim) for file in self._files]
 
-    def _sample(self, engine: Engine, names: Sequence[str]) -> None:
+    def _sample(self, names: Sequence[str]) -> None:
         """Keep the first cells of each column that are not missing, however late they come."""
 
-        def keep(names: Sequence[str], columns: Sequence[pa.Array]) -> None:
-            for name, cells in zip(names, columns, strict=True):
-                if present := trimmed(cells, self._options).drop_null():
-                    self._samples.setdefault(name, present)
+        def keep(name: str, cells: pa.Array) -> None:
+            if present := trimmed(cells, self._options).drop_null():
+                self._samples.setdefault(name, present)
 
         def lacking() -> list[str]:
             return [name for name in names if name not in self._samples]
 
-        for file in self.files:
+        for file in self._files:
             if wanted := lacking():
-                keep(wanted, file.sample(wanted))
+                for name, cells in zip(wanted, file.sample(wanted), strict=True):
+                    keep(name, cells)
             if wanted := lacking():
-                with contextlib.closing(file.scan(engine, wanted)) as batches:
-                    for batch in batches:
-                        keep(wanted, batch.columns)
+                with contextlib.closing(file.scan(wanted)) as blocks:
+                    for columns, _ in blocks:
+                        for name in lacking():
+                            keep(name, columns[name].values.dictionary)
                         if not lacking():
                             return
+        self._samples |= dict.fromkeys(lacking(), pa.array([], pa.string()))
 
 
-def _typed(
-    file: DelimitedFile, engine: Engine, columns: Sequence[Column], verbatim: Sequence[str]
-) -> Batches:
+def _typed(file: DelimitedFile, columns: Sequence[Column], verbatim: Sequence[str]) -> Scan:
     names = [column.name for column in columns]
-    floats = {column.name for column in columns if column.kind is Kind.NUMBER}
-    titles = [*names, *map(bracketed, verbatim)]
-    batches = file.scan(engine, [*names, *verbatim], floats, bool(verbatim))
-    with contextlib.closing(batches):
-        for batch in batches:
-            arrays = [column.read(batch[j], file.path) for j, column in enumerate(columns)]
-            yield pa.record_batch([*arrays, *batch.columns[len(names) :]], titles)
+    floats = {c.name for c in columns if c.kind is Kind.NUMBER and not c.is_label} - {*verbatim}
+    totals, block = TotalRow([name for name in names if name in floats]), None
+    with contextlib.closing(file.scan(list(dict.fromkeys([*names, *verbatim])), floats)) as blocks:
+        for cells, block in blocks:
+            try:
+                arrays = {column.name: column.read(cells[column.name]) for column in columns}
+            except ValueError as error:
+                raise file.lines(block).second_table() or error from None
+            for name in verbatim:
+                written = cells[name].values.dictionary_decode()
+                arrays[bracketed(name)] = pc.if_else(pc.equal(written, ""), None, written)
+            totals.add(table := pa.table(arrays))
+            yield table, block.done
+    if block and totals.is_last(file.last_row(block)):
+        raise file.lines(block).total_row()

@@ -63,6 +63,8 @@ SAVED_AS = {
     "single spaces": 'y x town\n1.5 2 Köln\n-3  "St. Ives"\n4e2 5 \n',
     "aligned": '   y   x  town  \n 1.5   2  Köln\n  -3  NA  "St. Ives" \r\n\n 4e2   5  NA\n',
     "aligned, with an index": '    y  x town\n0 1.5  2 Köln\n1  -3 NA "St. Ives"\n2 400  5   NA',
+    "spaces and tabs": 'y x\ttown\n1.5\t2 Köln\n\t-3 \tNA\t"St. Ives"\n400\t\t5 NA\n',
+    "named rows": 'y x town\nfirst 1.5 2 Köln\nnext -3 NA "St. Ives"\nlast 400 5 NA\n',
     "spaces under a title": 'y and x by town\ny x town\n1.5 2 Köln\n-3 NA "St. Ives"\n400 5 NA\n',
     "a title that lists the columns": "y x town\n" + CLEAN,
 }
@@ -190,8 +192,9 @@ def test_a_broken_line_is_numbered_however_late_it_comes(ending):
         "1,200,5,NA\n2,300,7,NA\n",
         "1,200,5,a\n2,300,7,b\n",
         '"1",2,3,\n"2",4,5,\n',
+        "2001,2.5,a,b\n2002,3.5,a,b\n",
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_surplus_cell_raises_unless_it_is_empty_in_every_row(rows):
     assert "but the header has 3" in refusal(read, save("x,y,note\n" + rows), ["x", "y"])

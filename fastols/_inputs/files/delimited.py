@@ -145,6 +145,8 @@ class DelimitedFile:
         with self._opened() as (read, tell):
             read(self._start)
             while data := rest + (more := read(n_bytes)):
+                if self._header.sep == " ":
+                    data = data.replace(b"\t", b" ")
                 rows, rest = whole_rows(data, self._header.sep, is_last=not more)
                 if rows:
                     yield Block(rows, number, tell() / size)

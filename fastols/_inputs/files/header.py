@@ -11,6 +11,8 @@ from .options import FileOptions
 
 _SEPARATORS = ",;\t| "
 _SAMPLE_ROWS = 100
+_MOST_SURPLUS = 2**14  # a spreadsheet's width
+_NUMBER = re.compile(r"[-+.,]*\d[-+.,\deE]*|NA")
 _SPLIT_NUMBER = re.compile(r"[^.]*\d,(\d+|\d{3}\.\d+)\W*")  # by a decimal or a thousands comma
 
 
@@ -62,7 +64,7 @@ def find_header(
 def records(lines: Iterable[str], sep: str) -> Iterator[tuple[list[str], int]]:
     """Yield each row's trimmed cells and the lines used so far, until a row cannot be read."""
     if sep == " ":
-        lines = (line.strip() + "\n" for line in lines)
+        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
     try:
         for cells in reader:
@@ -85,9 +87,7 @@ def _first_rows(header: Header, lines: Sequence[str]) -> Iterator[list[str]]:
 
 def _heads_a_table(header: Header, lines: Sequence[str]) -> bool:
     row = next(_first_rows(header, lines), None)
-    return row is None or (
-        len(row) > 1 and any(re.fullmatch(r"[-+.,]*\d[-+.,\deE]*|NA", cell) for cell in row)
-    )
+    return row is None or (len(row) > 1 and any(map(_NUMBER.fullmatch, row)))
 
 
 def _fitted_to_rows(header: Header, lines: Sequence[str]) -> Header:
@@ -101,7 +101,7 @@ def _fitted_to_rows(header: Header, lines: Sequence[str]) -> Header:
     if n_more <= 0:
         return header if any(names[max(widths) :]) else header._replace(names=names[: max(widths)])
     starts = [line.lstrip() for line in lines[header.n_lines :] if not line.isspace()]
-    if not any(any(row[len(names) :]) for row in rows):
+    if n_more < _MOST_SURPLUS and not any(any(row[len(names) :]) for row in rows):
         # R's numbered rows above an empty last column could be read either way.
         if starts[0].startswith('"1"') and n_more == 1:
             return header
@@ -125,6 +125,7 @@ def _start_with_row_names(rows: Sequence[list[str]], sep: str, is_quoted: bool) 
     if sep == "," and any(all(map(_SPLIT_NUMBER.fullmatch, pairs)) for pairs in neighbours):
         return False
     if all(re.fullmatch("[0-9]{1,18}", first) for first in firsts):
-        return firsts == sorted(firsts, key=int)
+        return firsts == sorted(firsts, key=int) and int(firsts[0]) < 1000  # and so are no years
     # Unquoted text may itself hold the space that seems to end it.
-    return sep != " " and all(first[:1].isalpha() for first in firsts)
+    is_split = sep == " " and not all(_NUMBER.fullmatch("".join(row[1:2])) for row in rows)
+    return not is_split and all(first[:1].isalpha() for first in firsts)

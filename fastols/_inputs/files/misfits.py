@@ -40,18 +40,21 @@ class Lines:
 
     def wrong_width(self) -> ValueError | None:
         """Return an error for the first row whose cells are not those of the header."""
-        names, sep, _, n_surplus = self._header
+        names, sep, n_lines, n_surplus = self._header
         n_named = len(names) - n_surplus
         for index, cells in self._rows():
             line = self._lines[index].rstrip("\r\n")
             is_blank = len(cells) < 2 and not line.strip()
             has_gaps = sep == " " and len(cells) < len(names) == line.count(sep) + 1
             if not (is_blank or has_gaps) and (len(cells) != len(names) or any(cells[n_named:])):
+                others = f", and other rows {n_surplus} more, left empty" if n_surplus else ""
+                could_be_named = self._n_before + index == n_lines and len(cells) == n_named + 1
                 return ValueError(
                     f"{self._named(index)} has {len(cells)} cell(s) separated by {sep!r}, but the "
-                    f"header has {n_named}"
-                    + (f", and other rows {n_surplus} more, left empty" if n_surplus else "")
-                    + ". Mend or remove the line, or pass the right `sep=`."
+                    f"header has {n_named}{others}. Mend or remove the line, or pass the right "
+                    "`sep=`."
+                    + " If rows start with a name, add a column for it to the header."
+                    * could_be_named
                 )
         return None
 

@@ -1,6 +1,7 @@
 """From the cells of a text file to typed columns, by one rule for every row."""
 
 import enum
+import itertools
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
@@ -55,8 +56,8 @@ class Column:
     kind: Kind = Kind.WORD  # of its first cell, even if it is a label
     first: str = ""
     has_numeral_keys: bool = False  # whether its labels are the numbers or booleans that they spell
-    spellings: dict[str, dict[object, str]] = field(default_factory=dict)  # by path, then number
-    checked: dict[str, set[str]] = field(default_factory=dict)  # the cells behind those, by path
+    checked: dict[str, set[str]] = field(default_factory=dict)  # the levels met so far, by path
+    spellings: dict[tuple[str, object], str] = field(default_factory=dict)  # by path and number
 
     def starting(self, sample: pa.Array) -> "Column":
         """Return the column that starts with `sample`: trimmed cells, none of them missing."""
@@ -113,8 +114,8 @@ class Column:
     def _read_text(self, cells: Cells) -> pa.Array:
         values = cells.values
         levels = trimmed(values.dictionary, self.options)
-        if not self.is_label:
-            self._require_words(levels, cells.path)
+        if not self.is_label and (new := self._unchecked(levels.drop_null(), cells.path)):
+            self._require_words(new, cells.path)
         if levels.null_count and (
             self.kind is Kind.WORD or {*self.levels} & {*self.options.usual_na}
         ):
@@ -125,23 +126,27 @@ class Column:
 
     def _read_numerals(self, text: pa.Array, path: str) -> pa.Array:
         """Keep them as text, since no one Arrow type holds every number exactly."""
-        levels = _with_points(text.dictionary, self.options)
-        spellings, checked = (
-            self.spellings.setdefault(path, {}),
-            self.checked.setdefault(path, set()),
-        )
-        for cell, plain in zip(text.dictionary.to_pylist(), levels.to_pylist(), strict=True):
-            if cell in checked or isinstance(number := spelt(plain), str | bool):
+        new = self._unchecked(text.dictionary, path)
+        for cell, plain in zip(_listed(new), _listed(_with_points(new, self.options)), strict=True):
+            if isinstance(number := spelt(plain), str | bool):
                 continue
-            checked.add(cell)
-            if (other := spellings.setdefault(number, cell)) != cell:
+            if (other := self.spellings.setdefault((path, number), cell)) != cell:
                 raise ValueError(
                     f"Column {self.name!r} of {path!r} spells one number as both {other!r} and "
                     f"{cell!r}. For one level, spell it one way or write `C({self.name} + 0)`. "
                     "For two, read the file into a frame with that column as text."
                 )
-        text = pa.DictionaryArray.from_arrays(text.indices, levels)
+        text = pa.DictionaryArray.from_arrays(
+            text.indices, _with_points(text.dictionary, self.options)
+        )
         return pa.opaque(text.type, NUMERALS, "fastols").wrap_array(text)
+
+    def _unchecked(self, levels: pa.Array, path: str) -> pa.Array:
+        """Return the levels that no earlier block of a file had."""
+        checked = self.checked.setdefault(path, set())
+        new = list(itertools.filterfalse(checked.__contains__, _listed(levels)))
+        checked.update(new)
+        return pa.array(new, pa.string())
 
     def _require_words(self, levels: pa.Array, path: str) -> None:
         if not self.levels and (dates := matching(levels, ANY_DATE)):
@@ -250,6 +255,10 @@ def _first_failing(cells: pa.Array, convert: Callable[[pa.Array], pa.Array | Non
         half = len(cells) // 2
         cells = cells[:half] if convert(cells[:half]) is None else cells[half:]
     return cells
+
+
+def _listed(cells: pa.Array) -> list[str]:
+    return cells.to_numpy(zero_copy_only=False).tolist()  # far sooner than `to_pylist`
 
 
 def _shown(cell: str) -> str:

@@ -23,8 +23,8 @@ from .quotes import line_start, whole_rows, without_spare_spaces
 _HEAD_LINES = 1000
 _HEAD_BYTES = 2**20
 _SAMPLE_ROWS = 100
-# A block fits the CPU's cache, unless the fixed cost of each column would then outweigh that.
-_BLOCK_BYTES, _BYTES_A_COLUMN, _MOST_BLOCK_BYTES = 2**20, 2**16, 2**24
+# Blocks are large enough to outweigh a fixed cost for each of their columns.
+_BLOCK_BYTES, _BYTES_A_COLUMN, _MOST_BLOCK_BYTES = 2**21, 2**16, 2**24
 _LONGEST_ROW = 2**21  # bytes
 
 _TEXT = pa.dictionary(pa.int32(), pa.string())

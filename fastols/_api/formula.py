@@ -35,6 +35,7 @@ def fit_formula(
     decimal: str = ".",
     encoding: str = "utf-8",
     na: Sequence[str] = (),
+    keep_default_na: bool = True,
 ) -> Fit:
     """Fit a formula such as ``"y ~ x + C(group)"`` by least squares.
 
@@ -60,6 +61,8 @@ def fit_formula(
         A text file's separator, decimal mark and encoding. By default the header shows `sep`.
     na : sequence of str
         Further spellings of a missing value in a text file.
+    keep_default_na : bool
+        Whether the usual spellings, such as ``NA``, are missing too. An empty cell always is.
 
     Returns
     -------
@@ -95,7 +98,13 @@ def fit_formula(
         weights=weights,
         keys=ways,
         drop=drops_rows(missing),
-        options={"sep": sep, "decimal": decimal, "encoding": encoding, "na": na},
+        options={
+            "sep": sep,
+            "decimal": decimal,
+            "encoding": encoding,
+            "na": na,
+            "keep_default_na": keep_default_na,
+        },
     )
     result = fit_dataset(dataset, frequency, request, dataset.keys)
     warn_of_dropped(result)

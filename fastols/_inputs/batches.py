@@ -19,7 +19,14 @@ from .table import as_one_row, check_indexes, pandas_index
 from .wording import listed
 
 _T = TypeVar("_T")
-_UNSET: tuple[Any, ...] = (None, ".", "utf-8", (), [])  # the defaults of the options for files
+_UNSET: tuple[Any, ...] = (
+    None,
+    ".",
+    "utf-8",
+    (),
+    [],
+    True,
+)  # the defaults of the options for files
 _BATCH_ROWS = 1 << 19  # which bounds the memory for codes and transformed columns
 
 
@@ -54,6 +61,7 @@ class Wanted(NamedTuple):
     columns: Sequence[str]
     numbers: Sequence[str] = ()
     labels: Sequence[str] = ()
+    levels: Mapping[str, Collection[str]] = {}  # that columns are known to have, and so no gaps
     verbatim: Sequence[str] = ()  # of a file, to add as written, with their names in brackets
     whole: bool = False  # whether a frame in memory must come as one batch
 
@@ -216,6 +224,7 @@ class _OnDisk(_Sequential):
             wanted.columns,
             numbers=wanted.numbers,
             labels=wanted.labels,
+            levels=wanted.levels,
             verbatim=wanted.verbatim,
             progress=self._at.progress,
         )

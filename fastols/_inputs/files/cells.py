@@ -61,14 +61,14 @@ class Column:
 
     def starting(self, sample: pa.Array) -> "Column":
         """Return the column that starts with `sample`: trimmed cells, none of them missing."""
-        first = sample[:1]
+        first, may_be_dates = sample[:1], self.numeric or not self.levels
         if _are_large_and_whole(sample):
             kind = Kind.LARGE_WHOLE
         elif first and as_booleans(first).null_count == 0:
             kind = Kind.BOOLEAN
-        elif matching(first, ISO_DATE) and not self.levels:
+        elif matching(first, ISO_DATE) and may_be_dates:
             kind = Kind.DATE
-        elif matching(first, ISO_DATE + ZONE) and not self.levels:
+        elif matching(first, ISO_DATE + ZONE) and may_be_dates:
             kind = Kind.ZONED_TIME
         elif self.numeric or (first and _is_number(first)):
             kind = Kind.NUMBER

@@ -10,6 +10,7 @@ import numpy as np
 from ..batches import Batch, InMemory, Wanted, no_column, open_batches
 from .design import Design
 from .expressions import Column, Node, Transformed, Use, evaluating
+from .levels import Levels
 from .parse import Formula
 from .syntax import split
 from .values import Values
@@ -92,7 +93,8 @@ class Dataset:
                     f"For data that is read in batches, `{argument}` must name a column."
                 )
         wanted = columns_to_read(self.formula.uses, known, self._weights, self.keys)
-        self._wanted = wanted._replace(whole=bool(self.formula.unbatchable))
+        levels = known_levels(self.formula, known)
+        self._wanted = wanted._replace(levels=levels, whole=bool(self.formula.unbatchable))
         while ready := self._ready_to_learn():
             self._learn(ready)
 
@@ -177,6 +179,17 @@ def columns_to_read(
     numbers = [name for name, own in ways.items() if "numbers" in own]
     labels = [name for name, own in ways.items() if own == {"labels"}]
     return Wanted(list(ways), numbers, labels)
+
+
+def known_levels(formula: Formula, known: Design | None) -> dict[str, set[str]]:
+    """Return, by column, the names of the levels that a formula lists or a design has met."""
+    levels: dict[str, set[str]] = {}
+    for name, factor in formula.factors.items():
+        shape = known.shapes.get(name) if known else None
+        keys = factor.levels or (shape.seen if isinstance(shape, Levels) else ())
+        if keys and isinstance(factor.expression, Column):
+            levels.setdefault(factor.expression.name, set()).update(map(str, keys))
+    return levels
 
 
 def _read(

@@ -198,7 +198,7 @@ def test_a_model_remembers_its_missing_codes_and_its_kinds(run):
 
 def test_updates_at_the_same_time_lose_no_rows(run):
     run("update", "model", "sales.csv", "z ~ n")
-    command = [sys.executable, "-m", "fastols", "update", "model", "sales.csv"]
+    command = [sys.executable, "-m", "fastols", "update", "model", "sales.csv", "--again"]
     jobs = [
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         for _ in range(3)
@@ -207,3 +207,20 @@ def test_updates_at_the_same_time_lose_no_rows(run):
     for job in jobs[1:]:
         job.communicate()
     assert ([job.wait() for job in jobs], fastols.Moments.load("model").nobs) == ([0] * 3, 2400)
+
+
+def test_a_retried_update_counts_once(run):
+    first = run("update", "model", "sales.csv", "z ~ n")
+    code, printed, complaint = run("update", "model", "sales.csv")
+    assert (code, printed) == first[:2]
+    assert re.fullmatch("fastols: warning: Skipped 'sales.csv'.* pass --again.\n", complaint)
+    assert json.loads(run("update", "model", "sales.csv", "--again", "--json")[1])["nobs"] == 1200
+
+
+def test_a_model_remembers_that_na_is_a_level(run):
+    Path("day.csv").write_text("y,region\n1,NA\n1,NA\n3,EU\n")
+    assert "Pass --no-default-na if" in run("update", "model", "day.csv", "y ~ region")[2]
+    run("update", "model", "day.csv", "y ~ region", "--no-default-na")
+    assert run("predict", "model", "day.csv")[1].split()[1:] == ["1", "1", "3"]
+    Path("next.csv").write_text("y,region\n7,null\n")
+    assert "region[T.null]" in run("update", "model", "next.csv")[1]

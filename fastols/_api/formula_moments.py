@@ -1,6 +1,6 @@
 """What a formula adds to a `Moments`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,10 +20,30 @@ class KeptFormula:
     text: str
     weights: str | None
     na: Sequence[str] = ()  # every spelling that a file has been read with
+    keep_default_na: bool = True  # until a file is read without
+    files: Sequence[tuple[int, str]] = ()  # the size and hash of each one that was added
 
-    def knowing(self, na: str | Sequence[str]) -> "KeptFormula":
+    def knowing(
+        self, na: str | Sequence[str] = (), keep_default_na: bool = True, files: Iterable[Any] = ()
+    ) -> "KeptFormula":
         spellings = map(str, [na] if isinstance(na, str) else na)
-        return replace(self, na=list(dict.fromkeys([*self.na, *spellings]))) if na else self
+        added = [(int(size), str(digest)) for size, digest in files]
+        if not (na or added) and keep_default_na:
+            return self
+        return replace(
+            self,
+            na=list(dict.fromkeys([*self.na, *spellings])),
+            keep_default_na=self.keep_default_na and bool(keep_default_na),
+            files=list(dict.fromkeys([*self.files, *added])),
+        )
+
+    def joined(self, other: "KeptFormula", again: bool) -> "KeptFormula":
+        if not again and (shared := {*self.files} & {*other.files}):
+            raise ValueError(
+                f"Cannot merge: both hold the same {len(shared):,} file(s), whose rows would count "
+                "twice. If that is meant, pass `again=True`."
+            )
+        return self.knowing(other.na, other.keep_default_na, other.files)
 
     def __post_init__(self) -> None:
         Formula.parse(self.text, None, {}, trusted=False).require_row_wise()
@@ -31,13 +51,14 @@ class KeptFormula:
     def updated(
         self, totals: Totals | None, data: Any, weights: Any, drop: bool, options: Mapping[str, Any]
     ) -> Totals | None:
+        kept = {"na": self.na, "keep_default_na": self.keep_default_na}
         dataset = Dataset(
             design_of(totals.schema) if totals else self.text,
             data,
             namespace=None,
             weights=self.weights if weights is None else weights,
             drop=drop,
-            options={**options, "na": self.na} if is_path(data) else options,
+            options={**options, **kept} if is_path(data) else options,
         )
         return add_dataset(totals, dataset)
 

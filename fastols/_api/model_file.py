@@ -41,7 +41,7 @@ def read_state(path: str | os.PathLike[str], restore: Callable[[State], None]) -
         restore(state)
     except ValueError as error:
         raise ValueError(f"{refusal}: {str(error).rstrip('.')}.") from None
-    except (AttributeError, KeyError, TypeError) as error:
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError) as error:
         raise ValueError(f"{refusal}: a part of it is missing or damaged ({error}).") from None
 
 

@@ -85,6 +85,8 @@ class Moments:
         decimal: str = ".",
         encoding: str = "utf-8",
         na: Sequence[str] = (),
+        keep_default_na: bool = True,
+        again: bool = False,
     ) -> Self:
         """Add a batch of rows, which may be empty.
 
@@ -97,8 +99,10 @@ class Moments:
             One target or several.
         weights : array-like of shape (n,) or a scalar, optional
             As in `fit` or, with a formula, as in `fit_formula`.
-        sep, decimal, encoding, na : optional
-            How to read a text file, as in `fit_formula`. `na` also holds for all later files.
+        sep, decimal, encoding, na, keep_default_na : optional
+            How to read a text file, as in `fit_formula`. The last two hold for all later files.
+        again : bool
+            Whether to add a file whose contents were added before, rather than warn and skip it.
 
         Returns
         -------
@@ -115,11 +119,14 @@ class Moments:
                 raise TypeError(
                     "The formula names the target, so pass the data alone, with no `y`."
                 )
-            options = {"sep": sep, "decimal": decimal, "encoding": encoding, "na": na}
+            from .added_files import updated_once
+
+            gaps: dict[str, Any] = {"na": na, "keep_default_na": keep_default_na}
+            options = {"sep": sep, "decimal": decimal, "encoding": encoding, **gaps}
             with lock_of(self):
-                formula = self._formula.knowing(na)
-                self._totals = formula.updated(self._totals, X, weights, self._drop, options)
-                self._formula = formula
+                formula = self._formula.knowing(**gaps)
+                added = updated_once(formula, self._totals, X, weights, self._drop, options, again)
+                self._formula, self._totals = added
             return self
         if y is ...:
             raise TypeError("Without a formula, `update` needs `y` as well as `X`.")
@@ -149,15 +156,19 @@ class Moments:
             if self._totals is not None:
                 summary, schema = self._totals
                 self._totals = Totals(decayed(summary, float(factor)), schema)
+            if self._formula and factor == 0:
+                self._formula = dataclasses.replace(self._formula, files=())
         return self
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: "Moments", *, again: bool = False) -> "Moments":
         """Combine two summaries as if their rows had been read together.
 
         Parameters
         ----------
         other : Moments
             Further rows, with the same columns or formula and kind of weight. Either may be empty.
+        again : bool
+            Whether a file that both hold counts twice, rather than being an error.
 
         Returns
         -------
@@ -178,7 +189,7 @@ class Moments:
             )
         both = Moments(weight_kind=self._weight_kind, missing=self._missing)
         if self._formula and other._formula:
-            both._formula = self._formula.knowing(other._formula.na)
+            both._formula = self._formula.joined(other._formula, again)
             both._totals = self._formula.merged(self._totals, other._formula, other._totals)
         elif self._formula or other._formula:
             raise ValueError("Cannot merge a summary that has a formula with one that has none.")
@@ -328,10 +339,11 @@ class Moments:
         return f"<Moments of {subject}, {self.nobs:,.10g} rows>"
 
     def __getstate__(self) -> State:
-        summary, schema = self._totals or (None, None)
+        formula, totals = self._formula, self._totals  # together, as `update` replaces them
+        summary, schema = totals or (None, None)
         state = to_state(summary, schema, weight_kind=self._weight_kind, missing=self._missing)
-        if self._formula is not None:
-            state["formula"] = (state["formula"] or {}) | dataclasses.asdict(self._formula)
+        if formula is not None:
+            state["formula"] = (state["formula"] or {}) | dataclasses.asdict(formula)
         return state
 
     def __setstate__(self, state: State) -> None:
@@ -346,7 +358,8 @@ class Moments:
             formula=formula["text"],
             weights=formula["weights"],
         )
-        self._formula = self._formula and self._formula.knowing(formula.get("na", ()))
+        noted = {key: formula[key] for key in ("na", "keep_default_na", "files") if key in formula}
+        self._formula = self._formula and self._formula.knowing(**noted)
         if state["columns"] is not None:
             self._totals = Totals(*from_state(state))
             if self._formula is not None:

@@ -16,6 +16,7 @@ _MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 _OPTION = re.compile(
     r"(?<![^ (])`?(sep|decimal|encoding|na|missing|cov)=('[^']*'|\"[^\"]*\"|(?=`))`?"
 )
+_SWITCHES = {"`again=True`": "--again", "`keep_default_na=False`": "--no-default-na"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -25,7 +26,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: _say(
+                f"warning: {_with_flags(str(message))}"
+            )
             code = importlib.import_module(f".{command}_command", __name__).run(**options)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -55,6 +58,8 @@ def _is_closed_pipe(error: Exception) -> bool:
 
 def _with_flags(message: str) -> str:
     """Return a message with each of the library's options spelt as the command's flag."""
+    for option, flag in _SWITCHES.items():
+        message = message.replace(option, flag)
     return _OPTION.sub(lambda found: f"--{found[1]} {found[2]}".strip(), message)
 
 

@@ -40,6 +40,7 @@ def build_parser() -> argparse.ArgumentParser:
         "formula", metavar="FORMULA", nargs="?", help=f"for a new model, {_FORMULA}"
     )
     update.add_argument("--formula", dest="named_formula", metavar="FORMULA", help="the same")
+    update.add_argument("--again", action="store_true", help="add even files that it already has")
     _add_model_options(update)
 
     predict = command("predict", "write a saved model's predictions for a file, as CSV")
@@ -77,6 +78,12 @@ def _add_file_options(parser: Any) -> None:
     files.add_argument("--encoding", default="utf-8", help="such as cp1252 (default: utf-8)")
     files.add_argument(
         "--na", action="append", default=[], metavar="TEXT", help="also read this as missing"
+    )
+    files.add_argument(
+        "--no-default-na",
+        dest="keep_default_na",
+        action="store_false",
+        help="read only empty cells and --na as missing",
     )
 
 

@@ -15,7 +15,7 @@ from .._inputs.batches import Batch, open_batches
 from .._inputs.files.archives import UNPACKERS
 from .._inputs.files.names import bracketed
 from .._inputs.files.paths import find_files, is_parquet
-from .._inputs.formula.dataset import columns_to_read
+from .._inputs.formula.dataset import columns_to_read, known_levels
 from .._inputs.formula.levels import NUMERAL
 from .reading import watched
 from .update_command import load_model
@@ -35,8 +35,11 @@ def run(model: str, data: str, output: str | None, keep: list[str], **options: A
     keep = list(dict.fromkeys(keep))
     predicted = [f"predicted_{name}" for name in fit.target_names]
     titles = [pa.array([title]) for title in keep + predicted]
-    wanted = columns_to_read(design.formula.feature_uses, design, None, ())._replace(verbatim=keep)
-    options["na"] += moments.__getstate__()["formula"]["na"]
+    wanted = columns_to_read(design.formula.feature_uses, design, None, ())
+    wanted = wanted._replace(levels=known_levels(design.formula, design), verbatim=keep)
+    saved = moments.__getstate__()["formula"]
+    options["na"] += saved["na"]
+    options["keep_default_na"] &= saved["keep_default_na"]
     with (
         watched(data) as path,
         replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as file,

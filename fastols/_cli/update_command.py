@@ -46,7 +46,7 @@ def run(
         fit = moments.fit() if moments.nobs else None
         moments.save(model)
 
-    # Nothing may fail from here on, since after an error a job would add the same rows again.
+    # Nothing may fail from here on, since the rows are in, and a job must not be told otherwise.
     if fit is None:
         warnings.warn("The model is saved, but it has no usable rows yet.", stacklevel=1)
         return

@@ -85,6 +85,10 @@ class DelimitedFile:
         with contextlib.closing(self._blocks()) as blocks:
             yield from mapped(split, blocks)
 
+    def has_rows(self) -> bool:
+        with contextlib.closing(self._blocks()) as blocks:
+            return any(self.last_row(block) for block in blocks)
+
     def lines(self, block: Block) -> Lines:
         """Return a block's lines for an error message. To number them, the file is read again."""
         n_before = self._header.n_lines

@@ -135,8 +135,9 @@ def test_a_level_that_only_dropped_rows_have_gets_no_column():
 
 
 def test_a_category_of_one_level_still_drops_its_gaps():
-    got = fit_formula("y ~ x + g", {"y": [1, 2, 3, 9], "x": [1, 2, 3, 4], "g": [*"aaa", None]})
-    assert (got.names[1:], got.n_missing, got.coef) == (("x",), 1, pytest.approx([1]))
+    with pytest.warns(DroppedColumnsWarning):
+        got = fit_formula("y ~ x + g", {"y": [1, 2, 3, 9], "x": [1, 2, 3, 4], "g": [*"aaa", None]})
+    assert (got.dropped, got.n_missing, got.coef) == (("g[T.a]",), 1, pytest.approx([0, 1]))
     assert_allclose(got.predict({"x": [5, 5], "g": ["a", None]}), [5, np.nan])
 
 
@@ -182,8 +183,7 @@ def test_dates_are_levels_only_when_asked():
     frame = pd.DataFrame({"y": [1, 2], "day": pd.to_datetime(["2024-01-31", "2024-02-01"])})
     for data in (frame, pl.from_pandas(frame), frame.assign(day=frame.day.dt.date)):
         assert fit_formula("y ~ C(day)", data).names[1:] == ("C(day)[T.2024-02-01]",)
-        with pytest.raises(ValueError, match=r"`day` holds dates .* Write `C\(day\)`"):
-            fit_formula("y ~ day", data)
+        assert fit_formula("y ~ day", data).names[1:] == ("day",)
     assert_allclose(fit_formula("y ~ day.dt.month", frame).coef, [1])
 
 

@@ -16,7 +16,7 @@ from .._inputs.table import Data
 from .._results.one_fit import Fit
 from .._results.request import Request, read_request
 from .._results.robust import estimate
-from .formula_totals import add_dataset, design_of, finished
+from .formula_totals import add_dataset, design_of, finished, with_baselines_dropped
 from .totals import Totals
 from .warning import warn_of_dropped
 
@@ -142,6 +142,7 @@ def finish_fit(
         )
     summary, schema = finished(totals)
     design = design_of(schema)
+    summary = with_baselines_dropped(summary, design)
     regression = regress_summary(summary, design.formula.intercept, with_sse=True)
     regression.check_range()
 

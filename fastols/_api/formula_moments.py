@@ -9,7 +9,7 @@ from .._inputs.formula.dataset import Dataset
 from .._inputs.formula.parse import Formula
 from .._inputs.formula.syntax import same_formula
 from .._inputs.schema import Schema
-from .formula_totals import add_dataset, design_of, finished, merge_levels
+from .formula_totals import add_dataset, design_of, finished, merge_levels, with_baselines_dropped
 from .totals import Totals
 
 
@@ -72,6 +72,7 @@ class KeptFormula:
         return merge_levels(ours, theirs) if ours and theirs else ours or theirs
 
     finished = staticmethod(finished)
+    with_baselines_dropped = staticmethod(with_baselines_dropped)
 
     @staticmethod
     def check_loaded(totals: Totals) -> None:

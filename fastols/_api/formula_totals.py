@@ -1,9 +1,11 @@
 """Totals in a formula's running design, whose columns grow as new levels appear."""
 
-from .._engine.driver import extended
-from .._engine.moments.algebra import merged
+import numpy as np
+
+from .._engine.driver import extended, regress_summary
+from .._engine.moments.algebra import merged, selected
 from .._engine.moments.linear_maps import transformed
-from .._engine.moments.summary import new_summary
+from .._engine.moments.summary import Summary, new_summary
 from .._engine.rows.block import N_MISSING
 from .._engine.rows.faults import BadValueError
 from .._inputs.formula.dataset import Dataset
@@ -26,7 +28,7 @@ def merge_levels(first: Totals, second: Totals) -> Totals:
             f"Cannot merge: `.` stands for {list(ours.formula.dot)} here but for "
             f"{list(theirs.formula.dot)} in `other`. Name the columns in the formula."
         )
-    design = ours.joined(theirs.shapes)
+    design = ours.joined(theirs.shapes, (theirs if theirs.shapes else ours).formula.weights)
     summary, schema = _moved(first, design)
     return Totals(merged(summary, _moved(second, design).summary), schema)
 
@@ -34,6 +36,25 @@ def merge_levels(first: Totals, second: Totals) -> Totals:
 def finished(totals: Totals) -> Totals:
     """Return the totals in the final design."""
     return _moved(totals, design_of(totals.schema).final)
+
+
+def with_baselines_dropped(summary: Summary, design: Design) -> Summary:
+    """Return a final summary in which chosen baselines are zero if their blocks have one to spare.
+
+    A fit drops the last of some dependent columns. This makes it drop the baseline instead.
+    """
+    if (found := design.baselines_last()) is None:
+        return summary
+    order, is_baseline = found
+    reordered = selected(summary, order + 1, range(summary.n_terms, summary.size))
+    kept = regress_summary(reordered, design.formula.intercept, with_sse=False).kept[1:]
+    if not len(spare := order[is_baseline & ~kept]):
+        return summary
+    columns = np.eye(summary.n_terms)[1:]
+    columns[spare] = 0
+    zeroed = transformed(summary, columns)
+    zeroed.exponent[:] = summary.exponent  # in which robust errors read the rows again
+    return zeroed
 
 
 def design_of(schema: Schema) -> Design:

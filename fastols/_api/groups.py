@@ -59,5 +59,5 @@ def fit_groups(
         fill_groups(table, options, rows, keys.codes)
 
     table = for_each_target(fill, options, rows, schema, keys.n_levels)
-    layout = Grouped(keys.by_name(), narrowed(keys.codes, keys.n_levels))
+    layout = Grouped(keys.by_name(), narrowed(keys.codes, keys.n_levels), rows.index)
     return finish(table, options, schema, layout, checker(rows))

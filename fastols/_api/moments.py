@@ -222,6 +222,8 @@ class Moments:
             if not intercept and schema.design.formula.intercept:
                 raise ValueError("To fit a formula without an intercept, write `- 1` in it.")
             intercept = schema.design.formula.intercept
+            if self._formula and columns is None:
+                summary = self._formula.with_baselines_dropped(summary, schema.design)
         if columns is not None:
             positions = _positions(columns, schema.feature_names)
             targets = range(summary.n_terms, summary.size)

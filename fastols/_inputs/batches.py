@@ -36,6 +36,7 @@ class Batch(NamedTuple):
     columns: Mapping[str, Any]
     n_rows: int
     start: int | None = 0  # where they begin in the data; None for a Dask partition
+    is_from_file: bool = False  # whose text comes as dictionaries, and whose categories are ordered
 
     def column(self, name: str) -> Any:
         if name not in self.columns:
@@ -137,7 +138,7 @@ class _Sequential(Batches):
         for frame in self._read(wanted):
             batch = frame if isinstance(frame, Batch) else as_batch(frame, n_rows)
             if batch.n_rows:
-                total = add(total, batch)
+                total = add(total, batch._replace(is_from_file=isinstance(self, _OnDisk)))
                 n_rows += batch.n_rows
         if self._n_rows not in (None, n_rows):
             raise ValueError(

@@ -3,8 +3,9 @@
 import datetime
 import math
 import re
+import sys
 from fractions import Fraction
-from numbers import Rational, Real
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from .._engine.rows.parts import Rows
 from .arrays import mask_of
 from .table import check_indexes, pandas_index
 
+_LONGEST = sys.float_info.max
+_LONGEST_TEXT = 100
 _SECOND = 10**9
 DAY = 86_400 * _SECOND
 _NANOSECONDS = {
@@ -37,6 +40,7 @@ class Times(NamedTuple):
 
     values: NDArray[Any]
     tick: int | None  # nanoseconds in a unit of `values`, unless they are plain numbers
+    eps: float = 0.0  # the relative rounding of floats that are not all whole
 
     def length(self, value: Any, name: str) -> Fraction:
         """Return a positive length of time in the unit of `values`."""
@@ -49,9 +53,18 @@ class Times(NamedTuple):
     def ordinals(self, length: Fraction) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Return integers in the order of the times, and of the times less `length`."""
         if self.values.dtype.kind == "f":
-            return _ordinal(self.values), _ordinal(self.values - float(length))
+            return _ordinal(self.values), _ordinal(self._edges(float(length)))
         step = min(math.ceil(length), 2**63 - 1)
         return self.values, np.maximum(self.values, step - 2**63) - step
+
+    def _edges(self, length: float) -> NDArray[np.float64]:
+        """Return the times less `length`, raised past a time that is on the edge as a decimal."""
+        edges = self.values - length
+        if self.eps:
+            steps = np.abs(np.diff(self.values))
+            most = steps.min(initial=length, where=steps > 0) / 2
+            edges += np.minimum(2 * self.eps * (np.abs(self.values) + length), most)
+        return np.minimum(edges, np.nextafter(self.values, -np.inf))
 
 
 def is_duration(value: Any) -> bool:
@@ -59,9 +72,11 @@ def is_duration(value: Any) -> bool:
 
 
 def positive(value: Any, name: str) -> Fraction:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+    """Return a number exactly, or a float as its shortest decimal."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and 0 < value < math.inf and Fraction(str(value)) <= _LONGEST):
         raise ValueError(f"`{name}` must be positive and finite; got {value!r}.")
-    return Fraction(value if isinstance(value, Rational) else float(value))
+    return Fraction(str(value))
 
 
 def read_times(times: Any, X: Rows) -> Times:
@@ -83,8 +98,11 @@ def read_times(times: Any, X: Rows) -> Times:
         raise ValueError(f"`times` has no finite time at row {gaps.argmax()}. Leave such rows out.")
     if values.dtype.kind in "mM":
         return Times(*in_ticks(values))
-    dtype = float if values.dtype.kind == "f" else np.int64
-    return Times(np.ascontiguousarray(values, dtype), None)
+    if values.dtype.kind != "f":
+        return Times(np.ascontiguousarray(values, np.int64), None)
+    floats = np.ascontiguousarray(values, float)
+    eps = np.finfo(values.dtype if values.itemsize < 8 else float).eps
+    return Times(floats, None, float(eps) if (floats != np.rint(floats)).any() else 0.0)
 
 
 def in_ticks(times: NDArray[Any]) -> tuple[NDArray[np.int64], int]:
@@ -112,10 +130,11 @@ def _in_utc(value: Any) -> Any:
 
 def _nanoseconds(value: Any, name: str) -> Fraction:
     if isinstance(value, str):
-        if _PIECE.sub("", value) or not value:
+        if not 0 < len(value) <= _LONGEST_TEXT or _PIECE.sub("", value):
             raise ValueError(
                 f'`{name}` must be a length of time such as "30d" or "1h30m", in the units '
-                f"{', '.join(_NANOSECONDS)}; got {value!r}. Months and years have no one length."
+                f"{', '.join(_NANOSECONDS)}; got {value[:_LONGEST_TEXT]!r}. Months and years have "
+                "no one length."
             )
         total = sum(Fraction(count) * _NANOSECONDS[unit] for count, unit in _PIECE.findall(value))
         return positive(total, name)

@@ -35,7 +35,9 @@ def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
     """
     texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(texts, list | tuple) and texts and all(isinstance(text, str) for text in texts):
-        rows = np.array([row for text in texts for row in _equations(text, names)])
+        with np.errstate(all="ignore"):
+            rows = np.array([row for text in texts for row in _equations(text, names)])
+        _require_finite(rows)
         return rows[:, :-1], 0.0 - rows[:, -1]
     is_pair = isinstance(hypothesis, tuple) and len(hypothesis) == 2 and np.ndim(hypothesis[0]) > 0
     matrix, values = hypothesis if is_pair else (hypothesis, 0.0)
@@ -45,9 +47,13 @@ def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
             f"A hypothesis needs a matrix with a column for each of the {len(names)} params, and "
             f"a value for each of its rows; got shape {matrix.shape} and {len(values)} value(s)."
         )
-    if not (np.isfinite(matrix).all() and np.isfinite(values).all()):
-        raise ValueError("A hypothesis must hold only finite numbers.")
+    _require_finite(matrix, values)
     return matrix, values + np.zeros(len(matrix))
+
+
+def _require_finite(*arrays: Array) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise ValueError("A hypothesis must hold only finite numbers.")
 
 
 def with_ones_unused(matrix: Array) -> Array:
@@ -77,7 +83,7 @@ def _equations(text: str, names: Sequence[str]) -> list[Array]:
             return list(units[members])
 
     # A name can hold any character, so each gives way to an identifier before Python parses it.
-    places = {name: f"_{j}_" for j, name in enumerate(names)}
+    places = {name: f"_param{j}_" for j, name in enumerate(names)}
     pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
     plain = re.sub(rf"(?<![\w.])(?:{pattern})(?![\w.])", lambda found: places[found[0]], text)
     known = dict(zip(places.values(), units, strict=False))
@@ -89,8 +95,12 @@ def _equations(text: str, names: Sequence[str]) -> list[Array]:
                 for side in re.split("==?", equation)
             ]
             rows += [a - b for a, b in itertools.pairwise(sides)] or sides
-    except (SyntaxError, ValueError) as error:
-        cause = str(error) if isinstance(error, ValueError) else "it is not an equation"
+    except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError) as error:
+        causes = {SyntaxError: "it is not an equation", ValueError: str(error)}
+        cause = next(
+            (causes[kind] for kind in causes if isinstance(error, kind)),
+            "it is too large. Pass a matrix",
+        )
         raise ValueError(f"Cannot read the hypothesis {text!r}: {cause}.") from None
     return rows
 
@@ -101,8 +111,8 @@ def _linear(node: ast.expr, known: dict[str, Array], one: Array) -> Array:
             return known[name]
         case ast.Name(name):
             raise ValueError(f"no param is named {name!r}")
-        case ast.Constant(int() | float() as number) if np.isfinite(number):
-            return number * one
+        case ast.Constant(int() | float() as number):
+            return float(number) * one
         case ast.UnaryOp(ast.UAdd() | ast.USub() as sign, operand):
             return _linear(operand, known, one) * (-1 if isinstance(sign, ast.USub) else 1)
         case ast.BinOp(left, operation, right):

@@ -52,12 +52,13 @@ class Layout:
 @dataclass
 class Grouped(Layout):
     codes: NDArray[np.signedinteger[Any]]  # of the rows that were fitted
+    row_labels: Any = None  # their pandas index
 
     def fits_of(self, X: Rows, groups: Any, lag: int, stack_shape: tuple[int, ...]) -> Codes:
         _refuse(lag != 0, "lag", "fit_rolling")
         if groups is None:
-            _check_length(X, len(self.codes), " Pass `groups` for new rows.")
-            return self.codes.astype(np.int64)
+            rows = _fitted_rows(X, len(self.codes), self.row_labels, "Pass `groups` for new rows.")
+            return self.codes[rows].astype(np.int64)
         columns = read_keys(groups, "groups", X.n_rows, X.index)
         named = {keys.names[0]: keys for keys in columns}
         if all(name in named for name in self.labels):
@@ -88,12 +89,13 @@ class Rolled(Layout):
 
     def fits_of(self, X: Rows, groups: Any, lag: int, stack_shape: tuple[int, ...]) -> Codes:
         _refuse(groups is not None, "groups", "fit_groups")
-        _check_length(X, self.n_rows, "")
+        rows = _fitted_rows(X, self.n_rows, self.labels.get(""), "Pass the rows that were fitted.")
         lag = min(whole_number(lag, "lag"), self.n_rows)
         if self.steps is None or self.ends is None or self.firsts is None:
-            return np.arange(self.n_rows) - lag
-        lagged = self.steps - lag
-        return np.where(lagged >= self.firsts[self.steps], self.ends[np.maximum(lagged, 0)], -1)
+            return np.arange(self.n_rows)[rows] - lag
+        steps = self.steps[rows]
+        lagged = steps - lag
+        return np.where(lagged >= self.firsts[steps], self.ends[np.maximum(lagged, 0)], -1)
 
 
 def layout_from_state(state: State) -> Layout:
@@ -118,6 +120,17 @@ def _refuse(given: bool, name: str, function: str) -> None:
         raise TypeError(f"`{name}` applies only to the fits of `{function}`.")
 
 
-def _check_length(X: Rows, n_rows: int, remedy: str) -> None:
+def _fitted_rows(X: Rows, n_rows: int, labels: Any, remedy: str) -> Any:
+    """Return which fitted row each of `X` is: by label if both have a pandas index."""
     if X.n_rows != n_rows:
-        raise ValueError(f"`X` has {X.n_rows:,} rows, but {n_rows:,} were fitted.{remedy}")
+        raise ValueError(f"`X` has {X.n_rows:,} rows, but {n_rows:,} were fitted. {remedy}")
+    if labels is None or X.index is None or labels.equals(X.index):
+        return slice(None)
+    if labels.is_unique and X.index.is_unique and X.index.nlevels == labels.nlevels:
+        rows = labels.get_indexer(X.index)
+        if rows.min() >= 0:
+            return rows
+    raise ValueError(
+        f"The pandas index of `X` does not tell which fitted row each of its rows is. {remedy} "
+        "To pair rows by position, pass `X.to_numpy()`."
+    )

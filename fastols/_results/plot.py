@@ -35,6 +35,7 @@ def plot(fit: Predictor, X: Any, y: Any, weights: Any, alpha: float, step: int =
         )
     residuals = np.asarray(fit.residuals(X, y)).reshape(-1, len(names))
     fitted = np.asarray(fit.predict(X)).reshape(residuals.shape)
+    weights = fit._precision(X, weights, required=not is_line)
     features = read(X, weights=weights, model=fit._schema)[0]
     precision = None if weights is None else features.weights()
     shown: Any = np.isfinite(residuals).all(axis=1) & (True if precision is None else precision > 0)

@@ -55,7 +55,7 @@ class Predictor(Estimates):
         X : array-like or frame
             As for `predict`.
         weights : array-like of shape (n,), optional
-            The rows' precision weights.
+            The rows' precision weights. A formula's fit finds its own column of them in `X`.
 
         Returns
         -------
@@ -65,6 +65,7 @@ class Predictor(Estimates):
         units = regression.exponent[: regression.summary.n_terms]
         whitener = self._widen(np.ldexp(regression.whiteners()[1], -units), 0.0)
         task = functools.partial(per_row.leverage, whitener)
+        weights = self._precision(X, weights, required=True)
         return self._over_rows(task, {"X": X, "weights": weights}, ())
 
     def predict_interval(
@@ -86,7 +87,8 @@ class Predictor(Estimates):
         kind : {"prediction", "confidence"}
             Whether the interval is for a new observation, or for the mean at that row.
         weights : array-like of shape (n,) or a scalar, optional
-            The precision of each new observation, on the scale of the fit's weights. 1 by default.
+            The precision of each new observation, on the scale of the fit's weights. The default
+            is the column that a formula's fit was weighted by, if `X` has it, and otherwise 1.
 
         Returns
         -------
@@ -95,9 +97,17 @@ class Predictor(Estimates):
         if kind not in ("prediction", "confidence"):
             raise ValueError(f'`kind` must be "prediction" or "confidence"; got {kind!r}.')
         sigma = np.ravel(self.sigma) if kind == "prediction" else None
+        weights = None if sigma is None else self._precision(X, weights, required=False)
         critical = critical_value(alpha, self.df_inference)
         task = functools.partial(per_row.interval, self._spreads(self._covariance), sigma, critical)
         return self._over_rows(task, {"X": X, "weights": weights}, (*self._schema.target_shape, 2))
+
+    def _precision(self, X: Data, weights: Data, *, required: bool) -> Data:
+        if weights is not None or self._schema.design is None or self._frequency:
+            return weights
+        from .._inputs.formula.tables import weights_of
+
+        return weights_of(self._schema.design, X, required=required)
 
     @lazy
     def _model(self) -> Model:

@@ -67,7 +67,10 @@ def migrated(state: Mapping[str, Any]) -> Mapping[str, Any]:
     new = {**state, "version": VERSION}
     if (formula := state.get("formula")) and "factors" in formula:
         factors = {name: _typed_levels(saved) for name, saved in formula["factors"].items()}
-        new["formula"] = {**formula, "factors": factors}
+        # A column called 1 was taken for the intercept, and so left out of the dot.
+        dot = [name for name in formula["dot"] if name != "1" or name in factors or not factors]
+        added = {"as_patsy": False, "padded": False, "weighted_by": formula.get("weights")}
+        new["formula"] = {**formula, **added, "factors": factors, "dot": dot}
     return new
 
 
@@ -78,7 +81,8 @@ def _typed_levels(saved: Any) -> Any:
     keys = {name: spelt(name) for names in saved.values() for name in names}
     counts = Counter(keys.values())
     typed = {name: key for name, key in keys.items() if str(key) == name and counts[key] == 1}
-    return {field: [typed.get(name, name) for name in names] for field, names in saved.items()}
+    lists = {field: [typed.get(name, name) for name in names] for field, names in saved.items()}
+    return {**lists, "text": False}
 
 
 def from_state(state: Mapping[str, Any], n_terms: int | None = None) -> tuple[Summary, Schema]:

@@ -33,7 +33,13 @@ def from_formula(
         data = data.loc[subset]
     data, weights = snapshot(data), snapshot(weights)
     dataset = Dataset(
-        formula, data, namespace=namespace, weights=weights, drop=missing == "drop", options={}
+        formula,
+        data,
+        namespace=namespace,
+        weights=weights,
+        drop=missing == "drop",
+        options={},
+        as_patsy=True,
     )
     design, X, y, weights, used = complete_rows(dataset.values(), pandas_index(data))
     model = kind(y, X, *([] if weights is None else [weights]), hasconst=hasconst)

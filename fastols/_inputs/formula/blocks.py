@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from ..._engine.rows.formats import CODE, Role
 from ..._engine.rows.parts import Part
 from ..key_rule import Key, places_among
-from .columns import Coded
+from .columns import Coded, gaps_in
 from .contrasts import Coding
+from .integers import as_floats, is_large
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,29 @@ class Block:
         pieces = [[name + suffix for suffix in coding.suffixes] for name, coding in codings]
         return map(":".join, combinations(pieces))
 
-    def part(self, factors: Mapping[str, Any], column: int) -> Part:
+    def baselines(self) -> list[bool]:
+        """Return which columns are those of a level that was chosen as a baseline."""
+        codings = self.codings.values()
+        marks = [[j == coding.baseline for j in range(len(coding.suffixes))] for coding in codings]
+        return list(map(any, combinations(marks)))
+
+    def parts(self, factors: Mapping[str, Any], column: int) -> list[Part]:
         """Describe the block to the kernels. A level that its coding lacks becomes a gap."""
         pairs = [(factors[name], coding) for name, coding in self.codings.items()]
         if all(coding.dummies for _, coding in pairs):
-            return Part(_joint_codes(pairs), column, self.width, Role.CODES)
+            return [Part(_joint_codes(pairs), column, self.width, Role.CODES)]
         if len(pairs) == 1 and not isinstance(pairs[0][0], Coded):
-            return Part(pairs[0][0], column, self.width)
-        return Part(_Product(pairs), column, self.width)
+            return parts_of(pairs[0][0], column, self.width)
+        product = _Product(pairs)
+        masked = pairs if product.dtype.kind != "f" else []
+        masks = [Part(gaps_in(values), column, 1, Role.MASK) for values, _ in masked]
+        return [Part(product, column, self.width), *masks]
+
+
+def parts_of(numbers: NDArray[Any], column: int, width: int = 1) -> list[Part]:
+    if not np.ma.isMaskedArray(numbers):
+        return [Part(numbers, column, width)]
+    return [Part(np.asarray(numbers), column), Part(gaps_in(numbers), column, 1, Role.MASK)]
 
 
 def combinations(choices: Sequence[Sequence[Any]]) -> Iterator[tuple[Any, ...]]:
@@ -77,18 +93,29 @@ class _Product:
             (values, _code_rows(values, coding) if isinstance(values, Coded) else None)
             for values, coding in pairs
         ]
-        # The rank rule allows for the rounding of float32, so an exact product keeps that type.
-        numbers = [values.dtype for values, _ in pairs if not isinstance(values, Coded)]
+        # Dummies change no number, so float32 keeps its rounding for the rank rule to allow for,
+        # and large integers keep their digits.
+        numbers = [values for values, _ in pairs if not isinstance(values, Coded)]
         exact = all(coding.dummies for values, coding in pairs if isinstance(values, Coded))
-        self._dtype = np.float32 if exact and numbers == [np.float32] else np.float64
+        is_kept = (
+            exact and len(numbers) == 1 and (numbers[0].dtype == np.float32 or is_large(numbers[0]))
+        )
+        self.dtype = np.dtype(numbers[0].dtype if is_kept else np.float64)
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
         slices = (
             values[rows] if table is None else table(values.codes[rows])
             for values, table in self._factors
         )
-        columns = (some.reshape(len(some), -1).astype(self._dtype, copy=False) for some in slices)
-        return functools.reduce(_times, columns)
+        return functools.reduce(
+            _times, (self._cast(some).reshape(len(some), -1) for some in slices)
+        )
+
+    def _cast(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.dtype == np.float64:
+            return as_floats(values)
+        values = values if self.dtype.kind == "f" else np.nan_to_num(np.asarray(values))
+        return values.astype(self.dtype, copy=False)
 
 
 def _code_rows(coded: Coded, coding: Any) -> Callable[[NDArray[Any]], NDArray[Any]]:

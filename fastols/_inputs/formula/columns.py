@@ -1,5 +1,6 @@
 """One column of a batch, as numbers or as coded labels."""
 
+import re
 from typing import Any, Literal, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -7,12 +8,18 @@ import numpy as np
 import pandas
 from numpy.typing import NDArray
 
+from ..dates import ISO_DATE, ZONE
 from ..frames import read_column
 from ..key_rule import Key, keys_of
 from ..keys import are_numerals, encode_column
+from ..times import DAY
+from .integers import with_gaps
 from .levels import in_natural_order
 
+Use = Literal["numbers", "labels", "either"]  # "either" leaves it to the type of the values
+
 _LABELLED = (nw.String, nw.Categorical, nw.Enum)
+_DAY = np.timedelta64(1, "D")
 
 
 class Coded(NamedTuple):
@@ -21,50 +28,89 @@ class Coded(NamedTuple):
     codes: NDArray[Any]  # each row's place among `levels`, or -1 for a gap
     levels: list[Key]
     order: tuple[Key, ...] = ()  # as in `Levels`
+    is_declared: bool = False  # as a category, by its type
+    is_ordered: bool = False
+    are_floats: bool = False
 
 
 def as_series(values: Any) -> Any:
     return nw.from_native(pandas.Series(values, copy=False), series_only=True)
 
 
-def kind_of(series: Any, name: str) -> Literal["labels", "booleans", "numbers"]:
-    """Return what a column's type says it holds, or raise for dates."""
-    dtype = series.dtype
+def kind_of(series: Any) -> Literal["text", "labels", "booleans", "times", "numbers"]:
+    """Return what a column's type says it holds."""
+    if (dtype := series.dtype).is_numeric():
+        return "numbers"
     held = pandas.api.types.infer_dtype(series.to_native()) if dtype == nw.Object else ""
-    if dtype.is_temporal() or held.startswith(("date", "time")):
-        raise ValueError(
-            f"`{name}` holds dates or times, which have no one meaning as a term. Write "
-            f"`C({name})` for a level each, or convert them to numbers in the unit you want, such "
-            "as days."
-        )
+    if dtype == nw.String or held == "string":
+        return "text"
+    if dtype in (nw.Date, nw.Datetime, nw.Duration) or held.startswith(("date", "timedelta")):
+        return "times"
     if dtype == nw.Boolean or held == "boolean":
         return "booleans"
-    is_text = dtype in _LABELLED or held == "string" or are_numerals(series.to_native())
-    return "labels" if is_text else "numbers"
+    return "labels" if dtype in _LABELLED or are_numerals(series.to_native()) else "numbers"
+
+
+def read_as(series: Any, name: str, use: Use) -> NDArray[Any] | Coded:
+    """Return a category or numbers. As numbers, dates and ISO text are days since 1970."""
+    kind = "labels" if use == "labels" else kind_of(series)
+    if kind == "times":
+        return _read_days(series, name)
+    if kind == "numbers" or (kind == "booleans" and use == "numbers"):
+        return read_numbers(series, name)
+    coded = read_labels(series, name)
+    if (kind == "text" or use == "numbers") and (days := _iso_days(coded.levels)) is not None:
+        return np.append(days, np.nan)[coded.codes]
+    return read_numbers(series, name) if use == "numbers" else coded
 
 
 def read_numbers(series: Any, name: str) -> NDArray[Any]:
-    """Return a column with NaN for its gaps, as a view where its memory allows that."""
+    """Return a column `with_gaps`, as a view where its memory allows that."""
     if series.dtype in _LABELLED and series.null_count() == len(series):
         return np.full(len(series), np.nan)
     values, mask = read_column(series, name)
     rows = slice(0, len(series))
-    if mask is not None and (gaps := mask[rows]).any():
-        return np.where(gaps, np.nan, values[rows])
-    return values[rows]
+    return values[rows] if mask is None else with_gaps(values[rows], mask[rows])
+
+
+def _read_days(series: Any, name: str) -> NDArray[np.float64]:
+    if getattr(series.dtype, "time_zone", None):
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if (times := series.to_numpy()).dtype.kind in "mM":
+        return _in_days(times)
+    coded: Any = read_labels(series, name)
+    return np.array([*(time.nanoseconds / DAY for time in coded.levels), np.nan])[coded.codes]
+
+
+def _iso_days(levels: list[Any]) -> NDArray[np.float64] | None:
+    """Return the days that some levels spell, if all are ISO dates, with zones or else without."""
+    for pattern in (ISO_DATE, ISO_DATE + ZONE):
+        if levels and all(re.fullmatch(pattern, str(level)) for level in levels):
+            texts = [str(level).replace(" UTC", "Z") for level in levels]
+            times = pandas.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+            return None if times.hasnans else _in_days(times.tz_localize(None).to_numpy())
+    return None
+
+
+def _in_days(times: NDArray[Any]) -> NDArray[np.float64]:
+    return (times if times.dtype.kind == "m" else times - np.datetime64(0, "D")) / _DAY
 
 
 def read_labels(series: Any, name: str) -> Coded:
     keys = encode_column(series.to_native(), name)
     order = keys_of(keys.declared) if len(keys.declared) else []
     has_own_order = order != in_natural_order(order)
-    return Coded(keys.codes, keys_of(keys.levels[0]), tuple(order) if has_own_order else ())
+    (levels,), own_order = keys.levels, tuple(order) if has_own_order else ()
+    is_declared, are_floats = series.dtype in (nw.Categorical, nw.Enum), levels.dtype.kind == "f"
+    return Coded(keys.codes, keys_of(levels), own_order, is_declared, bool(order), are_floats)
 
 
 def gaps_in(values: NDArray[Any] | Coded) -> NDArray[np.bool_]:
     """Return which rows lack a value."""
     if isinstance(values, Coded):
         return values.codes < 0
+    if values.dtype.kind != "f":
+        return np.ma.getmaskarray(values)
     return np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
 
 

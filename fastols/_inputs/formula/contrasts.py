@@ -17,6 +17,7 @@ class Coding(NamedTuple):
     levels: Sequence[Key] = ()
     matrix: NDArray[np.float64] | None = None  # a row for each level
     dummies: bool = False  # whether no level has more than a single 1
+    baseline: int | None = None  # the column of a chosen baseline, if that has one
 
 
 def treatment(levels: Sequence[Key], full: bool, reference: Any = None) -> Coding:
@@ -25,7 +26,8 @@ def treatment(levels: Sequence[Key], full: bool, reference: Any = None) -> Codin
     if not full:
         del kept[0 if reference is None else _place(reference, levels)]
     suffixes = [f"[{'' if full else 'T.'}{levels[j]}]" for j in kept]
-    return Coding(suffixes, levels, np.eye(len(levels))[:, kept], dummies=True)
+    baseline = _find(reference, levels) if full and reference is not None else None
+    return Coding(suffixes, levels, np.eye(len(levels))[:, kept], True, baseline)
 
 
 def _sum(levels: Sequence[Key], full: bool, omit: Any = None) -> Coding:
@@ -71,13 +73,21 @@ def _coding(suffixes: list[str], levels: Sequence[Key], matrix: NDArray[Any], fu
     return Coding(suffixes[first:], levels, np.insert(matrix, 0, 1.0, axis=1)[:, first:])
 
 
-def _place(level: Any, levels: Sequence[Key]) -> int:
+def _find(level: Any, levels: Sequence[Key]) -> int | None:
     """Find a level by its value or, failing that, by its position."""
     if (place := places_among([key_of(level)], levels)[0]) >= 0:
         return place
-    if type(level) is int and -len(levels) <= level < len(levels):
-        return level % len(levels)
-    raise ValueError(f"{level!r} is not among its levels, which are {listed([*map(str, levels)])}")
+    return (
+        level % len(levels) if type(level) is int and -len(levels) <= level < len(levels) else None
+    )
+
+
+def _place(level: Any, levels: Sequence[Key]) -> int:
+    if (place := _find(level, levels)) is None:
+        raise ValueError(
+            f"{level!r} is not among its levels, which are {listed([*map(str, levels)])}"
+        )
+    return place
 
 
 CONTRASTS: dict[str, Callable[..., Coding]] = {

@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..batches import Batch, InMemory, Wanted, no_column, open_batches
+from .columns import Use
 from .design import Design
-from .expressions import Column, Node, Transformed, Use, evaluating
+from .expressions import Column, Node, Transformed, evaluating
+from .integers import as_floats
 from .levels import Levels
-from .parse import Formula
+from .parse import UNNAMED_WEIGHTS, Formula
 from .syntax import split
 from .values import Values
 
@@ -38,6 +40,8 @@ class Dataset:
         Whether rows with a gap are dropped, rather than an error.
     options : mapping
         The fields of `FileOptions`.
+    as_patsy : bool
+        As in `Formula`.
     """
 
     def __init__(
@@ -50,6 +54,7 @@ class Dataset:
         keys: Sequence[Any] = (),
         drop: bool = True,
         options: Mapping[str, Any],
+        as_patsy: bool = False,
     ) -> None:
         apart: dict[str, Any] = {}
 
@@ -60,7 +65,7 @@ class Dataset:
             return otherwise
 
         self.keys = [named(key, f"(cluster {j + 1})") for j, key in enumerate(keys)]
-        self._weights = None if weights is None else named(weights, "(weights)")
+        self._weights = None if weights is None else named(weights, UNNAMED_WEIGHTS)
         self._drop = drop
         extras = [name for name in (*keys, weights) if isinstance(name, str)]
         if isinstance(formula, Design):
@@ -73,12 +78,16 @@ class Dataset:
         bare = []
         if known is None:  # only now can a column be told from a variable
             text, trusted = self.formula.text, namespace is not None
-            self.formula = Formula.parse(text, columns, namespace or {}, extras, trusted=trusted)
+            self.formula = Formula.parse(
+                text, columns, namespace or {}, extras, trusted=trusted, as_patsy=as_patsy
+            )
+            _refuse_another_model(self.formula)
             bare = [name for name in split(text, ()).names if "." not in name]
         for name in (*self.formula.uses, *extras, *bare):
             if name not in columns:
                 raise no_column(name, columns)
 
+        self.formula = replace(self.formula, weights=self._weights)
         if namespace is None:
             self.formula.require_row_wise()
         if isinstance(self.batches, InMemory):
@@ -88,7 +97,7 @@ class Dataset:
         else:
             self.formula.require_batchable()
             if apart:
-                argument = "weights" if "(weights)" in apart else "cluster"
+                argument = "weights" if UNNAMED_WEIGHTS in apart else "cluster"
                 raise ValueError(
                     f"For data that is read in batches, `{argument}` must name a column."
                 )
@@ -149,7 +158,7 @@ class Dataset:
             for node in nodes:
                 with evaluating(node.text):
                     x = node.input(batch, learned)
-                    seen.append(node.transform.observe(x[np.isfinite(x)]))
+                    seen.append(node.transform.observe(np.ma.getdata(x)[np.isfinite(as_floats(x))]))
             return seen if total is None else merge(total, seen)
 
         if (observed := self.batches.fold(self._wanted, add, merge)) is None:
@@ -159,6 +168,20 @@ class Dataset:
             with evaluating(node.text):
                 lessons[node.text] = node.transform.learn(seen)
         self.formula = replace(self.formula, learned=learned | lessons)
+
+
+def _refuse_another_model(formula: Formula) -> None:
+    """Raise for a new formula that would not be the model that it looks like."""
+    if split(formula.text, ()).subtracts_target:
+        raise ValueError(
+            f"The minus before the tilde in {formula.text!r} would only remove a target. Put "
+            "arithmetic in `I(...)`."
+        )
+    if formula.intercept and ("Intercept",) in formula.terms:
+        raise ValueError(
+            "A column is called Intercept, as the formula's own is. Rename it, leave it out with "
+            "`- Intercept`, or use it in place of the formula's with `- 1`."
+        )
 
 
 def columns_to_read(

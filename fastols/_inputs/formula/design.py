@@ -6,9 +6,11 @@ in the fast tier, whatever the contrasts. The *final* design is patsy's, and a l
 running one.
 """
 
+import collections
 import functools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,30 +21,46 @@ from ..._engine.rows.parts import Labels, Part, Rows
 from ..batches import Batch
 from ..key_rule import Key, key_from_state, key_to_state, places_among, united
 from ..wording import listed
-from .blocks import Block, combinations, places
-from .columns import Coded, gaps_in
+from .blocks import Block, combinations, parts_of, places
+from .columns import Coded, Use, gaps_in
 from .contrasts import Coding, treatment
-from .expressions import Use
 from .levels import Levels, is_numeral
-from .parse import Formula
-from .terms import patsy_plans, reduced_plans
+from .parse import UNNAMED_WEIGHTS, Formula
+from .slips import refuse_slips
+from .terms import check_size, patsy_plans, reduced_plans
 from .values import Values
 
 MOST_COLUMNS = 2000  # the time to sum a row grows with their square
+_MOST_WITHOUT_CATEGORIES = 20_000
 
 Shape = Levels | int  # of a category, or the number of a numeric factor's columns
 
 
 class Design:
-    """It is never changed. Until a row is complete it has no shapes, and so no columns."""
+    """It is never changed. Until a row is complete it has no shapes, and so no columns.
 
-    def __init__(self, formula: Formula, shapes: Mapping[str, Shape], final: bool = False) -> None:
-        self.formula, self.shapes, self.is_final = formula, dict(shapes), final
+    If it is `padded`, a category of one level has a column of zeros, so that fits report it.
+    """
+
+    def __init__(
+        self,
+        formula: Formula,
+        shapes: Mapping[str, Shape],
+        final: bool = False,
+        padded: bool = False,
+    ) -> None:
+        self.formula, self.shapes, self.is_final, self._padded = (
+            formula,
+            dict(shapes),
+            final,
+            padded,
+        )
         self._levels = {
             name: _final_levels(formula.factors[name].levels, shape) if final else shape.seen
             for name, shape in shapes.items()
             if isinstance(shape, Levels)
         }
+        check_size(formula.terms, self._levels)
         planner = patsy_plans if final else reduced_plans
         plans = planner(formula.terms, self._levels) if shapes else []
         self._check_width(plans)
@@ -51,6 +69,11 @@ class Design:
             for plan in plans
         ]
         self.names = tuple(name for block in self.blocks for name in block.names())
+        if len(set(self.names)) < len(self.names):
+            name = collections.Counter(self.names).most_common(1)[0][0]
+            raise ValueError(
+                f"Two terms would both be called {name!r}. Rename a column or a level."
+            )
 
     def _check_width(self, plans: list[dict[str, bool]]) -> None:
         sizes: dict[str, Any] = self.shapes | {name: len(of) for name, of in self._levels.items()}
@@ -65,15 +88,24 @@ class Design:
                 f"columns, but a formula with categories may have {MOST_COLUMNS:,}. Group its rare "
                 "levels or, if it should be numbers, convert it."
             )
+        if sum(widths) > _MOST_WITHOUT_CATEGORIES:
+            raise ValueError(
+                f"The formula makes {sum(widths):,} columns, but it may have "
+                f"{_MOST_WITHOUT_CATEGORIES:,}. Use fewer terms, or give `fit` the columns."
+            )
 
     def _coding(self, name: str, whole: bool) -> Coding:
         if isinstance(width := self.shapes[name], int):
             return Coding([f"[{j}]" for j in range(width)] if width > 1 else [""])
         contrast = self.formula.factors[name].contrast if self.is_final else treatment
+        levels = self._levels[name]
         try:
-            return contrast(self._levels[name], whole)
-        except ValueError as error:
-            raise ValueError(f"Cannot code `{name}`: {error}.") from None
+            coding = contrast(levels, whole)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"Cannot code `{name}`: {str(error).rstrip('.')}.") from None
+        if self._padded and not coding.suffixes:
+            return Coding([f"[T.{levels[0]}]"], levels, np.zeros((len(levels), 1)), dummies=True)
+        return coding
 
     @property
     def uses(self) -> dict[str, Use]:
@@ -94,14 +126,17 @@ class Design:
         for name, factor in values.factors.items():
             if not isinstance(factor, Coded):
                 shapes[name] = math.prod(factor.shape[1:])
-            elif name in self._levels and set(factor.levels) <= set(self._levels[name]):
-                shapes[name] = Levels((), factor.order)
-            else:
-                shapes[name] = Levels(values.occurring(name), factor.order)
+                continue
+            is_known = name in self._levels and set(factor.levels) <= set(self._levels[name])
+            seen: Any = () if is_known else values.occurring(name)
+            if self.formula.as_patsy and factor.are_floats:
+                seen = tuple(map(float, seen))
+            is_category = factor.is_ordered if values.batch.is_from_file else factor.is_declared
+            shapes[name] = Levels(seen, factor.order, not is_category)
         settled = self.shapes and all(_fits(self.shapes[name], shapes[name]) for name in shapes)
-        return self.joined(shapes) if settled or values.kept.any() else None
+        return self.joined(shapes, values.formula.weights) if settled or values.kept.any() else None
 
-    def joined(self, shapes: Mapping[str, Shape]) -> "Design":
+    def joined(self, shapes: Mapping[str, Shape], weights: str | None) -> "Design":
         """Return the running design with these levels too. It is this one if they add nothing."""
         both = dict(self.shapes)
         for name, theirs in shapes.items():
@@ -112,15 +147,36 @@ class Design:
                     f"Give it one type throughout, or write `C({name})` if it is a category."
                 )
             if isinstance(ours, Levels) and isinstance(theirs, Levels):
-                both[name] = ours.joined(theirs)
-                allowed = self.formula.factors[name].levels
+                both[name] = levels = ours.joined(theirs)
+                factor, before = self.formula.factors[name], self._levels.get(name, ())
+                if factor.use == "either" and len(levels.seen) > len(before):
+                    refuse_slips(name, before, levels.seen, levels.is_text)
+                allowed = factor.levels
                 if allowed and -1 in (found := places_among(theirs.seen, allowed)):
                     raise _unknown_level(name, theirs.seen[found.index(-1)], allowed)
+        if weights != self.formula.weights != UNNAMED_WEIGHTS:
+            return Design(
+                replace(self.formula, weights=UNNAMED_WEIGHTS if self.shapes else weights), both
+            )
         return self if both == self.shapes else Design(self.formula, both)
 
     @functools.cached_property
     def final(self) -> "Design":
-        return Design(self.formula, self.shapes, final=True)
+        shapes = dict(self.shapes)
+        for name, shape in self.shapes.items():  # booleans always have two levels, as in patsy
+            if isinstance(shape, Levels) and type(shape.seen[0]) is bool and len(shape.seen) == 1:
+                shapes[name] = shape.joined(Levels((False, True)))
+        return Design(self.formula, shapes, final=True, padded=not self.formula.as_patsy)
+
+    def baselines_last(self) -> tuple[NDArray[np.intp], NDArray[np.bool_]] | None:
+        """Return the columns with chosen baselines last in their blocks, and which those are."""
+        codings = (coding for block in self.blocks for coding in block.codings.values())
+        if all(coding.baseline is None for coding in codings):
+            return None
+        marks = np.concatenate([np.array(block.baselines(), bool) for block in self.blocks])
+        blocks = np.arange(len(self.blocks)).repeat([block.width for block in self.blocks])
+        order = np.lexsort((marks, blocks))
+        return order, marks[order]
 
     def conversion(self, other: "Design") -> NDArray[np.float64]:
         """Return each column of `other`, which has all our levels, as weights on ``[1, ours]``."""
@@ -160,7 +216,9 @@ class Design:
     def rows(self, values: Values) -> Rows:
         """Return ``[weights, X, y]``, to be summed without the rows that have a gap."""
         n_cols, targets = len(self.names), values.targets
-        parts = [Part(target, column) for column, target in enumerate(targets.values(), 1 + n_cols)]
+        parts = [
+            part for at, y in enumerate(targets.values(), 1 + n_cols) for part in parts_of(y, at)
+        ]
         parts += self._parts(values.factors)
         parts += [Part(gaps, 1, 1, Role.MASK) for gaps in values.key_gaps.values()]
         if values.weights is not None:
@@ -187,10 +245,11 @@ class Design:
         return Rows(self._parts(factors), batch.n_rows, len(self.names), 0)
 
     def _parts(self, factors: Mapping[str, Any]) -> list[Part]:
-        parts, column, unread = [], 1, dict(factors)
+        parts: list[Part] = []
+        column, unread = 1, dict(factors)
         for block in self.blocks:
             if block.width:
-                parts.append(block.part(factors, column))
+                parts += block.parts(factors, column)
                 column += block.width
                 for name in block.codings:
                     unread.pop(name, None)
@@ -201,7 +260,12 @@ class Design:
 
     def to_state(self) -> dict[str, Any]:
         shapes = {name: _shape_to_state(shape) for name, shape in self.shapes.items()}
-        return {**self.formula.to_state(), "factors": shapes, "final": self.is_final}
+        return {
+            **self.formula.to_state(),
+            "factors": shapes,
+            "final": self.is_final,
+            "padded": self._padded,
+        }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Design":
@@ -210,7 +274,7 @@ class Design:
         names_match = not shapes or shapes.keys() == formula.factors.keys()
         if not (names_match and all(map(_is_sound, shapes.values()))):
             raise ValueError("the levels of its formula are damaged")
-        return cls(formula, shapes, bool(state["final"]))
+        return cls(formula, shapes, bool(state["final"]), bool(state["padded"]))
 
 
 def _final_levels(given: Sequence[Key] | None, levels: Levels) -> Sequence[Key]:
@@ -220,13 +284,15 @@ def _final_levels(given: Sequence[Key] | None, levels: Levels) -> Sequence[Key]:
 def _shape_to_state(shape: Shape) -> Any:
     if isinstance(shape, int):
         return shape
-    return {field: list(map(key_to_state, keys)) for field, keys in shape._asdict().items()}
+    seen, order = (list(map(key_to_state, keys)) for keys in shape[:2])
+    return {"seen": seen, "order": order, "text": shape.is_text}
 
 
 def _shape_from_state(saved: Any) -> Shape:
     if type(saved) is int:
         return saved
-    return Levels(*(tuple(map(key_from_state, saved[field])) for field in Levels._fields))
+    seen, order = (tuple(map(key_from_state, saved[field])) for field in ("seen", "order"))
+    return Levels(seen, order, bool(saved["text"]))
 
 
 def _is_sound(shape: Shape) -> bool:

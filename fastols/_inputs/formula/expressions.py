@@ -1,35 +1,35 @@
-"""The expression behind a factor, as a tree, and its value on a batch.
-
-Only a `Python` node hands anything to the interpreter. The others apply listed functions.
-"""
+"""The expression behind a factor, as a tree of listed functions, and its value on a batch."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas
 from numpy.typing import NDArray
 
 from ..batches import Batch
-from ..table import pandas_index
-from .columns import as_series, gaps_in, kind_of, read_labels, read_numbers
-from .functions import GLOBALS, Function
+from .columns import Coded, Use, as_series, gaps_in, kind_of, read_as
+from .functions import STEPS, TESTS, WHOLE, Function, among, where
+from .integers import as_floats, exactly, is_large, with_gaps
 from .transforms import Learned
 
-Use = Literal["numbers", "labels", "either"]
-
 # What an expression raises if it does not suit the data.
-_MISTAKES = (ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError)
+MISTAKES = (ArithmeticError, AttributeError, LookupError, NameError, TypeError, ValueError)
 
 
 @dataclass
 class Scope:
-    """What one expression is evaluated on, and the gaps that it met in its inputs."""
+    """What one expression is evaluated on, and the gaps that it met in its inputs.
+
+    Arithmetic is in float64. Where rounding picks a side of a step or a level, the scope is
+    `narrow`: float32 stays float32, as in NumPy, so that its 0.2 is not above 0.2.
+    """
 
     batch: Batch
     learned: Mapping[str, Learned]
+    narrow: bool
     gaps: list[NDArray[np.bool_]] = field(default_factory=list)
 
 
@@ -52,14 +52,18 @@ class Node:
         """Return the value as an input to a listed function."""
         raise NotImplementedError
 
-    def result(self, batch: Batch, learned: Mapping[str, Learned]) -> Any:
-        """Return a series, or a float array with NaN where an input has a gap."""
-        scope = Scope(batch, learned)
+    def gives_floats(self, batch: Batch) -> bool:
+        """Return whether NumPy would give floats, where all numbers here are floats."""
+        return True
+
+    def result(self, batch: Batch, learned: Mapping[str, Learned], narrow: bool = False) -> Any:
+        """Return a series, or an array of numbers `with_gaps` where an input has one."""
+        scope = Scope(batch, learned, narrow)
         values = self.operand(scope)
         gaps = np.any(scope.gaps, axis=0)
         if values.dtype == bool:
             return as_series(pandas.arrays.BooleanArray(values, gaps))
-        return np.where(gaps, np.nan, values.T).T if gaps.any() else values
+        return with_gaps(np.ma.getdata(values), gaps)
 
 
 @dataclass
@@ -69,6 +73,9 @@ class Constant(Node):
     def operand(self, scope: Scope) -> Any:
         return self.value
 
+    def gives_floats(self, batch: Batch) -> bool:
+        return isinstance(self.value, float)
+
 
 @dataclass
 class Column(Node):
@@ -77,16 +84,17 @@ class Column(Node):
 
     def operand(self, scope: Scope) -> Any:
         series = scope.batch.column(self.name)
-        kind = kind_of(series, self.name) if self.use == "either" else self.use
-        if kind == "labels":
-            coded = read_labels(series, self.name)
-            scope.gaps.append(gaps_in(coded))
-            return coded
-        values = read_numbers(series, self.name).astype(np.float64, copy=False)
+        is_boolean = self.use == "either" and kind_of(series) == "booleans"
+        values = read_as(series, self.name, "numbers" if is_boolean else self.use)
         scope.gaps.append(gaps_in(values))
-        return values
+        if isinstance(values, Coded) or (scope.narrow and values.dtype == np.float32):
+            return values
+        return values if is_large(values) else as_floats(values)
 
-    def result(self, batch: Batch, learned: Mapping[str, Learned]) -> Any:
+    def gives_floats(self, batch: Batch) -> bool:
+        return batch.column(self.name).dtype.is_float()
+
+    def result(self, batch: Batch, learned: Mapping[str, Learned], narrow: bool = False) -> Any:
         return batch.column(self.name)
 
 
@@ -100,7 +108,27 @@ class Call(Node):
         return self.arguments
 
     def operand(self, scope: Scope) -> Any:
-        return self.function(*(_widened(argument.operand(scope)) for argument in self.arguments))
+        function = self.function
+        inner = replace(scope, narrow=True) if function in STEPS else scope
+        operands = [argument.operand(inner) for argument in self.arguments]
+        if function is among or any(isinstance(operand, Coded | str) for operand in operands):
+            return function(*(np.asarray(x) if np.ma.isMaskedArray(x) else x for x in operands))
+        values: Any = None
+        if function in WHOLE and any(map(is_large, operands)):
+            values = exactly(function, operands)
+            scope.gaps += [gaps_in(x) for x in (*operands, values) if np.ndim(x) == 1]
+        if values is None:
+            values = function(*map(_widened, operands))
+        if np.ndim(values) == 0:
+            return values.item()  # which NumPy compares in the type of the other side
+        return as_floats(values) if values.dtype == np.float32 and not scope.narrow else values
+
+    def gives_floats(self, batch: Batch) -> bool:
+        operands = self.arguments[self.function is where :]
+        keeps_whole = self.function in {*WHOLE, *STEPS, np.power, np.square}
+        return self.function not in TESTS and (
+            not keeps_whole or any(operand.gives_floats(batch) for operand in operands)
+        )
 
 
 @dataclass
@@ -117,12 +145,12 @@ class Transformed(Node):
     def children(self) -> tuple[Node, ...]:
         return (self.argument,)
 
-    def input(self, batch: Batch, learned: Mapping[str, Learned]) -> NDArray[np.float64]:
-        x = self.argument.result(batch, learned)
-        x = x if isinstance(x, np.ndarray) else read_numbers(x, self.text)
+    def input(self, batch: Batch, learned: Mapping[str, Learned]) -> NDArray[Any]:
+        x: Any = self.argument.result(batch, learned)
+        x = x if isinstance(x, np.ndarray) else read_as(x, self.text, "numbers")
         if x.ndim != 1:
             raise ValueError(f"it takes one column, but was given {x.shape[1]}")
-        return x.astype(np.float64, copy=False)
+        return x if is_large(x) else as_floats(x)
 
     def operand(self, scope: Scope) -> Any:
         x = self.input(scope.batch, scope.learned)
@@ -130,59 +158,11 @@ class Transformed(Node):
         return self.transform.apply(x, scope.learned[self.text] if self.transform.learns else {})
 
 
-@dataclass
-class Python(Node):
-    """Any other expression. It sees whole columns as pandas series, gaps included."""
-
-    code: str
-    inputs: dict[str, Node]
-    names: dict[str, Any] | None  # the caller's; None if the formula was loaded
-
-    @property
-    def batchable(self) -> bool:
-        return False
-
-    @property
-    def children(self) -> tuple[Node, ...]:
-        return tuple(self.inputs.values())
-
-    def result(self, batch: Batch, learned: Mapping[str, Learned]) -> Any:
-        if self.names is None:
-            raise ValueError(
-                "it is not made of known functions alone, and a model that was saved or pickled "
-                "never runs other code. Fit the model again, with that term as a column of the data"
-            )
-        inputs = {
-            name: _for_python(node.result(batch, learned)) for name, node in self.inputs.items()
-        }
-        values = eval(self.code, {**self.names, **GLOBALS, **inputs})
-        if np.shape(values)[:1] != (batch.n_rows,) or np.ndim(values) > 2:
-            raise ValueError(
-                f"it must have a value for each of {batch.n_rows} rows, but its shape is "
-                f"{np.shape(values)}"
-            )
-        labelled = [index for index in map(pandas_index, inputs.values()) if index is not None]
-        if (
-            labelled
-            and (index := pandas_index(values)) is not None
-            and not index.equals(labelled[0])
-        ):
-            raise ValueError(
-                "its pandas index differs from the data's, so its rows may belong elsewhere. Keep "
-                "the data's order, or add `.to_numpy()` to pair rows by position"
-            )
-        return np.asarray(values, np.float64) if np.ndim(values) == 2 else as_series(values)
-
-
 def _widened(value: Any) -> Any:
     """Return booleans and integers as float64. NumPy would add booleans with `or`, or overflow."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.astype(np.float64) if value.dtype.kind in "bi" else value
+    if isinstance(value, np.ndarray):
+        return as_floats(value) if value.dtype.kind in "biu" else value
     return float(value) if isinstance(value, int) else value
-
-
-def _for_python(values: Any) -> Any:
-    return values if isinstance(values, np.ndarray) else values.to_pandas()
 
 
 @contextlib.contextmanager
@@ -191,5 +171,6 @@ def evaluating(text: str) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
-    except _MISTAKES as error:
-        raise ValueError(f"Cannot evaluate `{text}`: {str(error).rstrip('.')}.") from error
+    except MISTAKES as error:
+        reason = " ".join(str(error).split()).rstrip(".")
+        raise ValueError(f"Cannot evaluate `{text}`: {reason}.") from error

@@ -6,16 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
+import pandas
 from numpy.typing import NDArray
 
 from ..batches import Batch
 from ..key_rule import Key, key_of, united
-from .columns import Coded, as_series, kind_of, read_labels, read_numbers
+from .columns import Coded, Use, as_series, gaps_in, read_as, read_labels
 from .contrasts import CONTRASTS, Coding, custom, treatment
-from .expressions import Node, Use, evaluating
-from .levels import is_numeral
+from .expressions import Node, evaluating
 from .transforms import Learned
 from .translate import Translator, dotted
 
@@ -26,12 +25,14 @@ Contrast = Callable[[Sequence[Key], bool], Coding]
 class Factor:
     name: str
     expression: Node
-    use: Use  # "either" leaves it to the type of the values
+    use: Use
     contrast: Contrast = treatment
     levels: tuple[Key, ...] | None = None  # if the formula lists them
 
     @classmethod
-    def of(cls, name: str, syntax: ast.expr, use: Use, translator: Translator) -> "Factor":
+    def of(
+        cls, name: str, syntax: ast.expr, use: Use, translator: Translator, as_patsy: bool
+    ) -> "Factor":
         if not (isinstance(syntax, ast.Call) and dotted(syntax.func) == "C"):
             return cls(name, translator.expression(syntax, use), use)
         if use == "numbers":
@@ -46,7 +47,7 @@ class Factor:
             translator.expression(data, "labels"),
             "labels",
             treatment if contrast is None else _contrast(contrast, translator),
-            None if listed is None else _levels(name, translator.option(listed)),
+            None if listed is None else _levels(name, translator.option(listed), as_patsy),
         )
 
     def evaluate(
@@ -55,30 +56,24 @@ class Factor:
         """Return a category, or columns of numbers. `use` overrides the factor's own."""
         use = use or self.use
         with evaluating(self.name):
-            values = self.expression.result(batch, learned)
-            if isinstance(values, np.ndarray):
-                return read_labels(as_series(values), self.name) if use == "labels" else values
-        if use == "labels" or (use == "either" and kind_of(values, self.name) != "numbers"):
-            coded = read_labels(values, self.name)
-            if self.use == "either" and values.dtype in (nw.String, nw.Object):
-                _refuse_spoiled_numbers(self.name, coded.levels)
-            return coded
-        return read_numbers(values, self.name)
+            values = self.expression.result(batch, learned, narrow=use == "labels")
+            if isinstance(values, np.ndarray) and use == "labels":
+                if np.ma.isMaskedArray(values):
+                    values = pandas.arrays.IntegerArray(np.asarray(values), gaps_in(values))
+                coded = read_labels(as_series(values), self.name)
+                return coded._replace(are_floats=self.expression.gives_floats(batch))
+        return values if isinstance(values, np.ndarray) else read_as(values, self.name, use)
 
 
-def _refuse_spoiled_numbers(name: str, levels: Sequence[Key]) -> None:
-    words = [level for level in levels if not is_numeral(level)]
-    if 0 < 2 * len(words) < len(levels):
-        raise ValueError(
-            f"`{name}` is mostly numbers, but it also holds {words[0]!r}. Convert it to numbers, "
-            f"with that value as missing, or write `C({name})` if it is a category."
-        )
-
-
-def _levels(name: str, values: Any) -> tuple[Key, ...]:
+def _levels(name: str, values: Any, as_patsy: bool) -> tuple[Key, ...]:
     levels = tuple(united(list(map(key_of, values)))) if isinstance(values, list) else ()
     if not levels or None in levels or len(set(levels)) < len(levels):
         raise ValueError(f"`{name}` must list one level or more, and none twice.")
+    if as_patsy:
+        return tuple(
+            given if type(given) is float else key
+            for given, key in zip(values, levels, strict=True)
+        )
     return levels
 
 

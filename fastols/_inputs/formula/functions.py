@@ -9,6 +9,7 @@ import numpy as np
 
 from ..key_rule import key_of, places_among
 from .columns import Coded, as_series, read_labels
+from .lags import lag
 
 Function = Callable[..., Any]
 
@@ -37,7 +38,7 @@ def among(x: Any, values: list[Any]) -> Any:
     return np.any([equal(x, value) for value in values], axis=0)
 
 
-def _where(condition: Any, a: Any, b: Any) -> Any:
+def where(condition: Any, a: Any, b: Any) -> Any:
     return np.where(condition, a, b)
 
 
@@ -87,11 +88,35 @@ _UFUNCS = """
     arccosh arctanh deg2rad rad2deg radians degrees logical_and logical_or logical_not
 """
 _NUMPY: dict[str, Function] = {name: getattr(np, name) for name in _UFUNCS.split()}
-_NUMPY |= {"where": _where, "clip": _clip, "round": _round, "isin": among}
+_NUMPY |= {"where": where, "clip": _clip, "round": _round, "isin": among}
 
 ROW_WISE: dict[str, Function] = {
     **{name: _NUMPY[name] for name in ("abs", "sqrt", "exp", "exp2", "log", "log2", "log10")},
     **{f"{module}.{name}": _NUMPY[name] for module in _MODULES for name in _NUMPY},
+}
+
+_COMPARISONS = {equal, unequal, among, np.less, np.less_equal, np.greater, np.greater_equal}
+TESTS = {
+    *_COMPARISONS,
+    *(OPERATORS[operator] for operator in (ast.BitAnd, ast.BitOr, ast.BitXor, ast.Invert)),
+    *(np.logical_and, np.logical_or, np.logical_not),
+}
+# Those that jump, so that the last bit of an operand can matter.
+STEPS = {
+    *_COMPARISONS,
+    np.floor_divide,
+    np.mod,
+    np.floor,
+    np.ceil,
+    np.trunc,
+    np.rint,
+    np.sign,
+    _round,
+}
+# Those that are exact on integers.
+WHOLE = {
+    *(*_COMPARISONS, np.add, np.subtract, np.multiply, np.floor_divide, np.mod, np.negative),
+    *(np.positive, np.abs, np.minimum, np.maximum, where, _clip),
 }
 
 CONSTANTS = {
@@ -105,15 +130,11 @@ def _identity(x: Any) -> Any:
     return x
 
 
-def _lag(x: Any, offset: int = 1) -> Any:
-    return x.shift(offset)
-
-
 # What an expression that is left to Python can always see.
 GLOBALS = {
     "np": np,
     "I": _identity,
-    "lag": _lag,
+    "lag": lag,
     **{name: f for name, f in ROW_WISE.items() if "." not in name},
 }
 

@@ -15,6 +15,7 @@ class Levels(NamedTuple):
 
     seen: tuple[Key, ...] = ()  # in the order met; sums leave out the first
     order: tuple[Key, ...] = ()  # that its dtype declares, if that is not the natural one
+    is_text: bool = False  # whether any came as text, rather than as a declared category
 
     def joined(self, other: "Levels") -> "Levels":
         """Return the levels of both, with ours in their places."""
@@ -23,7 +24,11 @@ class Levels(NamedTuple):
             [next(keys) for _ in part] for part in (self.seen, other.seen, self.order, other.order)
         )
         order = theirs if set(ours) < set(theirs) else ours + theirs
-        return Levels(tuple(dict.fromkeys(seen + new)), tuple(dict.fromkeys(order)))
+        return Levels(
+            tuple(dict.fromkeys(seen + new)),
+            tuple(dict.fromkeys(order)),
+            self.is_text or other.is_text,
+        )
 
     def in_order(self) -> list[Key]:
         """Return the levels seen, in the order of a design's columns."""

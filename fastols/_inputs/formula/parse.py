@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .expressions import Column, Node, Transformed, Use
+from .columns import Use
+from .expressions import Column, Node, Transformed
 from .factors import Factor
 from .syntax import split
 from .tokens import Written
@@ -13,6 +14,8 @@ from .transforms import Learned
 from .translate import Translator
 
 Term = tuple[str, ...]  # the names of its factors; none for the intercept
+
+UNNAMED_WEIGHTS = "(weights)"  # which are no one column of the data
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,9 @@ class Formula:
     targets: tuple[Factor, ...]
     factors: dict[str, Factor]
     terms: tuple[Term, ...]
+    as_patsy: bool = False  # whether names are patsy's even where they depend on a spelling or type
     learned: dict[str, Learned] = field(default_factory=dict)
+    weights: str | None = None  # the column that its rows were weighted by
 
     @classmethod
     def parse(
@@ -36,6 +41,7 @@ class Formula:
         reserved: Collection[str] = (),
         *,
         trusted: bool = True,
+        as_patsy: bool = False,
     ) -> "Formula":
         """Resolve a formula as `Translator` does. "." leaves out the `reserved` columns."""
         if not isinstance(text, str):
@@ -51,13 +57,13 @@ class Formula:
             owner = code.partition(".")[0]
             if is_name and (columns is None or code in columns or owner not in columns):
                 return Factor(code, translator.column(code, use), use)
-            return Factor.of(code, written.syntax(), use, translator)
+            return Factor.of(code, written.syntax(), use, translator, as_patsy)
 
-        left, right, *_ = split(text, ())
+        left, right, *_ = split(text, (), as_patsy)
         targets = tuple(factor(written, "numbers") for (written,) in left)
         taken = {*reserved, *(node.name for node in _nodes(targets) if isinstance(node, Column))}
         dot = tuple(name for name in columns or () if name not in taken) if "." in text else ()
-        if dot and (expanded := split(text, dot).right) != right:
+        if dot and (expanded := split(text, dot, as_patsy).right) != right:
             right = expanded
         else:
             dot = ()
@@ -65,11 +71,22 @@ class Formula:
             raise ValueError(f"The formula {text!r} has no terms.")
         terms = [[factor(written, "either") for written in term] for term in right]
         factors = {each.name: each for term in terms for each in term}
+        if clash := next(
+            (each for term in terms for each in term if factors[each.name] is not each), None
+        ):
+            raise ValueError(
+                f"`{clash.name}` is both a column and an expression. Rename the column."
+            )
         names = tuple(tuple(each.name for each in term) for term in terms)
-        return cls(text, dot, translator.constants, targets, factors, names)
+        return cls(text, dot, translator.constants, targets, factors, names, as_patsy)
 
     def to_state(self) -> dict[str, Any]:
-        state = {"text": self.text, "columns": list(self.uses), "dot": list(self.dot)}
+        state: dict[str, Any] = {
+            "text": self.text,
+            "columns": list(self.uses),
+            "dot": list(self.dot),
+        }
+        state |= {"as_patsy": self.as_patsy, "weighted_by": self.weights}
         return {**state, "constants": self.constants, "learned": self.learned}
 
     @classmethod
@@ -77,8 +94,13 @@ class Formula:
         """Undo `to_state`. Whatever the text says, the result can apply only known functions."""
         dot = state["dot"]
         others = [name for name in state["columns"] if name not in dot]
-        formula = cls.parse(state["text"], dot + others, state["constants"], others, trusted=False)
-        return replace(formula, learned=dict(state["learned"]))
+        columns, as_patsy = dot + others, bool(state["as_patsy"])
+        formula = cls.parse(
+            state["text"], columns, state["constants"], others, trusted=False, as_patsy=as_patsy
+        )
+        if not isinstance(weights := state["weighted_by"], str | None):
+            raise ValueError("its formula is damaged")
+        return replace(formula, learned=dict(state["learned"]), weights=weights)
 
     @property
     def intercept(self) -> bool:

@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 
 from ..._engine.rows.formats import Role
 from ..._engine.rows.parts import Part, Rows
+from ..arrays import is_dask
 from ..batches import as_batch, is_frame
 from ..table import Table, pandas_index
+from .blocks import parts_of
 from .design import Design
+from .parse import UNNAMED_WEIGHTS
 from .values import Values, read_targets
 
 
@@ -48,8 +51,24 @@ def targets_of(design: Design, frame: Any, first: int) -> Table | None:
         return None
     batch = as_batch(frame)
     targets = read_targets(design.formula, batch)
-    parts = [Part(target, column) for column, target in enumerate(targets.values(), first)]
+    parts = [
+        part for at, target in enumerate(targets.values(), first) for part in parts_of(target, at)
+    ]
     return Table.of(parts, batch.n_rows, list(targets), pandas_index(frame))
+
+
+def weights_of(design: Design, frame: Any, *, required: bool) -> Any:
+    """Return the column of a frame that the fit was weighted by, or else None."""
+    if (name := design.formula.weights) is None:
+        return None
+    if is_dask(frame) and name in getattr(frame, "columns", ()):
+        return frame[name]
+    if is_frame(frame) and name in (columns := as_batch(frame).columns):
+        return columns[name].to_native()
+    if required:
+        lack = "" if name == UNNAMED_WEIGHTS else f" by {name!r}, which `X` lacks"
+        raise ValueError(f"The fit was weighted{lack}. Pass these rows' `weights`, or 1 for none.")
+    return None
 
 
 def with_constant(design: Design, features: Table) -> Table:

@@ -9,6 +9,20 @@ from .parse import Term
 Plan = dict[str, bool]
 
 
+_MOST_CROSSED = 10  # categories in a term: one more, of two levels each, would give 2,048 columns
+_MOST_PIECES = 200_000
+
+
+def check_size(terms: Sequence[Term], categories: Collection[str]) -> None:
+    """Refuse terms that would take too long to plan, before their columns can be counted."""
+    counts = [sum(name in categories for name in term) for term in terms]
+    if max(counts, default=0) > _MOST_CROSSED or sum(2**count for count in counts) > _MOST_PIECES:
+        raise ValueError(
+            f"The formula crosses too many categories. A term may have {_MOST_CROSSED}, so join "
+            "some into one column."
+        )
+
+
 def reduced_plans(terms: Sequence[Term], categories: Collection[str]) -> list[Plan]:
     """Return blocks that span the terms, along with the ones, and in which no category is whole."""
     pieces = {frozenset(piece): piece for term in terms for piece in _pieces(term, categories)}

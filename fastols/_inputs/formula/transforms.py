@@ -9,10 +9,12 @@ import numpy as np
 import pandas
 
 from ..._engine.memory import Array
+from .integers import as_floats, difference
 
 Learned = dict[str, Any]  # of JSON values
 
 _MOST_DEGREE = 50
+_MOST_KNOTS = 2000
 
 
 class Rule(NamedTuple):
@@ -61,7 +63,7 @@ class _Polynomial:
 
     def observe(self, x: Array) -> Rule:
         origin = float(x[0]) if len(x) else 0.0
-        return Rule(origin, x - origin, np.ones(len(x))).condensed(self.degree)
+        return Rule(origin, difference(x, origin), np.ones(len(x))).condensed(self.degree)
 
     def merge(self, first: Rule, second: Rule) -> Rule:
         if not len(first.points):
@@ -84,8 +86,7 @@ class _Standardised(_Polynomial):
     ddof: float
 
     def apply(self, x: Array, learned: Learned) -> Array:
-        if self.center:
-            x = x - learned["centres"][0]
+        x = difference(x, learned["centres"][0]) if self.center else as_floats(x)
         if self.degree:
             x = x / (learned["norms"][0] / np.sqrt(1 - self.ddof / learned["count"]))
         return x
@@ -95,7 +96,7 @@ class _Orthogonal(_Polynomial):
     def apply(self, x: Array, learned: Learned) -> Array:
         columns, previous = [np.full(len(x), learned["count"] ** -0.5)], 0.0
         for centre, norm in zip(learned["centres"], learned["norms"], strict=False):
-            columns.append(((x - centre) * columns[-1] - previous) / norm)
+            columns.append((difference(x, centre) * columns[-1] - previous) / norm)
             previous = norm * columns[-2]
         return np.column_stack(columns[1:])
 
@@ -104,7 +105,7 @@ class _Powers(_Polynomial):
     learns = False
 
     def apply(self, x: Array, learned: Learned) -> Array:
-        return x[:, None] ** np.arange(1, self.degree + 1)
+        return as_floats(x)[:, None] ** np.arange(1, self.degree + 1)
 
 
 class _Spline:
@@ -115,6 +116,10 @@ class _Spline:
     def __init__(self, name: str, df: int | None = None, **options: Any) -> None:
         if any(option.startswith("_") for option in options):
             raise ValueError("it has no private options")
+        if (knots := options.get("knots")) is not None:
+            options["knots"] = sorted(knots)
+        if max(df or 0, len(knots or ())) > _MOST_KNOTS or options.get("degree", 0) > _MOST_DEGREE:
+            raise ValueError(f"it may have {_MOST_KNOTS:,} columns, of degree up to {_MOST_DEGREE}")
         self._name = name
         self._options: dict[str, Any] = {"df": df, **options}
         self.learns = "constraints" in options or any(
@@ -122,14 +127,14 @@ class _Spline:
         )
 
     def observe(self, x: Array) -> Array:
-        return x
+        return as_floats(x)
 
     def learn(self, x: Array) -> Learned:
         (state,) = self._basis(x, {}).model_spec.transform_state.values()
         return {key: np.asarray(value).tolist() for key, value in state.items()}
 
     def apply(self, x: Array, learned: Learned) -> Array:
-        gaps = np.isnan(x)
+        gaps = np.isnan(x := as_floats(x))
         filler = (self._options | learned)["lower_bound"]
         state = {
             key: np.array(value) if np.ndim(value) else value for key, value in learned.items()
@@ -138,12 +143,16 @@ class _Spline:
 
     def _basis(self, x: Array, state: Learned) -> Any:
         from formulaic import ModelSpec  # slow to import
+        from formulaic.errors import FormulaicError
 
         call = f"{self._name}(x, **options)"
         spec = ModelSpec.from_spec(
             f"0 + {call}", transform_state={call: state}, na_action="ignore", output="numpy"
         )
-        return spec.get_model_matrix(pandas.DataFrame({"x": x}), {"options": self._options})
+        try:
+            return spec.get_model_matrix(pandas.DataFrame({"x": x}), {"options": self._options})
+        except FormulaicError as error:
+            raise ValueError(error.__cause__ or error) from None
 
 
 def _standardize(center: bool = True, rescale: bool = True, ddof: float = 0) -> _Standardised:

@@ -9,8 +9,10 @@ import numpy as np
 import pandas
 
 from ..batches import no_column
-from .expressions import Call, Column, Constant, Node, Python, Transformed, Use
+from .columns import Use
+from .expressions import Call, Column, Constant, Node, Transformed
 from .functions import CONSTANTS, GLOBALS, OPERATORS, ROW_WISE, accepts, among, equal, unequal
+from .interpreted import Python, with_hooks
 from .transforms import TRANSFORMS
 
 _LONGEST_CONSTANT = 10_000
@@ -69,9 +71,11 @@ class Translator:
         """Return the tree of an expression that depends on some column."""
         if isinstance(node, ast.Name):
             return self.column(node.id, use)
+        constants = dict(self.constants)
         try:
             tree = self._known(node, use)
         except _UnknownError:
+            self.constants = constants  # a variable with a value for each row must not be saved
             tree = self._python(node)
         if self._columns is not None and not any(isinstance(part, Column) for part in tree.walk()):
             raise ValueError(
@@ -181,7 +185,7 @@ class Translator:
                 "known function or a variable of the caller."
             )
         names = {name: self._namespace[name] for name in outer if name in self._namespace}
-        return Python(ast.unparse(body), inputs, names)
+        return Python(with_hooks(body, inputs), inputs, names)
 
     def _hoisted(self, node: Any, inputs: dict[str, Node]) -> Any:
         """Move the columns and transforms in some syntax to `inputs`, leaving variables."""

@@ -13,6 +13,7 @@ from ..key_rule import Key
 from ..keys import Keys, encode_column
 from ..options import NATIVE
 from .columns import Coded, gaps_in, nulls_in, read_numbers
+from .integers import as_floats
 from .parse import Formula
 
 
@@ -26,6 +27,11 @@ def read_targets(formula: Formula, batch: Batch) -> dict[str, NDArray[Any]]:
             )
         targets[target.name] = values.reshape(-1)
     return targets
+
+
+def _read_weights(batch: Batch, name: str) -> NDArray[Any]:
+    weights = read_numbers(batch.column(name), name)
+    return as_floats(weights) if np.ma.isMaskedArray(weights) else weights
 
 
 def _taken(factor: NDArray[Any] | Coded, rows: NDArray[np.int64]) -> NDArray[Any] | Coded:
@@ -48,7 +54,7 @@ class Values:
             for name, factor in formula.factors.items()
         }
         self.targets = read_targets(formula, batch)
-        self.weights = None if weights is None else read_numbers(batch.column(weights), weights)
+        self.weights = None if weights is None else _read_weights(batch, weights)
         self.key_gaps = {key: nulls_in(batch.column(key), key) for key in keys}
         self._weights_name = weights
 
@@ -68,7 +74,8 @@ class Values:
     def take(self, rows: NDArray[np.int64], keys: Sequence[str]) -> "Values":
         """Return a copy of some rows, whose batch has only the columns of `keys`."""
         some = copy.copy(self)
-        some.batch = Batch({key: self.batch.column(key)[rows] for key in keys}, len(rows))
+        columns = {key: self.batch.column(key)[rows] for key in keys}
+        some.batch = Batch(columns, len(rows), is_from_file=self.batch.is_from_file)
         some.factors = {name: _taken(factor, rows) for name, factor in self.factors.items()}
         some.targets = {name: target[rows] for name, target in self.targets.items()}
         some.key_gaps = {key: self.key_gaps[key][rows] for key in keys}

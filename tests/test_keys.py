@@ -100,6 +100,16 @@ def test_a_key_matches_text_that_spells_it_whichever_comes_first(typed, text):
         assert np.isfinite(fit_groups(X, Y, first.k).predict(X, second.k)).all()
 
 
+@pytest.mark.parametrize(
+    "wrap", [pd.Series, pl.Series, pa.array, lambda keys: pl.Series(keys, dtype=pl.Categorical)]
+)
+def test_long_and_short_columns_of_text_have_the_same_keys(wrap):
+    for count in (1, 200):
+        keys, x = ["\u00fc", None, "b", "u\u0308"] * count, np.ones(4 * count)
+        fits = fit_groups(x, x, wrap(keys), intercept=False, missing="drop")
+        assert (fits.keys.tolist(), fits.nobs.tolist()) == (["b", "\u00fc"], [count, 2 * count])
+
+
 def test_a_number_cannot_choose_between_two_texts():
     model = Moments(formula="y ~ C(k)").update({"y": [1, 2], "k": ["1.1", "1.10"]})
     for act in (model.update, model.fit().predict):

@@ -18,6 +18,7 @@ from .views import plain_views
 
 # The name of the opaque Arrow type in which a text file gives keys that start as plain numbers.
 NUMERALS = "numerals"
+_FEW_ROWS = 500  # of text, which Python encodes before a library would have started
 
 
 class Keys(NamedTuple):
@@ -112,6 +113,10 @@ def encode_column(column: Any, name: str) -> Keys:
     pandas = sys.modules.get("pandas")
     kinds = (pandas.Series, pandas.Index, pandas.api.extensions.ExtensionArray) if pandas else ()
     try:
+        if hasattr(column, "to_native"):  # a narwhals series, which is slow to make again
+            series, column = column, column.to_native()
+            if not isinstance(column, kinds):
+                return _from_series(series, name)
         if isinstance(column, kinds):
             return _from_pandas(column, name)
         if (found := labelled_columns(column, name)) is not None:
@@ -163,6 +168,8 @@ def _from_pandas(column: Any, name: str) -> Keys:
         categories = np.asarray(dtype.categories)
         return _from_dictionary(array.codes, categories, ordered=True)
     is_text = isinstance(dtype, pandas.StringDtype)
+    if is_text and len(column) < _FEW_ROWS:
+        return _from_objects(np.asarray(array))
     codes, distinct = pandas.factorize(array, sort=is_text)
     values = np.asarray(distinct)
     if is_text and is_plain_text(values.tolist()):
@@ -176,33 +183,36 @@ def _from_series(series: Any, name: str) -> Keys:
     """Encode a Polars or Arrow column, leaving text to its own library."""
     import narwhals.stable.v2 as nw
 
-    dtype, native = series.dtype, series.to_native()
+    dtype, native, is_polars = series.dtype, series.to_native(), series.implementation.is_polars()
     if dtype == nw.Struct:
-        fields = native.struct.unnest() if series.implementation.is_polars() else native.flatten()
+        fields = native.struct.unnest() if is_polars else native.flatten()
         keys = crossed([encode_column(field, name) for field in fields])
         return keys._replace(levels=(_objects([*zip(*keys.levels, strict=True)]),), names=(None,))
+    is_text = dtype == nw.String or (dtype == nw.Categorical and is_polars)
+    if dtype == nw.Object or (is_text and len(native) < _FEW_ROWS):
+        return _from_objects(_objects(native.to_list()) if is_polars else np.asarray(native))
     gaps = series.is_null().to_numpy() if series.null_count() else None
     is_number = dtype.is_float() or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128))
     is_time = dtype in (nw.Date, nw.Datetime, nw.Duration) and not getattr(dtype, "time_zone", None)
     if is_number or is_time or dtype == nw.Boolean:
         return _spread(_from_array(series.drop_nulls().to_numpy(), None), gaps)
-    if not series.implementation.is_polars():
+    if not is_polars:
         return _from_arrow(native)
     polars, native = sys.modules["polars"], native.drop_nulls()
     if dtype == nw.Enum:
         categories = native.dtype.categories.to_numpy()
         return _spread(_from_dictionary(native.to_physical().to_numpy(), categories, True), gaps)
-    if dtype == nw.Object:
-        return _spread(_from_objects(_objects(native.to_list())), gaps)
     if dtype == nw.String:  # with categories of its own, which leaves the global ones alone
         native = native.cast(polars.Categorical(polars.Categories.random()))
-    numbered = (
-        native.to_physical() if dtype in (nw.String, nw.Categorical) else native.rank("dense")
-    )
-    codes, numbers = encode(numbered.to_numpy())
-    examples = np.empty(len(numbers), np.intp)
-    examples[codes] = np.arange(len(native))
-    return _spread(_from_dictionary(codes, _objects(native.gather(examples).to_list())), gaps)
+    if is_text:
+        codes, distinct = native.to_physical(), native.unique()
+        places = distinct.to_physical().to_numpy()
+    else:
+        codes, distinct = native.rank("dense"), native.unique().sort()
+        places = np.arange(1, len(distinct) + 1)
+    values = np.empty(places.max(initial=0) + 1, object)
+    values[places] = _objects(distinct.to_list())
+    return _spread(_from_dictionary(codes.to_numpy(), values), gaps)
 
 
 def _from_arrow(column: Any) -> Keys:

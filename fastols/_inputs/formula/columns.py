@@ -19,6 +19,7 @@ from .levels import in_natural_order
 Use = Literal["numbers", "labels", "either"]  # "either" leaves it to the type of the values
 
 _LABELLED = (nw.String, nw.Categorical, nw.Enum)
+_ISO = re.compile(ISO_DATE), re.compile(ISO_DATE + ZONE)
 _DAY = np.timedelta64(1, "D")
 
 
@@ -84,8 +85,8 @@ def _read_days(series: Any, name: str) -> NDArray[np.float64]:
 
 def _iso_days(levels: list[Any]) -> NDArray[np.float64] | None:
     """Return the days that some levels spell, if all are ISO dates, with zones or else without."""
-    for pattern in (ISO_DATE, ISO_DATE + ZONE):
-        if levels and all(re.fullmatch(pattern, str(level)) for level in levels):
+    for pattern in _ISO:
+        if levels and all(map(pattern.fullmatch, map(str, levels))):
             texts = [str(level).replace(" UTC", "Z") for level in levels]
             times = pandas.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
             return None if times.hasnans else _in_days(times.tz_localize(None).to_numpy())
@@ -97,7 +98,7 @@ def _in_days(times: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def read_labels(series: Any, name: str) -> Coded:
-    keys = encode_column(series.to_native(), name)
+    keys = encode_column(series, name)
     order = keys_of(keys.declared) if len(keys.declared) else []
     has_own_order = order != in_natural_order(order)
     (levels,), own_order = keys.levels, tuple(order) if has_own_order else ()
@@ -117,7 +118,7 @@ def gaps_in(values: NDArray[Any] | Coded) -> NDArray[np.bool_]:
 def nulls_in(series: Any, name: str) -> NDArray[np.bool_]:
     """Return which rows of a column of any type lack a value."""
     if series.dtype in (nw.Struct, nw.Object):
-        return encode_column(series.to_native(), name).codes < 0
+        return encode_column(series, name).codes < 0
     nulls = series.is_null()
     if series.dtype.is_float():
         nulls = nulls | series.is_nan().fill_null(False)

@@ -87,7 +87,8 @@ class Dataset:
             if name not in columns:
                 raise no_column(name, columns)
 
-        self.formula = replace(self.formula, weights=self._weights)
+        if self.formula.weights != self._weights:
+            self.formula = replace(self.formula, weights=self._weights)
         if namespace is None:
             self.formula.require_row_wise()
         if isinstance(self.batches, InMemory):

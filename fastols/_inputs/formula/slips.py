@@ -21,12 +21,14 @@ _QUANTITY = (
     rf"(?:{_SIGN}|{_CURRENCY})*(?:\d+(?:[,.'’ \u00a0\u202f]\d+)*|\.\d+)(?:[eE][-+]?\d+)?"
     rf"(?:\s[^\W\d]+\.?|{_UNITS}|{_CURRENCY}|\s°[CF])?[23²³]??(?:/\w+)?{_SIGN}*"
 )
+# How a number, a quantity or a date can start, which spares most labels the patterns above.
+_SUSPECT = re.compile(r"\W*(?:\d|[A-Z]{1,2}\$|[^\W\d]{3}.{0,20}\d)")
 
 
 def slip_in(name: str, levels: Sequence[Key]) -> str:
     """Return an error message if the levels are mostly numbers or dates, and else nothing."""
     texts = [str(level) for level in levels[:_SAMPLE]]
-    if not re.search(r"\d", "".join(texts)):
+    if 2 * sum(map(bool, map(_SUSPECT.match, texts))) <= len(texts):
         return ""
     otherwise = f"or write `C({name})` if it is a category."
     words = [text for text in texts if len(text) > _LONGEST or not is_numeral(text)]
@@ -59,7 +61,7 @@ def twins_in(levels: Sequence[Key]) -> set[tuple[str, str]]:
     first: dict[str, str] = {}
     texts = (level for level in levels if isinstance(level, str))
     pairs = ((first.setdefault(text.strip().casefold(), text), text) for text in texts)
-    return {(min(pair), max(pair)) for pair in pairs if pair[0] != pair[1]}
+    return {(min(a, b), max(a, b)) for a, b in pairs if a != b}
 
 
 def refuse_slips(name: str, before: Sequence[Key], after: Sequence[Key], is_text: bool) -> None:

@@ -69,7 +69,7 @@ class Values:
         return ~functools.reduce(np.logical_or, self._gaps().values())
 
     def keys(self, names: Sequence[str]) -> list[Keys]:
-        return [encode_column(self.batch.column(name).to_native(), name) for name in names]
+        return [encode_column(self.batch.column(name), name) for name in names]
 
     def take(self, rows: NDArray[np.int64], keys: Sequence[str]) -> "Values":
         """Return a copy of some rows, whose batch has only the columns of `keys`."""

@@ -420,7 +420,9 @@ def test_every_source_gives_that_trend(source, tmp_path):
         (["20 °C", "-3°C"], "units"),
         (["$5", "$1,200.50"], "units"),
         (["North", "north"], "both 'North' and 'north'"),
-        (["STRASSE", "Straße"], "only in case"),
+        (["STRASSE", "Straße"], "one label"),
+        (["North", "North."], "one label"),
+        (["N", "\uff2e"], "one label"),
     ],
 )
 def test_text_that_is_probably_no_category_needs_c(cells, message, tmp_path):

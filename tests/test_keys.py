@@ -226,3 +226,13 @@ def test_version_1_levels_load_as_what_they_spell():
         assert_allclose(pickle.loads(pickle.dumps(results)).predict(row), [58])
     assert_allclose(saved["fits"].predict([2], ["10"]), [20])
     assert_allclose(saved["spline"].predict({"x": [2], "dose": [1]}), [4])
+
+
+def test_version_1_models_keep_what_a_new_one_would_refuse():
+    """The samples have dates and `North` and `north` as levels, and a column called 1."""
+    saved = pickle.loads((SAMPLES / "slips-version-1.pickle").read_bytes())
+    row = {"day": ["2024-02-01"], "side": ["north"], "one": ["a"], "1": [7], "y": [3]}
+    assert saved["fit"].names == ("Intercept", "day[T.2024-02-01]", "side[T.north]")
+    assert_allclose(saved["fit"].predict(row), [3])
+    model = saved["moments"].update(row).update(row | {"side": ["south"], "one": ["a"]})
+    assert model.names == ("day[T.2024-02-01]", "side[T.north]", "side[T.south]", "one[T.a]")

@@ -8,20 +8,12 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..dates import ANY_DATE, ISO_DATE, ZONE
 from ..key_rule import spelt
 from ..keys import NUMERALS
 from .delimited import Cells
 from .options import FileOptions
-from .spellings import (
-    ANY_DATE,
-    ISO_DATE,
-    NUMERAL,
-    ZONE,
-    as_booleans,
-    as_numbers,
-    as_times,
-    matching,
-)
+from .spellings import NUMERAL, as_booleans, as_numbers, as_times, matching
 
 # Among these, NA is as likely to be North America or Namibia as a gap. NO is more often a word.
 _CODE = r"[A-MO-Z][A-Z]|N[A-NP-Z]|AMER|APAC|EMEA|LATAM"

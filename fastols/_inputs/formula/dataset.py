@@ -1,6 +1,7 @@
 """`Dataset`: a formula joined to its data, which it can read as often as the data allows."""
 
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..batches import Batch, InMemory, Wanted, no_column, open_batches
+from ..dates import ISO_DATE
 from .columns import Use
 from .design import Design
 from .expressions import Column, Node, Transformed, evaluating
@@ -69,7 +71,7 @@ class Dataset:
         self._drop = drop
         extras = [name for name in (*keys, weights) if isinstance(name, str)]
         if isinstance(formula, Design):
-            known, self.formula = formula, formula.formula
+            known, self.formula = formula, _keeping_date_levels(formula)
         else:
             known, self.formula = None, Formula.parse(formula, None, namespace or {})
         required = list(dict.fromkeys([*self.formula.uses, *extras]))
@@ -169,6 +171,16 @@ class Dataset:
             with evaluating(node.text):
                 lessons[node.text] = node.transform.learn(seen)
         self.formula = replace(self.formula, learned=learned | lessons)
+
+
+def _keeping_date_levels(known: Design) -> Formula:
+    """Return a design's formula, in which dates stay levels where they already are."""
+    dated = {
+        name: replace(known.formula.factors[name], use="labels")
+        for name, shape in known.shapes.items()
+        if isinstance(shape, Levels) and re.match(ISO_DATE, str(shape.seen[0]))
+    }
+    return replace(known.formula, factors=known.formula.factors | dated) if dated else known.formula
 
 
 def _refuse_another_model(formula: Formula) -> None:

@@ -7,7 +7,6 @@ running one.
 """
 
 import collections
-import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +17,7 @@ from numpy.typing import NDArray
 
 from ..._engine.rows.formats import Role
 from ..._engine.rows.parts import Labels, Part, Rows
+from ..._engine.threads import cached_property
 from ..batches import Batch
 from ..key_rule import Key, key_from_state, key_to_state, places_among, united
 from ..wording import listed
@@ -160,7 +160,7 @@ class Design:
             )
         return self if both == self.shapes else Design(self.formula, both)
 
-    @functools.cached_property
+    @cached_property
     def final(self) -> "Design":
         shapes = dict(self.shapes)
         for name, shape in self.shapes.items():  # booleans always have two levels, as in patsy

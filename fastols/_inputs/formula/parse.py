@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..._engine.threads import cached_property
 from .columns import Use
 from .expressions import Column, Node, Transformed
 from .factors import Factor
@@ -106,7 +107,7 @@ class Formula:
     def intercept(self) -> bool:
         return () in self.terms
 
-    @functools.cached_property
+    @cached_property
     def uses(self) -> dict[str, set[Use]]:
         """The columns that the formula reads, and what as."""
         return _uses([*self.targets, *self.factors.values()])

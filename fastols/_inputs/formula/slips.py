@@ -1,6 +1,7 @@
 """Text that was probably not meant as a category. ``C(...)`` says that it was."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from ..dates import ANY_DATE, ISO_DATE, ZONE
@@ -57,11 +58,15 @@ def slip_in(name: str, levels: Sequence[Key]) -> str:
 
 
 def twins_in(levels: Sequence[Key]) -> set[tuple[str, str]]:
-    """Return the pairs of levels that differ only in case or in spaces around them."""
+    """Return the pairs of levels that are one label when they are `_folded`."""
     first: dict[str, str] = {}
     texts = (level for level in levels if isinstance(level, str))
-    pairs = ((first.setdefault(text.strip().casefold(), text), text) for text in texts)
+    pairs = ((first.setdefault(_folded(text), text), text) for text in texts)
     return {(min(a, b), max(a, b)) for a, b in pairs if a != b}
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().strip().removesuffix(".")
 
 
 def refuse_slips(name: str, before: Sequence[Key], after: Sequence[Key], is_text: bool) -> None:
@@ -69,7 +74,7 @@ def refuse_slips(name: str, before: Sequence[Key], after: Sequence[Key], is_text
     if twins := twins_in(after) - twins_in(before):
         first, second = min(twins)
         raise ValueError(
-            f"`{name}` holds both {first!r} and {second!r}, which differ only in case or spaces. "
+            f"`{name}` holds both {first!r} and {second!r}, which look like one label. "
             f"Spell them alike, or write `C({name})` if they are two levels."
         )
     if is_text and (message := slip_in(name, after)) and not slip_in(name, before):

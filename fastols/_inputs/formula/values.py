@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._engine.threads import cached_property
 from ..batches import Batch
 from ..key_rule import Key
 from ..keys import Keys, encode_column
@@ -63,7 +64,7 @@ class Values:
         gaps = {name: gaps_in(values) for name, values in inputs.items() if values is not None}
         return gaps | self.key_gaps
 
-    @functools.cached_property
+    @cached_property
     def kept(self) -> NDArray[np.bool_]:
         """Which rows have every value."""
         return ~functools.reduce(np.logical_or, self._gaps().values())

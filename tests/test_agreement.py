@@ -3,6 +3,7 @@
 For a long search, pass ``--hypothesis-profile=thorough``.
 """
 
+import itertools
 import re
 import warnings
 from dataclasses import replace
@@ -185,3 +186,47 @@ def test_every_route_refuses_the_same_values(folder, name, data):
         solve(route, problem, folder)
 
     assert re.search(r"\b(row|line) \d", str(raised.value), re.IGNORECASE)
+
+
+def _with_coef(X, y, coef):
+    model = fastols.LinearRegression().fit(X, y)
+    model.coef_ = coef
+    return model.predict(X)
+
+
+# Each takes X, y and a function that gives any other array its dtype and layout.
+KEYS, TIMES, PAIRS = np.arange(90) % 7, np.arange(90) // 2, np.arange(180).reshape(90, 2) % 11
+CONTRASTS = np.array([[1, 0, 2], [0, 3, 1]])
+OTHER_ARGUMENTS = {
+    "cluster": lambda X, y, to: fastols.fit(X, y, cluster=to(PAIRS)).bse,
+    "robust": lambda X, y, to: fastols.fit(to(X), to(y), weights=to(KEYS), cov="HC3").bse,
+    "HAC": lambda X, y, to: fastols.fit(to(X), to(PAIRS), cov="HAC", lags=3).bse,
+    "intervals": lambda X, y, to: fastols.fit(X, y).predict_interval(to(X), weights=to(KEYS + 1)),
+    "leverage": lambda X, y, to: fastols.fit(X, y).leverage(to(X), to(KEYS)),
+    "residuals": lambda X, y, to: fastols.fit(X, PAIRS).residuals(to(X), to(PAIRS)),
+    "wald_test": lambda X, y, to: fastols.fit(X, y, intercept=False).wald_test(to(CONTRASTS))[:2],
+    "groups": lambda X, y, to: fastols.fit_groups(X, y, to(KEYS)).predict(to(X), to(KEYS)),
+    "times": lambda X, y, to: fastols.fit_rolling(X, y, 9, times=to(TIMES)).predict(X, lag=1),
+    "half-life": lambda X, y, to: (
+        fastols.fit_rolling(X, y, times=to(TIMES), halflife=9, groups=to(KEYS)).params
+    ),
+    "series": lambda X, y, to: fastols.fit_batch(X, PAIRS, weights=to(PAIRS)).params,
+    "lines": lambda X, y, to: fastols.linregress(to(X).T, to(X[::-1]).T, axis=1),
+    "powers": lambda X, y, to: fastols.polyfit(to(TIMES), to(PAIRS), 3, w=to(KEYS), cov=True)[1],
+    "penalties": lambda X, y, to: fastols.Ridge(to(KEYS[1:3])).fit(X, PAIRS).predict(X),
+    "positive": lambda X, y, to: fastols.Ridge(positive=True).fit(X, PAIRS, to(KEYS)).predict(X),
+    "coef_": lambda X, y, to: _with_coef(X, PAIRS, to(CONTRASTS)),
+    "t_test": lambda X, y, to: fastols.OLS(y, X).fit(cov_type="HC1").t_test(to(CONTRASTS)).sd,
+    "get_prediction": lambda X, y, to: fastols.OLS(y, X).fit().get_prediction(to(X)).se_obs,
+}
+
+
+@pytest.mark.parametrize("name", OTHER_ARGUMENTS)
+def test_no_other_argument_depends_on_its_dtype_or_layout(rng, name):
+    X, y, call = rng.integers(0, 99, (90, 3)), rng.integers(0, 99, 90), OTHER_ARGUMENTS[name]
+    wanted = call(X, y, lambda values: values)
+    for dtype, lay in itertools.product(
+        ["f8", "f4", "f2", "i8", "i4", "u8", "u1"], LAYOUTS.values()
+    ):
+        got = call(X, y, lambda values, dtype=dtype, lay=lay: lay(values.astype(dtype)))
+        assert_allclose(got, wanted, rtol=1e-8, err_msg=dtype)

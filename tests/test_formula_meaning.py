@@ -333,6 +333,29 @@ def test_large_integers_keep_their_digits_beside_a_gap(wrap, terms):
     assert_array_equal(np.isnan(got.predict(frame)), i == 3)
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        list,
+        pl.Series,
+        pa.array,
+        lambda x: pd.Series(x, dtype=object),
+        lambda x: np.ma.masked_equal([value or 0 for value in x], 0),
+    ],
+)
+def test_large_integers_keep_their_digits_in_a_dict(wrap):
+    data = {"x": wrap([None, *(NANOSECONDS + 10**5 * i for i in range(3))]), "y": [9, 0, 3, 6]}
+    assert_allclose(fit_formula("y ~ x", data).coef, [3e-5])
+    assert_allclose(fit_formula("y ~ C(x)", data).coef, [3, 6])
+
+
+def test_periods_are_levels_and_times_of_day_need_c():
+    data = {"q": pd.period_range("2020Q1", periods=2, freq="Q"), "t": DAYS[:2].time, "y": [1, 2]}
+    assert fit_formula("y ~ q", data).names == ("Intercept", "q[T.2020Q2]")
+    with pytest.raises(ValueError, match=r"times of day.*`C\(t\)`"):
+        fit_formula("y ~ t", data)
+
+
 def test_large_integers_as_targets_levels_and_sides_of_a_comparison():
     x = pd.array([2**60, 2**60 + 1, 2**60 + 2, None], "Int64")
     frame = pd.DataFrame({"x": x, "y": [0, 1, 2, 9]})

@@ -27,6 +27,7 @@ _UNSET: tuple[Any, ...] = (
     [],
     True,
 )  # the defaults of the options for files
+_TO_LIST = ("tolist", "to_list", "to_pylist")
 _BATCH_ROWS = 1 << 19  # which bounds the memory for codes and transformed columns
 
 
@@ -90,11 +91,25 @@ def is_frame(value: Any) -> bool:
     return isinstance(value, Mapping | nw.DataFrame) or nw.dependencies.is_into_dataframe(value)
 
 
+def unrounded(floats: Any, column: Any) -> Any:
+    """Return a column as nullable integers, if a gap made it `floats` that are too large."""
+    if floats.dtype != np.float64 or not (abs(floats) >= 2**53).any() or np.ndim(column) != 1:
+        return None
+    lister = next(filter(None, (getattr(column, way, None) for way in _TO_LIST)), None)
+    array = pandas.array(lister() if lister else list(column))
+    return array if array.dtype.kind in "iu" else None
+
+
 def as_batch(frame: Any, start: int | None = 0) -> Batch:
     """Return all of a frame or a dict. A dict of scalars is one row."""
     if isinstance(frame, Mapping):
         one_row = all(value is None or np.isscalar(value) for value in frame.values())
-        frame = pandas.DataFrame(as_one_row(frame) if one_row else dict(frame), copy=False)
+        given = as_one_row(frame) if one_row else dict(frame)
+        frame = pandas.DataFrame(given, copy=False)
+        for label, column in given.items():
+            is_typed = type(column) is np.ndarray or isinstance(column, pandas.Series)
+            if not is_typed and (whole := unrounded(frame[label].to_numpy(), column)) is not None:
+                frame[label] = whole
     found = columns_of(frame, "data")
     if not found or not found[1]:
         raise TypeError(

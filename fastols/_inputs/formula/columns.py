@@ -8,6 +8,7 @@ import numpy as np
 import pandas
 from numpy.typing import NDArray
 
+from ..batches import unrounded
 from ..dates import ISO_DATE, ZONE
 from ..frames import read_column
 from ..key_rule import Key, keys_of
@@ -49,7 +50,14 @@ def kind_of(series: Any) -> Literal["text", "labels", "booleans", "times", "numb
         return "times"
     if dtype == nw.Boolean or held == "boolean":
         return "booleans"
-    return "labels" if dtype in _LABELLED or are_numerals(series.to_native()) else "numbers"
+    if dtype == nw.Time or held == "time":
+        raise ValueError(
+            f"`{series.name}` holds times of day. Convert them to numbers, such as hours, or write "
+            f"`C({series.name})` for a level each."
+        )
+    native = series.to_native()
+    is_period = isinstance(getattr(native, "dtype", None), pandas.PeriodDtype)
+    return "labels" if dtype in _LABELLED or is_period or are_numerals(native) else "numbers"
 
 
 def read_as(series: Any, name: str, use: Use) -> NDArray[Any] | Coded:
@@ -71,7 +79,10 @@ def read_numbers(series: Any, name: str) -> NDArray[Any]:
         return np.full(len(series), np.nan)
     values, mask = read_column(series, name)
     rows = slice(0, len(series))
-    return values[rows] if mask is None else with_gaps(values[rows], mask[rows])
+    numbers = values[rows]
+    if series.dtype == nw.Object and (whole := unrounded(numbers, series.to_native())) is not None:
+        return read_numbers(as_series(whole), name)
+    return numbers if mask is None else with_gaps(numbers, mask[rows])
 
 
 def _read_days(series: Any, name: str) -> NDArray[np.float64]:

@@ -5,10 +5,18 @@ import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .tokens import COMPARISONS, NAME, Written, as_patsy_prints, as_python_prints, tokens_of
+from .tokens import (
+    COMPARISONS,
+    NAME,
+    Written,
+    as_patsy_prints,
+    as_python_prints,
+    shortened,
+    tokens_of,
+)
 
-MOST_TERMS = 10_000  # that a product or a power may give
-_MOST_PRODUCTS = 1_000_000  # tried on the way, in all
+_MOST_TERMS = 10_000  # that a product or a power may give
+_MOST_STEPS = 1_000_000  # terms handled on the way, in all
 _DEEPEST = 30  # brackets
 
 # What ends a factor, unless it is between the factor's own brackets.
@@ -46,7 +54,7 @@ def split(text: str, dot: tuple[str, ...], as_patsy: bool = False) -> Split:
         right, bars_intercept = parser.sum() if parser.next else _Sum([])
         parser.expect("")
     except _GrammarError as error:
-        raise ValueError(f"Cannot parse the formula {text!r}: {error}.") from None
+        raise ValueError(f"Cannot parse the formula {shortened(text)!r}: {error}.") from None
     if any(len(term) != 1 for term in left):
         raise ValueError(f"Each target in {text!r} must be one column. Put arithmetic in `I(...)`.")
     return Split(
@@ -72,7 +80,7 @@ class _Parser:
     def __init__(self, tokens: list[str], dot: tuple[str, ...], as_patsy: bool) -> None:
         self._tokens, self._at, self._dot = [*tokens, ""], 0, dot
         self._print = as_patsy_prints if as_patsy else as_python_prints
-        self._n_products = self._depth = 0
+        self._n_steps = self._depth = 0
         self.names: list[str] = []
         self.has_subtracted = False
 
@@ -117,6 +125,7 @@ class _Parser:
         left = self._interaction()
         while symbol := self._take("*", "/", "%in%"):
             outer, inner = left, self._interaction()
+            self._n_steps += len(outer.terms)
             if symbol == "*":
                 left = _Sum(_distinct(outer.terms + inner.terms + self._crossed(outer, inner)))
                 continue
@@ -154,10 +163,10 @@ class _Parser:
         for first, second in itertools.product(left.terms, right.terms):
             if (factors := frozenset(first + second)) not in terms:
                 terms[factors] = tuple(dict.fromkeys(first + second))
-            self._n_products += 1 + len(factors) // 16
-            if len(terms) > MOST_TERMS or self._n_products > _MOST_PRODUCTS:
+            self._n_steps += 1 + len(factors) // 16
+            if len(terms) > _MOST_TERMS or self._n_steps > _MOST_STEPS:
                 raise _GrammarError(
-                    f"its products are too large to expand. Each may give {MOST_TERMS:,} terms, "
+                    f"its products are too large to expand. Each may give {_MOST_TERMS:,} terms, "
                     "so use a lower power or fewer columns"
                 )
         return list(terms.values())

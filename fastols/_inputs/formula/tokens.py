@@ -15,6 +15,7 @@ _TOKEN = re.compile(
 NAME = re.compile(r"[\w.]+")
 COMPARISONS = {"<", ">", "<=", ">=", "==", "!="}
 _SPACED = {*COMPARISONS, "+", "-", "*", "/", "//", "%", "**", "&", "|", "^", "<<", ">>"}
+_LONGEST_SHOWN = 200
 _DEEPEST = 150  # levels of an expression, which is evaluated by recursion
 
 
@@ -34,12 +35,19 @@ class Written(NamedTuple):
 
 def tokens_of(text: str) -> list[str]:
     """Split a formula or an expression. A name loses backticks that it does not need."""
-    return [
-        name
-        if (name := found[1]) and name.isidentifier() and not keyword.iskeyword(name)
-        else found[0]
-        for found in _TOKEN.finditer(text)
-    ]
+    tokens = []
+    for found in _TOKEN.finditer(text):
+        if found[0] in "'\"`":
+            raise ValueError(
+                f"Cannot parse {shortened(text)!r}: a quote, {found[0]}, is not closed."
+            )
+        is_plain = (name := found[1]) and name.isidentifier() and not keyword.iskeyword(name)
+        tokens.append(name if is_plain else found[0])
+    return tokens
+
+
+def shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
 
 
 def as_python_prints(tokens: Sequence[str]) -> str:
@@ -88,4 +96,4 @@ def _parsed(code: str, tokens: Sequence[str]) -> ast.expr:
             reason += f". If {word} is a column, put it between backticks: `{word}`"
     except (RecursionError, MemoryError):  # how Python's parser says that it is too deep
         pass
-    raise ValueError(f"Cannot parse `{one_line(as_patsy_prints(tokens))}`: {reason}.")
+    raise ValueError(f"Cannot parse `{one_line(shortened(as_patsy_prints(tokens)))}`: {reason}.")

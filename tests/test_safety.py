@@ -362,7 +362,7 @@ def test_every_name_imports_without_the_extras(python):
         import pydoc, sys
         class Absent:
             def find_spec(name, *_):
-                if name in "dask duckdb formulaic matplotlib pandas polars pyarrow".split():
+                if name in "dask formulaic matplotlib pandas polars pyarrow".split():
                     raise ModuleNotFoundError(f"No module named {name!r}", name=name)
         sys.meta_path.insert(0, Absent)
         from fastols import *

@@ -85,13 +85,14 @@ def check(problem, solve):
     with warnings.catch_warnings(action="ignore", category=fastols.DroppedColumnsWarning):
         fit = solve()
     kept = [j for j in range(problem.X.shape[1]) if f"x{j + 1}" not in fit.dropped]
-    if fit.dropped:  # only where offsets leave a column little more than its rounding
+    is_tiny = abs(problem.X).max(axis=0) < 1e-7  # and so, if it explains little, taken for noise
+    if not np.delete(is_tiny, kept).all():  # offsets leave a column little more than its rounding
         assert (
             problem.condition * (abs(problem.X).max(axis=0) / np.ptp(problem.X, axis=0)).max()
             > 1e10
             or problem.weights is not None
         )
-        assume(kept)
+    assume(kept)
     exact = exact_fit(problem.X[:, kept], problem.y, problem.weights, problem.intercept)
     assume(exact.unit > 0)
     assert_keeps_promise(fit, exact)

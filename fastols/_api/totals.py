@@ -42,7 +42,7 @@ def add_batch(
     rows, schema = read(X, y, weights, drop, labels, model=known, spare_ok=False)
     if not rows.n_rows:
         return totals
-    schema = schema if known is None else known.named_like(schema)
+    schema = schema if known is None else known.joined(schema)
     return Totals(extended(summary, rows, with_sse=with_sse), schema)
 
 
@@ -60,7 +60,7 @@ def combine(first: Totals | None, second: Totals | None) -> Totals | None:
     features = _order(theirs.features, ours.features, 1, ours.n_cols)
     targets = _order(theirs.targets, ours.targets, 1 + ours.n_cols, ours.n_targets)
     reordered = selected(second.summary, features, targets)
-    return Totals(merged(first.summary, reordered), ours.named_like(theirs))
+    return Totals(merged(first.summary, reordered), ours.joined(theirs))
 
 
 def _order(

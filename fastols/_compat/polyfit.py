@@ -79,12 +79,12 @@ def polyfit(
     wants_sse = bool(full or cov)
     rows, schema = _read(x, y, w, order, x_exponent := 0)
     try:
-        regression = regress(rows, False, with_sse=wants_sse, precise=precise)
+        regression = regress(rows, False, with_sse=wants_sse, precise=precise, literally=True)
     except ValueError:  # which comes again, unless the powers overflowed
         regression = None
     if regression is None or not _needs_no_unit(regression):
         rows, _ = _read(x, y, w, order, x_exponent := _exponent_of_x(rows))
-        regression = regress(rows, False, with_sse=wants_sse, precise=precise)
+        regression = regress(rows, False, with_sse=wants_sse, precise=precise, literally=True)
     n_rows, y_ndim = rows.n_rows, 1 + len(schema.target_shape)
     if regression.has_dropped:
         coef, rank = _least_norm(regression)

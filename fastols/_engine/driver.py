@@ -17,7 +17,7 @@ from .._jit.simd import absolute, call, clear, keep_loops_rolled, ldexp, padded,
 from .._jit.tracing import Floats, traced
 from .memory import NO_FLOATS, scratch, touch
 from .moments.accumulate import HopelessError, accumulate, fast_adder, row_cost, sums_sparsely
-from .moments.algebra import merged, penalised
+from .moments.algebra import copied, merged, penalised
 from .moments.precise_tier import add_precise, add_singly
 from .moments.summary import Summary
 from .rows.block import N_MISSING, N_ROWS, Block, block_in, block_length
@@ -38,7 +38,16 @@ from .solve.cholesky import (
     targets_clear,
     unload_work,
 )
-from .solve.elimination import CANCELLED, FAILED, all_at_once, load_scatter, solve, solve_precisely
+from .solve.elimination import (
+    CANCELLED,
+    FAILED,
+    TINY,
+    all_at_once,
+    load_scatter,
+    solve,
+    solve_precisely,
+)
+from .solve.noise import clear_noise
 from .solve.regression import Regression, centred_model
 from .solve.solution import Solution, new_solution
 
@@ -46,7 +55,7 @@ ALWAYS_PRECISE = 64  # so few rows cost next to nothing in the precise tier
 _SINGLY = 3  # so few rows of a stream are merged one at a time
 
 # Bits of a task. Sums that are left UNSOLVED must serve any fit that may be asked of them later.
-_INTERCEPT, _WITH_SSE, _UNSOLVED = 1, 2, 4
+_INTERCEPT, _LITERALLY, _WITH_SSE, _UNSOLVED = 1, 2, 4, 8
 
 # The factorisations that `_solve_fast` may need: of the scatter, and of that less a margin.
 _START, _FACTOR, _MARGIN = 0, -1, -2
@@ -61,16 +70,17 @@ def regress(
     with_sse: bool = False,
     precise: bool = False,
     penalty: float = 0.0,
+    literally: bool = False,
 ) -> Regression:
     """Return the regression of `rows`, with any ridge `penalty`.
 
-    Only `with_sse` is SSE accurate for a near-perfect fit, which may take another pass.
+    Only `with_sse` is SSE accurate for a near-perfect fit, which may take another pass. Columns of
+    noise are dropped, unless all are to be taken `literally`.
     """
     n_rows = 0 if precise or (rows.n_rows < rows.n_terms and not penalty) else rows.n_rows
     attempt = _in_one_call if _is_small(rows) and not penalty else _on_threads
-    return _drive(
-        attempt, n_rows, rows, _INTERCEPT * intercept + _WITH_SSE * with_sse, None, penalty
-    )
+    task = _INTERCEPT * intercept + _WITH_SSE * with_sse + _LITERALLY * literally
+    return _drive(attempt, n_rows, rows, task, None, penalty)
 
 
 def extended(total: Summary | None, rows: Rows, *, with_sse: bool) -> Summary:
@@ -82,7 +92,9 @@ def extended(total: Summary | None, rows: Rows, *, with_sse: bool) -> Summary:
     return _drive(attempt, rows.n_rows, rows, _UNSOLVED + _WITH_SSE * with_sse, total).summary
 
 
-def regress_summary(summary: Summary, intercept: bool, *, with_sse: bool = False) -> Regression:
+def regress_summary(
+    summary: Summary, intercept: bool, *, with_sse: bool = False, literally: bool = False
+) -> Regression:
     """Return the regression of rows that are gone, so that only the solve can change its tier."""
 
     def attempt(precise: bool, rows: None, task: int, *_: object) -> Regression | None:
@@ -90,12 +102,14 @@ def regress_summary(summary: Summary, intercept: bool, *, with_sse: bool = False
         is_poor = regression.status & (FAILED | CANCELLED if with_sse else FAILED)
         return None if is_poor and not precise else regression
 
-    return _drive(attempt, summary.tally[N_ROWS], None, _INTERCEPT * intercept)
+    return _drive(
+        attempt, summary.tally[N_ROWS], None, _INTERCEPT * intercept + _LITERALLY * literally
+    )
 
 
 def regress_roughly(rows: Rows, gain: float) -> Regression:
     """Fit through the origin in float64, for a caller that will refine away so large a `gain`."""
-    return _solved(False, accumulate(rows, precise=False), 0, gain)
+    return _factored(False, accumulate(rows, precise=False), 0, gain)
 
 
 def _drive(
@@ -151,7 +165,21 @@ def _solve_fast(
             return FAILED
 
 
-def _solved(precise: bool, summary: Summary, task: int, gain: float = 0.0) -> Regression:
+def _solved(precise: bool, summary: Summary, task: int) -> Regression:
+    return _without_noise(_factored(precise, summary, task), task)
+
+
+def _without_noise(regression: Regression, task: int) -> Regression:
+    original = regression.summary
+    while regression.status & (TINY | FAILED) == TINY and not task & _LITERALLY:
+        if not clear_noise(summary := copied(regression.summary), regression.solution):
+            break
+        regression = _factored(not regression.factored, summary, task)
+        regression.original = original
+    return regression
+
+
+def _factored(precise: bool, summary: Summary, task: int, gain: float = 0.0) -> Regression:
     shape, intercept = (summary.n_terms, summary.size), bool(task & _INTERCEPT)
     if precise and task & _UNSOLVED:
         status = 0 if np.isfinite(summary.squares.hi).all() else FAILED
@@ -185,11 +213,12 @@ def _on_threads(
         return None
     regression = _solved(precise, joined(batch), task)
     if regression.status & FAILED and not precise and sums_sparsely(rows, precise=False):
-        regression = _solved(True, regression.summary, task)  # those sums are exact
+        regression = _solved(True, joined(batch), task)  # those sums are exact
     if regression.status & FAILED:
         _blame(batch, rows, task)
         return None
-    regression.unpenalised = batch if penalty else None
+    if penalty:
+        regression.original = batch
     if task & _WITH_SSE and regression.status & CANCELLED and not regression.is_out_of_range:
         sse = residual_squares(regression.model(), rows)
         regression.sse[:] = np.ldexp(sse, -2 * regression.exponent[rows.n_terms :])
@@ -240,14 +269,18 @@ def _in_one_call(
     else:
         adder = fast_adder(rows).address
         status = _run_fast(solution, summary, room, source, n_rows, task, adder)
-    if status & FAILED:
+    regression = Regression(summary, solution, status, task & _INTERCEPT > 0, not precise)
+    if not status:
+        return regression
+    regression = _without_noise(regression, task)
+    if regression.status & FAILED:
         if precise:
             _blame(summary, rows, task)
         return None
-    if status & CANCELLED and task & _WITH_SSE:
-        _refine_sse(solution, summary, room, source, n_rows)
-        status &= ~CANCELLED
-    return Regression(summary, solution, status, task & _INTERCEPT > 0, not precise)
+    if regression.status & CANCELLED and task & _WITH_SSE:
+        _refine_sse(regression.solution, regression.summary, room, source, n_rows)
+        regression.status &= ~CANCELLED
+    return regression
 
 
 def _spare_length(n_terms: Any, size: Any, with_work: bool) -> Any:

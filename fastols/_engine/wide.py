@@ -1,11 +1,15 @@
 """Problems with far more columns than rows, solved without a columns x columns matrix."""
 
+import functools
+import itertools
+
 import numpy as np
 from numpy.typing import NDArray
 
 from .driver import regress
 from .memory import require
 from .moments.summary import require_gram
+from .moments.tiny import is_tiny, noise_ceiling
 from .rows.faults import no_usable_rows, raise_first_fault
 from .rows.parts import Rows
 
@@ -37,19 +41,39 @@ def independent_columns(
 ) -> list[int]:
     """Return the columns that the rank rule keeps when it meets them in the given order."""
     kept, most = order[:0], int((weights > 0).sum()) - intercept
+    solve = functools.partial(regress, intercept=intercept, precise=True, literally=True)
     while len(order) and len(kept) < most:
         count = most - len(kept) + _MARGIN
         tried, order = np.concatenate([kept, order[:count]]), order[count:]
-        kept = tried[regress(rows.pick(tried, [], weights), intercept, precise=True).kept[1:]]
+        kept = tried[solve(rows.pick(tried, [], weights)).kept[1:]]
         if len(order) and len(kept) < most:
             # As targets, the rest show at once which could still count.
-            solution = regress(rows.pick(kept, order, weights), intercept, precise=True).solution
+            solution = solve(rows.pick(kept, order, weights)).solution
             order = order[(solution.pivot.hi > solution.bound)[solution.n_terms :]]
     return kept.tolist()
 
 
+def tiny_columns(table: NDArray[np.float64], rows: Rows) -> NDArray[np.bool_]:
+    """Return which features of a `checked_copy` are so small that they may be noise."""
+    X, shares = table[:, 1 : rows.n_terms], np.nan_to_num(table[:, 0] / np.nanmax(table[:, 0]))
+    X, shares = (X if shares.all() else X[shares > 0]), shares[shares > 0] / shares.sum()
+    with np.errstate(all="ignore"):
+        squares, means = np.einsum("i,ij,ij->j", shares, X, X), np.einsum("i,ij->j", shares, X)
+        eps, largest = rows.eps[1 : rows.n_terms].max(), np.nanmax(squares - means**2, initial=0.0)
+        return is_tiny(squares, noise_ceiling(eps, largest))
+
+
+def without_noise(
+    rows: Rows, kept: list[int], weights: NDArray[np.float64], intercept: bool
+) -> list[int]:
+    """Return those of some independent columns that are not noise."""
+    picked = rows.pick(kept, range(rows.n_terms, rows.size), weights)
+    return list(itertools.compress(kept, regress(picked, intercept, precise=True).kept[1:]))
+
+
 def narrowed(rows: Rows, intercept: bool) -> tuple[Rows, list[int]]:
     """Return the rows with only the features that the rank rule keeps, and those columns."""
-    weights = checked_copy(rows)[:, 0].copy()
-    kept = independent_columns(rows, np.arange(1, rows.n_terms), weights, intercept)
+    table = checked_copy(rows)
+    weights, order = table[:, 0].copy(), np.argsort(tiny_columns(table, rows), kind="stable") + 1
+    kept = sorted(independent_columns(rows, order, weights, intercept))  # with noise left till last
     return rows.pick(kept, range(rows.n_terms, rows.size), weights), kept

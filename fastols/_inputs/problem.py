@@ -56,7 +56,8 @@ def read(
     if powers:
         _raise_to(features, labels.X, *powers)
     targets = None if y is ... else _targets(y, labels.y, 1 + features.width, model, spare_ok)
-    rows, schema = _joined(features, targets, weights, drop, labels), Schema.of(features, targets)
+    rows = _joined(features, targets, weights, drop, labels)
+    schema = Schema.of(features, targets, rows.n_rows > 0 and rows.is_single)
     if key and all(array.dtype in READABLE for array in arrays):
         if len(_formats) >= _MOST_FORMATS:
             _formats.clear()

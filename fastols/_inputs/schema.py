@@ -18,10 +18,12 @@ class Schema(NamedTuple):
     targets: tuple[str, ...] | None
     positions: tuple[int, ...] | None = None  # of the features, if picked from among more
     design: "Design | None" = None  # which makes the columns from a frame, for a formula
+    is_single: bool = False  # whether every feature was float32
 
     @classmethod
-    def of(cls, X: Table, y: Table | None) -> "Schema":
-        return cls(X.width, X.names, y.shape[1:] if y else (), y.names if y else None)
+    def of(cls, X: Table, y: Table | None, is_single: bool) -> "Schema":
+        targets = (y.shape[1:], y.names) if y else ((), None)
+        return cls(X.width, X.names, *targets, is_single=is_single)
 
     @classmethod
     def of_design(cls, design: "Design") -> "Schema":
@@ -48,10 +50,12 @@ class Schema(NamedTuple):
         names = tuple(self.features[j] for j in positions) if self.features else None
         return self._replace(n_cols=len(positions), features=names, positions=tuple(positions))
 
-    def named_like(self, other: "Schema") -> "Schema":
-        """Return this schema with any names that only `other` has."""
-        if not (other.features or other.targets):
+    def joined(self, other: "Schema") -> "Schema":
+        """Return the schema of the rows of both, with any names that only `other` has."""
+        if not (other.features or other.targets) and other.is_single >= self.is_single:
             return self
         return self._replace(
-            features=self.features or other.features, targets=self.targets or other.targets
+            features=self.features or other.features,
+            targets=self.targets or other.targets,
+            is_single=self.is_single and other.is_single,
         )

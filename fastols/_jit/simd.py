@@ -54,6 +54,16 @@ def log(a: Any) -> Any:
 
 
 @traced
+def exp(a: Any) -> Any:
+    return _call("exp", a.llvm)
+
+
+@traced
+def floor(a: Any) -> Any:
+    return _call("floor", a.llvm)
+
+
+@traced
 def absolute(a: Any) -> Any:
     return _call("fabs", a.llvm)
 

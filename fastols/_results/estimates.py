@@ -1,6 +1,5 @@
 """The coefficients of one regression, and inference on them."""
 
-import functools
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._engine.memory import Array
-from .._engine.moments.summary import count_observations
+from .._engine.moments.summary import count_observations, mean_decay
 from .._engine.rows.block import LOG_WEIGHTS
 from .._engine.solve.regression import Regression
+from .._engine.threads import cached_property
 from .._inputs.schema import Schema
 from .covariance import Covariance
 from .hypothesis import WaldTest, independent_rows, restrictions, with_ones_unused
@@ -73,7 +73,7 @@ class Estimates(Statistics):
         """A cautious estimate of the correct digits in the worst coefficient, at most 15."""
         return self._by_target(self._regression.digits())
 
-    @functools.cached_property
+    @cached_property
     def nobs(self) -> float:
         """The number of rows of positive weight or, for frequencies, the sum of the weights."""
         return count_observations(self._regression.summary, self._frequency)
@@ -182,6 +182,10 @@ class Estimates(Statistics):
     @property
     def _kept(self) -> NDArray[np.bool_]:
         return self._widen(self._regression.kept, False)
+
+    @property
+    def _decay(self) -> float:
+        return mean_decay(self._regression.summary, self._frequency)
 
     @lazy
     def _sums(self) -> Sums:

@@ -15,7 +15,7 @@ from .._inputs.schema import Schema
 from .._inputs.table import Data
 from .frame import build_frame
 from .layouts import Layout, layout_from_state
-from .state import State, read_schema, to_state
+from .state import State, migrated, read_schema, to_state
 from .statistics import Statistics, Sums, lazy, per_term, term_names
 
 _STATUS = np.array(["ok", "too few rows", "dropped", "out of range"], object)
@@ -56,6 +56,7 @@ class Fits(Statistics):
         return to_state(None, self._schema, table=self._table, **saved)
 
     def __setstate__(self, state: State) -> None:
+        state = dict(migrated(state))
         layout = layout_from_state(state["layout"])
         Fits.__init__(self, state["table"], Options(**state["options"]), read_schema(state), layout)
 
@@ -227,6 +228,11 @@ class Fits(Statistics):
         if self._table[first:].view(np.int64).any():
             return self._rows(first, self._options.n_terms + 1).astype(np.intc)
         return np.zeros(1, np.intc)
+
+    @lazy
+    def _decay(self) -> Any:
+        decay = self._statistic(row.DECAY)
+        return np.where(decay > 0, decay, 1.0) if decay.any() else 1.0
 
     @lazy
     def _sums(self) -> Sums:

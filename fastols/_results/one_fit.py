@@ -52,7 +52,7 @@ class Fit(Predictor):
         if state["two_words"]:
             regression = Regression.in_two_words(summary, state["intercept"])
         else:
-            regression = regress_summary(summary, state["intercept"])
+            regression = regress_summary(summary, state["intercept"], literally=True)
         regression.sse[:] = state["sse"]  # which may have come from the residuals
         schema = schema._replace(positions=state["positions"])
         robust = Robust(**state["robust"]) if "robust" in state else None

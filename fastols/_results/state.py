@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._engine.moments.summary import Summary, new_summary, row_start
-from .._engine.rows.block import LOG_WEIGHTS
+from .._engine.rows.block import MEAN_DECAY, N_ROWS, SQUARED_DECAY
 from .._inputs.key_rule import spelt
 from .._inputs.schema import Schema
 
@@ -26,10 +26,11 @@ def _arrays(summary: Summary) -> dict[str, NDArray[np.float64]]:
     """Return views of everything in a summary."""
     pairs = {"mean": summary.mean, "squares": summary.squares, "scatter": summary.scatter.entries}
     return {
-        "tally": summary.tally[: LOG_WEIGHTS + 1],
+        "tally": summary.tally[: MEAN_DECAY + 1],
         "exponent": summary.exponent,
         "slack": summary.slack,
         "eps": summary.eps,
+        "was_large": summary.was_large,
         **{
             f"{name}_{word}": getattr(pair, word)
             for name, pair in pairs.items()
@@ -71,6 +72,11 @@ def migrated(state: Mapping[str, Any]) -> Mapping[str, Any]:
         dot = [name for name in formula["dot"] if name != "1" or name in factors or not factors]
         added = {"as_patsy": False, "padded": False, "weighted_by": formula.get("weights")}
         new["formula"] = {**formula, **added, "factors": factors, "dot": dot}
+    if arrays := state.get("arrays"):  # whose rows count as if they had not decayed
+        tally = np.concatenate([arrays["tally"], arrays["tally"][:1], [1.0]])
+        new["arrays"] = {**arrays, "tally": tally, "was_large": np.zeros_like(arrays["eps"])}
+    if "options" in state:  # the table of many fits lacked its row for decay
+        new["table"] = np.insert(state["table"], 2 * state["options"]["n_terms"] + 9, 0.0, axis=0)
     return new
 
 
@@ -107,6 +113,8 @@ def from_state(state: Mapping[str, Any], n_terms: int | None = None) -> tuple[Su
         or min(summary.slack.min(), summary.eps.min()) < 0
     ):
         raise ValueError("its sums are damaged")
+    if summary.tally[N_ROWS] > 0 and summary.tally[SQUARED_DECAY : MEAN_DECAY + 1].min() <= 0:
+        raise ValueError("its array 'tally' is damaged")
     return summary, schema
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 import numpy as np
 
 from .._engine.memory import Array
+from .._engine.threads import cached_property
 from .._inputs.schema import Schema
 
 PerFit = Any  # a float for one fit of a 1-D y, and otherwise an array
@@ -27,7 +28,7 @@ def lazy(compute: Callable[[Any], _T]) -> "functools.cached_property[_T]":
             value.flags.writeable = False
         return value
 
-    return functools.cached_property(frozen)
+    return cached_property(frozen)
 
 
 def critical_value(alpha: float, df: Any) -> Any:
@@ -75,6 +76,7 @@ class Goodness(abc.ABC):
     has_intercept: Any
     nobs: Any
     rank: Any
+    _decay: Any = 1.0  # Σλ² / Σλ, for rows whose weights have decayed by factors λ
 
     @property
     @abc.abstractmethod
@@ -87,8 +89,9 @@ class Goodness(abc.ABC):
 
     @property
     def df_resid(self) -> Any:
-        """`nobs` less the rank."""
-        return self.nobs - self.rank
+        """`nobs` less the rank, and at least 0. Rows that decay by factors λ count (Σλ)² / Σλ²."""
+        excess = self._n_effective - self.rank
+        return np.maximum(excess, 0) if isinstance(excess, np.ndarray) else max(excess, 0)
 
     @property
     def df_inference(self) -> Any:
@@ -117,13 +120,13 @@ class Goodness(abc.ABC):
 
     @lazy
     def scale(self) -> PerFit:
-        """SSE / `df_resid`: the unbiased estimate of the residual variance."""
-        return self._in_units(self._scale)
+        """The unbiased estimate of the residual variance: without decay, SSE / `df_resid`."""
+        return self._in_units(self._scale / self._decay)
 
     @lazy
     def sigma(self) -> PerFit:
         """The residual standard deviation: the root of `scale`."""
-        return np.ldexp(np.sqrt(self._scale), self._sums.exponent)
+        return np.ldexp(np.sqrt(self._scale / self._decay), self._sums.exponent)
 
     @lazy
     def rsquared(self) -> PerFit:
@@ -134,7 +137,7 @@ class Goodness(abc.ABC):
     def rsquared_adj(self) -> PerFit:
         """R², adjusted for the degrees of freedom."""
         total = self._sums.explained + self._sums.sse
-        return 1 - self._scale * (self.nobs - self.has_intercept) / total
+        return 1 - self._scale * (self._n_effective - self.has_intercept) / total
 
     @lazy
     def fvalue(self) -> PerFit:
@@ -164,8 +167,14 @@ class Goodness(abc.ABC):
         """The Bayesian information criterion, with the same count."""
         return np.log(self.nobs) * self.rank - 2 * self.llf
 
+    @property
+    def _n_effective(self) -> Any:
+        decay = self._decay
+        return self.nobs if type(decay) is float and decay == 1 else self.nobs / decay  # or an int
+
     @lazy
     def _scale(self) -> PerFit:
+        """What the inverse Gram matrix is multiplied by, for the covariance."""
         return self._sums.sse / _if_positive(self.df_resid)
 
     def _in_units(self, squares: PerFit) -> PerFit:

@@ -191,7 +191,7 @@ class LinearModel(BaseEstimator):
 
 def _predict(model: Model, coef: NDArray[Any], X: Any) -> NDArray[Any]:
     """Return the predictions in the shape and the dtype of ``X @ coef.T``."""
-    rows = read(X, labels=LABELS)[0]
+    rows, schema = read(X, labels=LABELS)
     predictions = apply(model, rows, check=True).reshape(-1, *coef.shape[:-1])
-    is_single = coef.dtype == np.float32 and rows.is_single
+    is_single = coef.dtype == np.float32 and schema.is_single
     return predictions.astype(np.float32) if is_single else predictions

@@ -48,7 +48,6 @@ class Learned:
     schema: Schema
     goal: Goal
     estimate: Estimate | None = None
-    is_single: bool | None = None  # whether X was float32; if None, the summary tells
     table: Array | None = None
     sketch: Array | None = None  # which has the singular values of a wide fit
     n_steps: int = 0  # of the iterative solver
@@ -71,13 +70,13 @@ class Learned:
         is_large = schema.n_cols > _WIDEST_SPARSE and rows.n_rows * schema.n_cols > _SMALL_SPARSE
         if is_large and sparse_matrix(rows) is not None:
             estimate, n_steps = _by_steps(rows, goal, tolerance, most_steps)
-            return cls(None, schema, goal, estimate, rows.is_single, n_steps=n_steps)
+            return cls(None, schema, goal, estimate, n_steps=n_steps)
         if not prefers_rows(rows, goal):
             summary, estimate = summarise(rows, goal)
-            return cls(summary, schema, goal, estimate, rows.is_single)
+            return cls(summary, schema, goal, estimate)
         estimate, sketch = from_rows(rows, goal)
         table = rows.copy() if schema.n_cols <= _WIDEST_STREAM else None
-        return cls(None, schema, goal, estimate, rows.is_single, table, sketch)
+        return cls(None, schema, goal, estimate, table, sketch)
 
     @classmethod
     def with_batch(
@@ -90,10 +89,7 @@ class Learned:
     @property
     def dtype(self) -> type[np.floating[Any]]:
         """Of the results, which is float32 if every feature was."""
-        if self.is_single is None and self.summary is not None:
-            eps = self.summary.eps
-            self.is_single = bool(eps[1] > 1e-9 and eps[1 : 1 + self.schema.n_cols].min() > 1e-9)
-        return np.float32 if self.is_single else np.float64
+        return np.float32 if self.schema.is_single else np.float64
 
     def solved(self) -> Estimate:
         if self.estimate is None:
@@ -109,7 +105,7 @@ class Learned:
         if self._singular is None and self.sketch is not None:
             self._singular = np.linalg.svdvals(self.sketch)[: self.schema.n_cols]
         elif self._singular is None and self.summary is not None:
-            regression = regress_summary(self.summary, self.goal.intercept)
+            regression = regress_summary(self.summary, self.goal.intercept, literally=True)
             self._singular = feature_spectrum(regression)[: int(self.summary.tally[N_ROWS])]
         return self._singular
 
@@ -121,7 +117,7 @@ class Learned:
             self.schema,
             goal=self.goal._asdict(),
             estimate=self.estimate and self.estimate._asdict(),
-            is_single=self.is_single,
+            is_single=self.schema.is_single,
             n_steps=self.n_steps,
             singular=self.singular_values() if has_sketch else self._singular,
         )
@@ -130,8 +126,13 @@ class Learned:
     def from_state(cls, state: State) -> "Learned":
         summary, schema = from_state(state) if state["arrays"] else (None, read_schema(state))
         estimate = state["estimate"] and Estimate(**state["estimate"])
+        if (
+            is_single := state["is_single"]
+        ) is None and summary:  # version 1 left it to the summary
+            is_single = summary.eps[1 : summary.n_terms].min() > 1e-9
+        schema = schema._replace(is_single=bool(is_single))
         # Only version 1 has a table and a sketch.
-        saved: Any = map(state.get, ("is_single", "table", "sketch", "n_steps", "singular"))
+        saved: Any = map(state.get, ("table", "sketch", "n_steps", "singular"))
         return cls(summary, schema, Goal(**state["goal"]), estimate, *saved)
 
     def _totals(self) -> Totals | None:

@@ -26,6 +26,7 @@ from ..._jit.target import LINE, PANEL_ROWS, ROTATED_COLUMNS
 from ..._jit.tracing import Floats, record, traced
 from ..memory import NO_FLOATS, Array
 from ..moments.accumulate import row_cost
+from ..moments.summary import NO_EXPONENT
 from ..rows.block import Block, new_block
 from ..rows.evaluate import combine
 from ..rows.panel import pack
@@ -193,6 +194,7 @@ def scoring(regression: Regression, kind: int, repeated: bool, basis: Array | No
     """
     n_terms = regression.summary.n_terms
     units = np.ldexp(1.0, np.minimum(-regression.exponent, 1022))
+    units[regression.summary.exponent == NO_EXPONENT] = 0.0  # the rows may hold noise there
     whitener = rotation(regression.whiteners()[1] * units[:n_terms]) if kind else _NO_ROTATION
     if basis is None:
         return Scoring(*regression.model(), units, _NO_ROTATION, whitener, kind, repeated)

@@ -19,7 +19,16 @@ from ..rows.parts import Rows
 from ..rows.source import Source
 from ..segments import READ_COST, spread
 from ..solve.digits import correct_digits
-from ..solve.elimination import DROPPED, FAILED, OUT_OF_RANGE, all_at_once, load_scatter, solve
+from ..solve.elimination import (
+    DROPPED,
+    FAILED,
+    OUT_OF_RANGE,
+    TINY,
+    all_at_once,
+    load_scatter,
+    solve,
+)
+from ..solve.noise import clear_noise
 from ..solve.solution import Solution
 
 # The rows that follow those of the params and of the inverse Gram matrix's diagonal. Past the
@@ -34,8 +43,9 @@ from ..solve.solution import Solution
     CORRECTION,  # to the intercept, which makes up for the rounding of all the params
     STATUS,
     DIGITS,  # if they are not just the ten that the fast tier's test proves
+    DECAY,  # Σλ² / Σλ, if rows decay by factors λ
     EXPONENTS,  # from here on, of each column's unit
-) = range(10)
+) = range(11)
 
 # The values of STATUS, from the least remarkable. The last awaits the precise tier.
 OK, TOO_FEW, DEPENDENT, SPOILED, UNSETTLED = range(5)
@@ -114,11 +124,14 @@ def write_results(
 
 @subroutine
 def settle(results: Results, fit: int, solution: Solution, summary: Summary) -> None:
-    """Solve a summary in two words, and fill a column. `solution` is overwritten."""
+    """Solve a summary in two words, and fill a column. Both arguments may be overwritten."""
     keep_loops_rolled()
-    clear(solution.data, solution.length)
-    load_scatter(solution, summary)
-    status = solve(solution, summary, results.intercept, False, all_at_once(solution))
+    while True:
+        clear(solution.data, solution.length)
+        load_scatter(solution, summary)
+        status = solve(solution, summary, results.intercept, False, all_at_once(solution))
+        if status & (TINY | FAILED) != TINY or not clear_noise(summary, solution):
+            break
     write_results(results, fit, solution, summary, status, False)
 
 

@@ -30,6 +30,7 @@ from ..rows.panel import fill
 from ..rows.parts import Rows
 from ..rows.source import Source
 from ..segments import READ_COST, spread
+from ..solve.elimination import OUT_OF_RANGE, TINY
 from ..threads import each, get_num_threads, one_thread
 from .grouped import WIDEST
 from .lanes import TALLY, Lanes, entry, solve_lanes
@@ -202,8 +203,8 @@ def _fit_together(table: Array, options: Options, stack: Stack) -> None:
             # The fits that are to blame for an error will show it one by one.
             with contextlib.suppress(BadValueError, NoRowsError):
                 rows = _as_targets(some)
-                regression = regress(rows, options.intercept, with_sse=True)
-                if not regression.is_out_of_range:
+                regression = regress(rows, options.intercept, with_sse=True, literally=True)
+                if not regression.status & (OUT_OF_RANGE | TINY):  # each series judges noise alone
                     solved = regression.solution, regression.summary, regression.status
                     write_results(options.results(out), 0, *solved, regression.factored)
                     return

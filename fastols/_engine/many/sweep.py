@@ -29,6 +29,7 @@ from ..._jit.tracing import Floats, record, traced
 from ..._jit.twofold import Twofold, exact_sum
 from ..memory import aligned_zeros
 from ..moments.summary import LARGEST_SQUARE, MAX_GAIN, SMALLEST_SQUARE
+from ..moments.tiny import noise_ceiling
 from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS
 from ..rows.parts import Rows
 from ..solve.digits import keeps_ten_digits
@@ -99,7 +100,7 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
             sums, shift = Vectors(lanes.sums + at, stride), Vectors(lanes.shift + at, stride)
             slack, tally = Vectors(lanes.slack + at, stride), Vectors(lanes.tally + at, stride)
             weight = smallest = everything = sums[0]
-            share = constant = 1.0 / weight
+            share = constant = per_weight = 1.0 / weight
 
             # Sweep out the ones, or without an intercept undo the shifts.
             for i in range(1, size):
@@ -125,8 +126,9 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
                     else:
                         row[j] = reshifted(product, total, other, weight, level, shift[j])
 
-            explained = every(0.0)
+            explained = largest = every(0.0)
             for j in range(1, last):
+                largest = maximum(centred[j] * per_weight, largest)
                 row = cells + entry(j, 0)
                 variance[j] = share = 1.0 / row[j]
                 smallest, level = minimum(row[j], smallest), row[0] - shift[j]
@@ -151,6 +153,7 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
             statistics, written = out + 2 * last, 1 << SSE | 1 << EXPLAINED
             level, spread, scale = shift[last] - target[0], reach[last], centred[last]
             offsets = gain = inflation = every(0.0)
+            tiny = every(-1.0)
             for k in range(1, last):
                 out[k] = coef = 0.0 - target[k]
                 out[last + k], offset = variance[k], coef * shift[k]
@@ -159,6 +162,9 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
                 inflation = maximum(variance[k] * centred[k], inflation)
                 spread = multiply_add(coef * reach[k], coef, spread)
                 scale = maximum(coef * centred[k] * coef, scale)
+                if last > 2:
+                    ceiling = noise_ceiling(lanes.eps[k], largest) * weight
+                    tiny = maximum(ceiling - centred[k], tiny)
             # With a row for each param, the fit passes through them all.
             n_rows = tally[N_ROWS]
             has_residuals = n_rows > last - 1 + intercept
@@ -180,7 +186,7 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
             # This is positive where a fit fails any of the tests.
             doubt = maximum(gain - MAX_GAIN, where(has_residuals, spread - sse * MAX_GAIN, 0.0))
             doubt = where(keeps_ten_digits(gain, inflation, spread, scale), doubt, 1.0)
-            doubt = maximum(doubt, SMALLEST_SQUARE - smallest)
+            doubt = maximum(maximum(doubt, tiny), SMALLEST_SQUARE - smallest)
             spoiled = where(everything < LARGEST_SQUARE, 0.0, 1.0)
             doubt = maximum(maximum(doubt, spoiled), results.min_rows - n_rows)
             surplus = (weight if results.frequency else n_rows) - results.usual_count

@@ -21,7 +21,7 @@ from ..rows.parts import Part, Rows
 from ..segments import ALONE, segments, spread
 from ..threads import get_num_threads, share
 from .lanes import TALLY
-from .outcomes import CENTRED, COUNT, EXPLAINED, LOGS, SSE, Options, Results
+from .outcomes import CENTRED, COUNT, DECAY, EXPLAINED, LOGS, SSE, Options, Results
 from .spans import new_precise
 from .sweep import new_lanes, solve_cost
 from .window_sums import SUMMARIES, Windows, Work, fit_windows
@@ -61,15 +61,17 @@ def finish_fading(
 ) -> None:
     """Turn the statistics of fits whose `weights` were multiplied by `growth` into faded ones."""
     keep_loops_rolled()
-    n_terms, stride, count, logs = results.n_terms, results.stride, 0.0, 0.0
+    n_terms, stride, count, logs, decay = results.n_terms, results.stride, 0.0, 0.0, 0.0
     for row in range(n_rows):
         weight, shrinkage, factor = weights[row], 1.0 / growth[row], 0.0
         if windows.starts[row] < row:
             factor = growth[row - 1] / growth[row]
             factor *= power_of_two(windows.ages[row - 1] - windows.ages[row])
-        count, logs = count * factor, logs * factor
+        count, logs, decay = count * factor, logs * factor, decay * factor
         if weight > 0.0:
-            count += weight if results.frequency else 1.0
+            added = weight if results.frequency else 1.0
+            count += added
+            decay += (1.0 - decay) * (added / count)
             logs += log(weight) if weight != 1.0 else 0.0
         for k in range(n_terms, 2 * n_terms):
             results.table[k * stride + row] *= growth[row]
@@ -78,6 +80,7 @@ def finish_fading(
         statistics[EXPLAINED * stride] *= shrinkage
         statistics[CENTRED * stride] *= shrinkage
         statistics[COUNT * stride], statistics[LOGS * stride] = count, logs
+        statistics[DECAY * stride] = decay
 
 
 class Frames(NamedTuple):

@@ -51,8 +51,13 @@ def fast_adder(rows: Rows) -> kernel[..., None]:
 
 def sums_sparsely(rows: Rows, *, precise: bool) -> bool:
     """Return whether X is so sparse that its stored values cost less than the dense tier."""
-    if sparse_matrix(rows) is None:
+    if (X := sparse_matrix(rows)) is None:
         return False
+    if (
+        X.dtype.kind in "iu"
+        and max(int(X.data.max(initial=0)), -int(X.data.min(initial=0))) > 2**53
+    ):
+        return False  # only a panel keeps every digit of those
     dense_cost = row_cost(rows.n_terms, rows.size) * (_PRECISE_COST if precise else 1)
     return sparse_row_cost(rows) < dense_cost + 2 * READ_COST * rows.size
 

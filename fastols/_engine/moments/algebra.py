@@ -17,8 +17,17 @@ from ..._jit.simd import (
 )
 from ..._jit.tracing import Floats, Integers, traced
 from ..._jit.twofold import Twofolds, scaled
-from ..rows.block import LOG_WEIGHTS, MERGE_SCRATCH, N_MISSING, N_ROWS, TALLY_SIZE
+from ..rows.block import (
+    LOG_WEIGHTS,
+    MEAN_DECAY,
+    MERGE_SCRATCH,
+    N_MISSING,
+    N_ROWS,
+    SQUARED_DECAY,
+    TALLY_SIZE,
+)
 from .summary import NO_EXPONENT, Summary, new_summary, reach, row_length
+from .tiny import mean_square, noise_ceiling
 
 _FORGOTTEN = 1e-150  # a count of rows that has decayed to nothing
 
@@ -27,9 +36,11 @@ _FORGOTTEN = 1e-150  # a count of rows that has decayed to nothing
 def merge(total: Summary, other: Summary, scratch: Floats) -> None:
     """Add the rows of `other` to `total`, which has the same columns. Either may be empty."""
     size, was_empty = total.size, total.tally[N_ROWS] <= 0
+    our_decay = total.tally[MEAN_DECAY]
     for slot in range(TALLY_SIZE):
         total.tally[slot] += other.tally[slot]
     if other.tally[N_ROWS] <= 0:
+        total.tally[MEAN_DECAY] = our_decay
         total.squares.hi[0] += other.squares.hi[0]  # zero, or NaN to tell of a bad value
         return
 
@@ -51,6 +62,7 @@ def merge(total: Summary, other: Summary, scratch: Floats) -> None:
     their_weight = scaled(other.squares[0], theirs[0] * theirs[0])
     total.squares[0] = our_weight + their_weight
     our_share, their_share = our_weight / total.squares[0], their_weight / total.squares[0]
+    total.tally[MEAN_DECAY] = our_decay + (other.tally[MEAN_DECAY] - our_decay) * their_share.hi
     for i in range(1, size):
         # Stepping from the heavier side keeps a far, light mean from cancelling the other.
         if our_share.hi >= 0.5:
@@ -67,6 +79,7 @@ def merge(total: Summary, other: Summary, scratch: Floats) -> None:
         )
         total.slack[i] = total.slack[i] * a * a + other.slack[i] * b * b
         total.eps[i] = maximum(total.eps[i], other.eps[i])
+        total.was_large[i] = maximum(total.was_large[i], other.was_large[i])
 
 
 @subroutine
@@ -87,7 +100,12 @@ def decay(summary: Summary, factor: float, unit: Floats) -> None:
     """
     summary.tally[N_ROWS] *= factor
     summary.tally[LOG_WEIGHTS] *= factor
+    summary.tally[SQUARED_DECAY] = summary.tally[SQUARED_DECAY] * factor * factor
+    summary.tally[MEAN_DECAY] *= factor
     weight = summary.squares.hi[0]
+    for i in range(1, summary.n_terms):
+        if mean_square(summary, i, summary.mean.hi[i]) > noise_ceiling(summary.eps[i], 1e300):
+            summary.was_large[i] = 1.0
     for i in range(summary.size):
         square = (reach(summary, i) + weight * summary.mean.hi[i] * summary.mean.hi[i]) * factor
         power = exponent(square) >> 1 if square > 0.0 else 0
@@ -112,7 +130,7 @@ def select(part: Summary, whole: Summary, columns: Integers) -> None:
         a = columns[i]
         part.exponent[i] = whole.exponent[a]
         part.slack[i] = whole.slack[a]
-        part.eps[i] = whole.eps[a]
+        part.eps[i], part.was_large[i] = whole.eps[a], whole.was_large[a]
         part.mean[i], part.squares[i] = whole.mean[a], whole.squares[a]
         for j in range(row_length(i, part.n_terms)):
             b = columns[j]

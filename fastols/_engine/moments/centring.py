@@ -1,22 +1,47 @@
 """From a block's raw sums to a summary's means and centred cross products."""
 
+import math
+
 from ..._jit.decorator import kernel, subroutine
 from ..._jit.simd import exponent, keep_loops_rolled, ldexp, maximum, power_of_two, where
 from ..._jit.twofold import Twofolds, exact_sum, scaled, subtract_multiple
-from ..rows.block import N_MISSING, N_ROWS, TALLY_SIZE, Block, gram_row, square_slot
+from ..rows.block import (
+    MEAN_DECAY,
+    N_MISSING,
+    N_ROWS,
+    SQUARED_DECAY,
+    TALLY_SIZE,
+    Block,
+    gram_row,
+    square_slot,
+    whole_size,
+)
+from ..rows.parts import EXACT
 from ..rows.source import FIRST_COLUMN, N_COLUMNS, PRECISION, Source
 from .algebra import merge
 from .summary import NO_EXPONENT, Summary, row_length
 
 
 @subroutine
-def note_precision(summary: Summary, source: Source) -> None:
-    """Record how finely the source's dtypes round each column."""
+def describe_input(summary: Summary, block: Block, source: Source) -> None:
+    """Record that new rows have not decayed, and how finely their dtypes round each column.
+
+    Whole numbers that a dtype holds exactly have no rounding. The fast tier knows that only of
+    a constant column, and leaves to the precise one any column for which it could matter.
+    """
     keep_loops_rolled()
+    summary.tally[SQUARED_DECAY], summary.tally[MEAN_DECAY] = summary.tally[N_ROWS], 1.0
+    for j in range(block.size):
+        summary.eps[j] = EXACT
     for index in range(source.n_parts):
         part = source[index]
+        eps = power_of_two(-part[PRECISION])
         for j in range(part[FIRST_COLUMN], part[FIRST_COLUMN] + part[N_COLUMNS]):
-            summary.eps[j] = maximum(summary.eps[j], power_of_two(-part[PRECISION]))
+            peak = block.peak[j]
+            if block.words == 1:
+                peak = math.inf if peak > 0.0 else whole_size(block.shift[j])
+            if not peak * eps < 1.0:  # from there on every float is whole, even if rounded
+                summary.eps[j] = maximum(summary.eps[j], eps)
 
 
 @subroutine
@@ -29,7 +54,7 @@ def centre(summary: Summary, block: Block, source: Source) -> None:
         for i in range(1, block.size):  # a NaN in a row of no weight must still show
             summary.squares.hi[0] += gram_row(block, i).hi[0]
         return
-    note_precision(summary, source)
+    describe_input(summary, block, source)
     unit = block.scratch
     offset = Twofolds(block.scratch + block.size, block.scratch + 2 * block.size)
     for i in range(block.size):

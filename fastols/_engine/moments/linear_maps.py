@@ -5,9 +5,7 @@ from numpy.typing import NDArray
 
 from ..._jit.twofold import Twofolds, subtract_product
 from ..rows.block import N_ROWS
-from .summary import NO_EXPONENT, Summary, new_summary
-
-_RESOLUTION = 1e-14  # of a norm that is left when two-word sums of squares cancel
+from .summary import NO_EXPONENT, RESOLUTION, Summary, new_summary
 
 
 def transformed(summary: Summary, features: NDArray[np.float64]) -> Summary:
@@ -26,6 +24,7 @@ def transformed(summary: Summary, features: NDArray[np.float64]) -> Summary:
     sources = mix != 0
     result.exponent[:] = np.where(sources, summary.exponent, NO_EXPONENT).max(axis=1)
     result.eps[:] = (sources * summary.eps).max(axis=1)
+    result.was_large[:] = (sources * summary.was_large).max(axis=1)
     mix = np.ldexp(mix, (summary.exponent - result.exponent[:, None]).astype(np.int32))
     result.slack[:] = (abs(mix) @ np.sqrt(summary.slack)) ** 2
 
@@ -36,7 +35,7 @@ def transformed(summary: Summary, features: NDArray[np.float64]) -> Summary:
 
     # Where terms cancel, what is left carries the rounding of them all.
     weight, squares = summary.squares.hi[0], np.maximum(summary.squares.hi, 0.0)
-    noise = _RESOLUTION * (abs(mix[:, 1:]) @ np.sqrt(squares[1:]))
+    noise = RESOLUTION**0.5 * (abs(mix[:, 1:]) @ np.sqrt(squares[1:]))
     mixed, centred = sources[:, 1:].sum(axis=1) > 1, scatter[0].diagonal()
     uncentred, constant = centred + weight * new_mean[0] ** 2, mixed & (centred <= noise**2)
     zero = constant & (uncentred <= noise**2)

@@ -35,13 +35,13 @@ from ..._jit.target import (
     PRECISE_HEIGHT,
     PRECISE_WIDTH,
 )
-from ..._jit.tracing import traced
+from ..._jit.tracing import Floats, traced
 from ..._jit.twofold import Twofold, Twofolds, exact_sum, scaled
-from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS, Block, gram_row
+from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS, Block, gram_row, whole_size
 from ..rows.panel import central_value, fill, screen
 from ..rows.source import Source
 from .algebra import merge
-from .centring import add_sums, note_precision
+from .centring import add_sums, describe_input
 from .gram import add_precise_products, add_precise_tile, empty_precise_tile
 from .summary import NO_EXPONENT, Summary
 
@@ -68,6 +68,18 @@ def _column(block: Block, j: Any) -> Twofolds:
 def _norm_exponent(squares: Any) -> Any:
     """Return the exponent of a unit in which a column's 2-norm is safely under 1."""
     return exponent(sqrt(squares * 1.001)) + 1
+
+
+@subroutine
+def _largest_whole(column: Floats, count: int) -> float:
+    """Return the largest `whole_size` in a column."""
+    keep_loops_rolled()
+    peak = splat(0.0)
+    for i in range(0, count, LINE):
+        peak = maximum(whole_size(load(column + i)), peak)
+        if i == 0 and largest(peak) == math.inf:
+            break
+    return largest(peak)
 
 
 @subroutine
@@ -215,6 +227,7 @@ def add_precise(
         weight_sum = _take_roots(block, source, count)
         has_low_words = False
         for j in range(1, block.size):
+            block.peak[j] = _largest_whole(_column(block, j).hi, count)
             if source.weighted or not _scale_unshifted(block, j, count):
                 squares = _shift_and_weigh(block, j, count, source.weighted)
                 has_low_words |= _normalise(block, j, count, squares)
@@ -236,13 +249,14 @@ def describe_row(single: Summary, block: Block, source: Source, i: int) -> None:
             power = minimum(maximum(exponent(value.hi), -1000), 1000)
             single.exponent[j] = root_power + power if value.hi != 0.0 else NO_EXPONENT
             single.mean[j] = scaled(value, power_of_two(-power))
+            block.peak[j] = whole_size(value.hi)
     is_dropped = has_gap and source.drop
     single.tally[N_MISSING] = 1.0 if is_dropped else 0.0
     weight = 0.0 if is_dropped else weight + probe if weight >= 0.0 else math.nan
     single.tally[N_ROWS] = 1.0 if weight > 0.0 else 0.0
     single.tally[LOG_WEIGHTS] = log(weight) if source.weighted and weight > 0.0 else 0.0
     single.exponent[0], single.squares[0] = root_power, ldexp(weight, -2 * root_power)
-    note_precision(single, source)
+    describe_input(single, block, source)
 
 
 @subroutine

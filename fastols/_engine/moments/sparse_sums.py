@@ -25,10 +25,9 @@ from ..._jit.simd import (
 from ..._jit.target import LINE, RUN_ROWS
 from ..._jit.tracing import Floats, Integers, record, traced
 from ..._jit.twofold import Twofold, Twofolds, add_product, exact_sum
-from ..rows.block import LOG_WEIGHTS, Block, gram_row, new_block, square_slot
+from ..rows.block import LOG_WEIGHTS, Block, gram_row, new_block, square_slot, whole_size
 from ..rows.csr import SparseRows, read_run, sparse_matrix
 from ..rows.parts import Rows
-from ..rows.source import LINE_SIZE, Source
 from ..segments import fold_segments, triangle_bands
 from ..threads import each, get_num_threads
 from .algebra import merged
@@ -39,7 +38,6 @@ _WIDTH = 4  # products that are added at once
 
 _PRODUCT_COST = 25  # of a two-word product added to a scattered cell
 _BAND_CELLS = 1 << 18  # of the Gram matrix, which stay in cache while every row passes
-_NO_SOURCE = Source(np.zeros(LINE_SIZE, np.int64), ())
 
 
 @record
@@ -76,9 +74,10 @@ def survey(block: Block, rows: SparseRows, scratch: Scratch) -> None:
     """
     keep_loops_rolled()
     size, n_terms, width = block.size, block.n_terms, 1 + block.size - block.n_terms
-    share, mean, low, high = block.scratch, block.shift, block.scratch + size, block.peak
+    share, mean, whole = block.scratch, block.shift, block.peak
+    low, high = block.scratch + size, block.scratch + 3 * size
     for j in range(size):
-        share[j], mean[j], low[j], high[j] = 0.0, 0.0, math.inf, -math.inf
+        share[j], mean[j], whole[j], low[j], high[j] = 0.0, 0.0, 0.0, math.inf, -math.inf
     for i in range(rows.count):
         weight, start, stop = rows.side[i * width], rows.starts[i], rows.starts[i + 1]
         share[0] += weight
@@ -88,6 +87,7 @@ def survey(block: Block, rows: SparseRows, scratch: Scratch) -> None:
             share[j] += weight
             mean[j] += weight * (value * 2.0**-40)  # which cannot overflow
             low[j], high[j] = minimum(low[j], value), maximum(high[j], value)
+            whole[j] = maximum(whole[j], whole_size(value))
 
     n_crowded, block.exponent[0] = 1, 0.0
     for j in range(1, size):
@@ -183,6 +183,7 @@ def accumulate_sparse(rows: Rows) -> Summary:
     """Return the summary of rows with a sparse X, as exact as the precise tier's."""
     n_terms, size, cost = rows.n_terms, rows.size, sparse_row_cost(rows)
     require_gram(n_terms, size, 0)
+    source = next(rows.sources(0, 1))[0]  # for its dtypes alone
     # Rounding grows with a run's length, but each run ends with a pass over the whole matrix.
     run_rows = max(RUN_ROWS, 16 * _PRODUCT_COST * n_terms * size // cost)
 
@@ -198,14 +199,12 @@ def accumulate_sparse(rows: Rows) -> Summary:
                 run, block.tally[: LOG_WEIGHTS + 1], power = read_run(rows, start, stop)
                 _sum_run(block, run, scratch)
                 block.exponent[:size] += power
-                add_sums(total, spare, block, _NO_SOURCE)
+                add_sums(total, spare, block, source)
             return total
 
         return sum_span
 
-    summary = fold_segments(worker, merged, rows.n_rows, cost, run_rows)
-    summary.eps[:] = rows.eps
-    return summary
+    return fold_segments(worker, merged, rows.n_rows, cost, run_rows)
 
 
 def _sum_run(block: Block, run: SparseRows, scratch: Scratch) -> None:

@@ -16,10 +16,13 @@ from ..._jit.target import PANEL_ROWS
 from ..._jit.tracing import Floats, record, traced
 from ..._jit.twofold import Twofolds
 from ..memory import installed_memory, require
-from ..rows.block import N_ROWS, TALLY_SIZE
+from ..rows.block import MEAN_DECAY, N_ROWS, SQUARED_DECAY, TALLY_SIZE
 
 # Float64 sums keep ten digits while their rounding is magnified by no more than this.
 MAX_GAIN = 1e4
+
+# Two-word arithmetic cannot tell a sum of squares from zero below this share of its reach.
+RESOLUTION = 1e-14**2
 
 # Sums of squares within which float64 needs no scaling.
 SMALLEST_SQUARE, LARGEST_SQUARE = 1e-200, 1e250
@@ -80,7 +83,7 @@ class Summary:
 
     @staticmethod
     def floats_needed(n_terms: int, size: int) -> int:
-        return TALLY_SIZE + 7 * size + 2 * row_start(size, n_terms)
+        return TALLY_SIZE + 8 * size + 2 * row_start(size, n_terms)
 
     @property
     def length(self) -> Any:
@@ -118,15 +121,27 @@ class Summary:
         return Twofolds(self._vector(5), self._vector(6))
 
     @property
+    def was_large(self) -> Any:
+        """1 for each column that was too large to be noise when its rows began to decay."""
+        return self._vector(7)
+
+    @property
     def scatter(self) -> Triangle:
         """Centred cross products. Those with the column of ones are zero."""
-        return triangle_at(self.data[TALLY_SIZE + 7 * self.size :], self.n_terms, self.size)
+        return triangle_at(self.data[TALLY_SIZE + 8 * self.size :], self.n_terms, self.size)
 
 
 @traced
 def reach(summary: Summary, column: Any) -> Any:
     """Return the sum of squares in proportion to which float64 work on a column is rounded."""
     return maximum(summary.squares.hi[column], summary.slack[column])
+
+
+@traced
+def rounding(summary: Summary, j: Any) -> Any:
+    """Return the sum of squares of the error that column j may carry."""
+    centred, mean, eps = summary.squares.hi[j], summary.mean.hi[j], summary.eps[j]
+    return 4.0 * eps * eps * (centred + summary.squares.hi[0] * mean * mean) + RESOLUTION * centred
 
 
 @kernel
@@ -180,3 +195,9 @@ _summary_floats = functools.lru_cache(Summary.floats_needed)
 
 def new_summary(n_terms: int, size: int) -> Summary:
     return Summary(np.zeros(_summary_floats(n_terms, size)), n_terms, size)
+
+
+def mean_decay(summary: Summary, frequency: bool) -> float:
+    """Return Σλ² / Σλ over the observations, which is 1 unless they have decayed."""
+    tally = summary.tally
+    return float(tally[MEAN_DECAY] if frequency else tally[SQUARED_DECAY] / tally[N_ROWS])

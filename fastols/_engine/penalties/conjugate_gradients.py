@@ -1,7 +1,8 @@
 """The iterative fit of a sparse X that is too wide for a Gram matrix."""
 
-import itertools
 import operator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from ..._jit.decorator import kernel
 from ..._jit.simd import keep_loops_rolled
 from ..._jit.tracing import Floats
 from ..memory import Array
+from ..moments.tiny import is_tiny, noise_ceiling
 from ..rows.block import N_MISSING, N_ROWS
 from ..rows.csr import SparseRows, read_run, sparse_matrix
 from ..rows.faults import no_usable_rows
 from ..rows.parts import Rows
 from ..segments import fold_segments
+from ..solve.noise import least_explained
 
 
 @kernel
@@ -35,63 +38,103 @@ def add_gram_product(out: Floats, rows: SparseRows, vector: Floats, level: float
     return total
 
 
-def solve_iteratively(
-    rows: Rows, intercept: bool, penalties: Array, tolerance: float, most_steps: int | None
-) -> tuple[Array, int, bool]:
-    """Return each target's params by conjugate gradients, the steps taken and if they converged.
+class _Scatter:
+    """The scatter of a sparse X, which is never formed: each product is one pass over the rows."""
 
-    The scatter is never formed: each step multiplies by it in one pass over the rows.
-    """
-    from scipy.sparse.linalg import LinearOperator, cg
+    def __init__(self, rows: Rows, intercept: bool) -> None:
+        self.X, n_cols = sparse_matrix(rows), rows.n_terms - 1
+        run, tally, self.power = read_run(rows, 0, rows.n_rows)
+        if tally[N_ROWS] == 0:
+            raise no_usable_rows(rows, tally[N_MISSING])
+        self.run, self.weights, self.n_products = run, np.ascontiguousarray(run.side[:, 0]), 0
+        self.n_rows, total = tally[N_ROWS], self.weights.sum()
+        self.shares = self.weights / total * intercept
+        self.mean, stored = self.X.T @ self.shares, self.weights.repeat(np.diff(run.starts))
+        squares = np.bincount(run.columns, run.values**2 * stored, n_cols)
+        self.diagonal = np.maximum(squares - total * self.mean**2, 1e-12 * squares)
+        # A column's unit is the size of its stored values, so that a rare dummy is not a small one.
+        stored[run.values == 0] = 0.0
+        self.stored = np.bincount(run.columns, stored, n_cols) * (self.n_rows / total)
+        self.units = np.sqrt(squares / np.maximum(self.stored, 1e-300))
+        self.eps, self.df = float(rows.eps[1]), self.n_rows - np.count_nonzero(squares) - intercept
+        self.is_tiny = is_tiny(
+            squares / total, noise_ceiling(self.eps, self.diagonal.max() / total)
+        )
 
-    matrix, n_cols = sparse_matrix(rows), rows.n_terms - 1
-    run, tally, power = read_run(rows, 0, rows.n_rows)
-    if tally[N_ROWS] == 0:
-        raise no_usable_rows(rows, tally[N_MISSING])
-    weights, y = np.ascontiguousarray(run.side[:, 0]), run.side[:, 1:]
-    shares = weights / weights.sum() * intercept
-    x_mean, y_mean = matrix.T @ shares, np.einsum("i,ij->j", shares, y)
-    squares = np.bincount(run.columns, run.values**2 * weights.repeat(np.diff(run.starts)), n_cols)
-    squares = np.maximum(squares - weights.sum() * x_mean**2, 1e-12 * squares)
-
-    steps = itertools.count()
-
-    def times_scatter(vector: Array) -> Array:
-        next(steps)
-        vector, level = np.ascontiguousarray(vector), float(np.einsum("j,j", x_mean, vector))
+    def times(self, vector: Array) -> Array:
+        self.n_products += 1
+        run, n_cols, level = self.run, len(vector), float(np.einsum("j,j", self.mean, vector))
 
         def multiply(span: tuple[int, int]) -> Array:
             (start, stop), out = span, np.zeros(n_cols + 1)
-            some = SparseRows(
-                run.starts[start:], run.columns, run.values, weights[start:], stop - start
+            some = replace(
+                run, starts=run.starts[start:], side=self.weights[start:], count=stop - start
             )
             out[-1] = add_gram_product(out, some, vector, level)
             return out
 
-        cost = 40 * (matrix.nnz // rows.n_rows + 2)
+        cost = 40 * (self.X.nnz // run.count + 2)
         out = fold_segments(
-            lambda: multiply, operator.iadd, rows.n_rows, cost, 400 * n_cols // cost + 1
+            lambda: multiply, operator.iadd, run.count, cost, 400 * n_cols // cost + 1
         )
-        return out[:-1] - out[-1] * x_mean
+        return out[:-1] - out[-1] * self.mean
 
-    def solve(target: Array, penalty: float) -> tuple[Array, int]:
-        # Scaling changes which solution has the least norm, and slows a wide problem down. So
-        # unless a penalty makes it safe, only columns of unusual size are scaled.
-        norms = np.sqrt(squares + penalty)
-        usual = np.median(norms[squares > 0]) if squares.any() else 1.0
-        is_scaled = (
-            (norms > 1e3 * usual) | (norms < 1e-7 * usual) | (penalty > 0 and n_cols < rows.n_rows)
-        )
-        scale = np.divide(usual, norms, out=np.ones(n_cols), where=is_scaled & (norms > 0))
+    def scales(self, penalty: float) -> tuple[Array, Array]:
+        """Return factors that bring only the columns in unusual units to one norm, and all.
 
+        Scaling changes which solution has the least norm, and slows a wide problem down.
+        """
+        norms, is_used = np.sqrt(self.diagonal + penalty), self.diagonal > 0
+        if not is_used.any():
+            return np.ones(len(norms)), np.ones(len(norms))
+        usual, units = np.median(norms[is_used]), self.units / np.median(self.units[is_used])
+        every = np.divide(usual, norms, out=np.ones(len(norms)), where=norms > 0)
+        is_unusual = ((units > 100) | (units < 0.01)) & (self.stored >= 10)  # and not by chance
+        is_scaled = is_unusual | (every < 1e-3) | (every > 1e7) | (penalty > 0 and self.df > 0)
+        return np.where(is_scaled, every, 1.0), every
+
+
+def solve_iteratively(
+    rows: Rows, intercept: bool, penalties: Array, tolerance: float, most_steps: int | None
+) -> tuple[Array, int, bool]:
+    """Return each target's params by conjugate gradients, the steps taken and if they converged."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    scatter = _Scatter(rows, intercept)
+    y, n_cols = scatter.run.side[:, 1:], rows.n_terms - 1
+    y_mean = np.einsum("i,ij->j", scatter.shares, y)
+
+    def solve(right: Array, penalty: float, scale: Array, accuracy: Any) -> tuple[Array, int]:
         def multiply(vector: Array) -> Array:
-            return scale * (times_scatter(scale * vector) + penalty * scale * vector)
+            return scale * (scatter.times(scale * vector) + penalty * scale * vector)
 
-        right = scale * (matrix.T @ (weights * target) - x_mean * (weights * target).sum())
-        scatter = LinearOperator((n_cols, n_cols), multiply, dtype=float)
-        coef, failure = cg(scatter, right, rtol=tolerance, maxiter=most_steps)
+        matrix = LinearOperator((n_cols, n_cols), multiply, dtype=float)
+        coef, failure = cg(matrix, scale * right, rtol=0.0, atol=accuracy, maxiter=most_steps)
         return scale * coef, failure
 
-    coef, failures = zip(*map(solve, (y - y_mean).T, np.ldexp(penalties, -2 * power)), strict=True)
-    params = np.column_stack([y_mean - np.einsum("kj,j->k", coef, x_mean), coef])
-    return params, max(next(steps), 1), not any(failures)
+    def fit(target: Array, penalty: float, is_noise: Any = False) -> tuple[Array, int]:
+        weighted = scatter.weights * target
+        right = scatter.X.T @ weighted - scatter.mean * weighted.sum()
+        some, every = (np.where(is_noise, 0.0, scale) for scale in scatter.scales(penalty))
+        coef, failure = solve(right, penalty, some, tolerance * np.linalg.norm(some * right))
+        if not failure and scatter.df > 0 and (every > 100 * some).any():  # those had little say
+            rest = right - scatter.times(coef) - penalty * coef
+            step, failure = solve(
+                rest, penalty, every, 100 * tolerance * np.linalg.norm(every * right)
+            )
+            coef += step
+        if is_noise is False and not penalty and scatter.is_tiny.any():
+            sst = float(np.einsum("i,i", weighted, target))
+            needed = least_explained(
+                sst - np.einsum("j,j", coef, right), sst, scatter.df, scatter.eps
+            )
+            if (
+                is_weak := scatter.is_tiny & (coef * scatter.diagonal * coef < needed) & (coef != 0)
+            ).any():
+                return fit(target, penalty, is_weak)
+        return coef, failure
+
+    penalties = np.ldexp(penalties, -2 * scatter.power)
+    coef, failures = zip(*map(fit, (y - y_mean).T, penalties), strict=True)
+    params = np.column_stack([y_mean - np.einsum("kj,j->k", coef, scatter.mean), coef])
+    return params, max(scatter.n_products, 1), not any(failures)

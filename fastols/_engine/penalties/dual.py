@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from ..driver import regress, regress_roughly
 from ..memory import Array
-from ..rows.parts import Part, Rows
+from ..rows.parts import EXACT, Part, Rows
+from ..solve.elimination import TINY
 from ..solve.least_norm import by_class, classify, shortest
 from ..solve.spectrum import Root
-from ..wide import checked_copy, independent_columns
+from ..wide import checked_copy, independent_columns, without_noise
 
 # The squared condition number up to which refinement makes the dual solution accurate.
 _MOST_GAIN = 1e9
@@ -36,8 +37,9 @@ class Dual:
         table[:, 0] = 0.0  # a column of zeros keeps the centred dual of a square X regular
         self.X, self._y = table[:, 1:n_terms], table[:, n_terms:]
         self._turned = Rows([Part(table[:, :n_terms].T, 1, len(table))], n_terms, len(table), 0)
+        is_rounded = self.largest > 2**53 and rows.eps[1:n_terms].min() == EXACT  # long integers
         rough = regress_roughly(self._turned, _MOST_GAIN) if len(table) else None
-        self._rough = rough if rough and not rough.status else None
+        self._rough = rough if rough and not (rough.status & ~TINY or is_rounded) else None
 
     def interpolate(self, n_wanted: int) -> Array | None:
         """Return each target's params, unless the first `n_wanted` coefficients could be wrong."""
@@ -54,7 +56,9 @@ class Dual:
         weights, n_rows = self._distinct_weights, self.rows.n_rows
         sketch = np.zeros((n_rows, n_rows + 1))
         if len(self.X):
-            root = Root.of(self._rough or regress(self._turned, intercept=False, precise=True))
+            root = Root.of(
+                self._rough or regress(self._turned, False, precise=True, literally=True)
+            )
             used = sketch[: len(weights), : len(root.features)]
             used[self.intercept :] = np.ldexp(root.features, root.exponent).T
             if self.intercept:
@@ -139,10 +143,12 @@ def minimum_norm_wide(dual: Dual, *, literally: bool = False) -> tuple[NDArray[n
     classify(sizes, n_terms - 1)
     order = by_class(sizes)
     kept = independent_columns(rows, order, weights, intercept)
+    if not literally:
+        kept = without_noise(rows, kept, weights, intercept)
     dependent = np.setdiff1d(order, kept).tolist()
     picked = rows.pick(kept, [*dependent, *range(n_terms, rows.size)], weights)
     params = np.empty((rows.size - n_terms, n_terms))
-    regression = regress(picked, intercept, precise=True)
+    regression = regress(picked, intercept, precise=True, literally=True)
     if literally:
         regression.solution.bound[:] = 0.0
     params[:, [0, *kept, *dependent]] = shortest(regression, n_terms)

@@ -22,7 +22,7 @@ _NO_SKETCH = np.empty((0, 0))
 # The columns' Gram matrix beats two-word work on the rows up to so many columns a row, and keeps
 # ten digits while their sums of squares are at most so many times the penalty.
 _NEARLY_SQUARE, _MOST_SQUARES = 4, 1e17
-_NOISE = 5e-13  # of the centred norm of a column
+_RESIDUE = 5e-13  # of the centred norm of a column
 
 
 class Goal(NamedTuple):
@@ -49,7 +49,7 @@ def prefers_rows(rows: Rows, goal: Goal) -> bool:
 def summarise(rows: Rows, goal: Goal) -> tuple[Summary, Estimate]:
     """Return the summary of `rows`, and their estimate."""
     regression = regress(rows, goal.intercept, penalty=min(goal.penalties))
-    summary = regression.unpenalised or regression.summary
+    summary = regression.original or regression.summary
     if len(goal.penalties) > 1 and len(set(goal.penalties)) > 1:
         return summary, from_summary(summary, goal)
     return summary, from_regression(regression, goal)
@@ -67,7 +67,7 @@ def from_regression(regression: Regression, goal: Goal) -> Estimate:
     """Finish a regression that already bears any penalty."""
     if goal.positive:
         return Estimate(_positive(regression), None)
-    params, rank = minimum_norm(_without_noise(regression))
+    params, rank = minimum_norm(_without_residue(regression))
     if goal.cutoff is not None and _cuts(feature_spectrum(regression), goal.cutoff, rank):
         coef, rank = Root.of(regression).truncated(goal.cutoff)
         params = _with_intercept(coef, means(regression.summary)[1:] * goal.intercept)
@@ -112,19 +112,19 @@ def _ridge(rows: Rows, goal: Goal, penalty: float) -> Estimate:
     return Estimate(params[:, : rows.n_terms], None)
 
 
-def _without_noise(regression: Regression) -> Regression:
-    """Past a condition number of 1e12, take what is left of a column for noise.
+def _without_residue(regression: Regression) -> Regression:
+    """Past a condition number of 1e12, take what is left of a column for rounding.
 
     Centring or scaling dependent columns leaves errors that are larger than their own rounding.
     """
     summary = regression.summary
-    if regression.factored or largest_inflation(regression.solution, summary) <= _NOISE**-2:
+    if regression.factored or largest_inflation(regression.solution, summary) <= _RESIDUE**-2:
         return regression
     if not summary.eps.any():  # as under a penalty
         return regression
     centred, whole = regression.squares(centred=True), regression.squares(centred=False)
     share = np.sqrt(np.divide(centred, whole, out=np.zeros_like(whole), where=whole > 0))
-    return regression.with_rounding(np.maximum(summary.eps, _NOISE / 2 * share))
+    return regression.with_rounding(np.maximum(summary.eps, _RESIDUE / 2 * share))
 
 
 def _cuts(singular: Array, cutoff: float, rank: int) -> bool:

@@ -1,11 +1,22 @@
 """One thread's working memory: a panel of rows, and the raw sums taken from such panels."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
-from ..._jit.simd import address_of, clear, floats_at, integers_at, minimum, padded, where
+from ..._jit.simd import (
+    absolute,
+    address_of,
+    clear,
+    floats_at,
+    floor,
+    integers_at,
+    minimum,
+    padded,
+    where,
+)
 from ..._jit.target import LINE, PANEL_ROWS, PRECISE_HEIGHT, TILE_HEIGHT, TILE_WIDTH
 from ..._jit.tracing import Floats, record, traced
 from ..._jit.twofold import Twofolds
@@ -13,9 +24,11 @@ from ..memory import Array, aligned_zeros
 from .source import N_TERMS, SIZE, Source
 
 # Slots of a tally.
-N_ROWS = 0  # rows of positive weight
+N_ROWS = 0  # rows of positive weight, each counting for the factor λ by which it has decayed
 N_MISSING = 1  # rows dropped for a gap
 LOG_WEIGHTS = 2  # sum of log w over the N_ROWS rows
+SQUARED_DECAY = 3  # Σλ², in a summary
+MEAN_DECAY = 4  # Σλ²w / Σλw, in a summary, for weights that are frequencies
 TALLY_SIZE = 8
 
 MERGE_SCRATCH = 4  # floats for each column
@@ -93,7 +106,7 @@ class Block:
 
     @property
     def peak(self) -> Any:
-        """Positive for each column that has been seen to differ from its shift."""
+        """Positive for each column that has differed from its shift; in two words, `whole_size`."""
         return self._vector(3)
 
     @property
@@ -126,6 +139,12 @@ class Block:
     @property
     def low_panel(self) -> Any:
         return self.panel[self._panel_size :]
+
+
+@traced
+def whole_size(value: Any) -> Any:
+    """Return the magnitude of a whole number, infinity for a fraction, and NaN for a gap."""
+    return where(floor(value) < value, math.inf, absolute(value))
 
 
 @traced

@@ -21,6 +21,10 @@ _pack_line = struct.Struct(f"{LINE_SIZE}q").pack
 _BATCH_CELLS = 1 << 19  # the most that a thread converts or copies at once
 SHORTEST_CHUNK = 2048  # rows; shorter chunks are cheaper to join than to visit
 
+_PRECISION = {"f": 23, "d": 52}
+_EXACT_BITS = 80  # of values that have no rounding, which leaves room for that of their means
+EXACT = 2.0**-_EXACT_BITS
+
 
 class Column(Protocol):
     """A column that is not one array: it lies in chunks, or must be converted to be read."""
@@ -85,7 +89,7 @@ class Part:
 def _reader(dtype: np.dtype[Any], by_columns: bool, by_rows: bool, role: Role) -> tuple[int, int]:
     """Return a reader's address, and the bits of precision in what it reads."""
     layout = Layout.COLUMNS if by_columns else Layout.ROWS if by_rows else Layout.STRIDED
-    precision = 23 if dtype.kind == "f" and dtype.itemsize == 4 and role is Role.VALUES else 52
+    precision = 52 if role is Role.POWERS else _PRECISION.get(dtype.char, _EXACT_BITS)
     return reader(dtype, layout, Role.VALUES if role is Role.ROOTS else role).address, precision
 
 
@@ -251,12 +255,12 @@ class Rows:
 
     @property
     def eps(self) -> NDArray[np.float64]:
-        """The relative rounding of each column's own values."""
-        eps = np.full(self.size, 2.0**-52)
+        """The relative rounding that each column's dtype may have given its values."""
+        bits = np.full(self.size, _EXACT_BITS)
         for part in self.parts:
-            if part.array[0:1].dtype.str[1:] == "f4":
-                eps[part.column : part.column + part.width] = 2.0**-23
-        return eps
+            if precision := _PRECISION.get(part.array[0:1].dtype.char):
+                bits[part.column : part.column + part.width] = precision
+        return np.ldexp(1.0, -bits)
 
     def pick(
         self, features: Iterable[int], targets: Iterable[int], weights: NDArray[np.float64]

@@ -26,7 +26,7 @@ from ..._jit.target import CACHED_ROWS, LINE, TILE_HEIGHT, TILE_WIDTH
 from ..._jit.tracing import Floats, record, traced
 from ..memory import aligned_zeros
 from ..moments.gram import add_products, add_tile, empty_tile
-from ..moments.summary import MAX_GAIN, Summary, reach, row_start
+from ..moments.summary import MAX_GAIN, Summary, reach, rounding, row_start
 from ..segments import in_bands
 from .solution import Solution
 
@@ -100,7 +100,9 @@ def load_work(work: Work, summary: Summary, of_slack: float, of_squares: float) 
         for j in range(minimum(i, work.n_cols)):
             row[j] = scatter[j]
         if i < work.n_cols:
-            row[i] = _reduced(summary, i + 1, of_slack, of_squares)
+            # A column that nears the rank rule's limit may prove to be whole numbers, and exact.
+            floor = 100.0 * rounding(summary, i + 1) if of_slack > 0.0 else 0.0
+            row[i] = _reduced(summary, i + 1, of_slack, of_squares) - floor
             work.reciprocal[i] = reach(summary, i + 1)
             work.matrix[(work.identity + i) * work.stride + i] = 1.0
 

@@ -27,7 +27,8 @@ from ..._jit.target import LANES
 from ..._jit.tracing import Floats, record, traced
 from ..._jit.twofold import Twofold, Twofolds, dot, subtract_multiple
 from ..memory import NO_FLOATS
-from ..moments.summary import MAX_GAIN, Summary, reach, row_length, row_start
+from ..moments.summary import MAX_GAIN, RESOLUTION, Summary, reach, rounding, row_length, row_start
+from ..moments.tiny import may_be_noise
 from ..segments import in_bands
 from .solution import Solution, new_solution
 
@@ -36,18 +37,10 @@ FAILED = 1  # the summary is not finite, or needs the two-word factorisation aft
 DROPPED = 2  # a feature depends on earlier terms
 CANCELLED = 4  # a fit is so near perfect that float64 sums do not give its SSE
 OUT_OF_RANGE = 8  # a coefficient is too large or too small for float64
+TINY = 16  # a feature is so small that it may be noise
 
-# Two-word arithmetic cannot tell a sum of squares from zero below this share of its reach.
-_NOISE = 1e-14**2
 _STAGE = 16  # columns of a two-word factor, whose leads stay in the second-level cache
 _STAGED = 160  # terms
-
-
-@traced
-def _rounding(summary: Summary, j: Any) -> Any:
-    """Return the sum of squares of the error that column j may carry."""
-    centred, mean, eps = summary.squares.hi[j], summary.mean.hi[j], summary.eps[j]
-    return 4.0 * eps * eps * (centred + summary.squares.hi[0] * mean * mean) + _NOISE * centred
 
 
 @subroutine
@@ -200,7 +193,7 @@ def solve(
     for j in range(maximum(stage.first, 1), stage.last):
         weight = toward_mean[0]
         row, length, centred = solution.rows[j], row_length(j, n_terms), solution.pivot[j]
-        solution.reach[j], solution.rounding[j] = reach(summary, j), _rounding(summary, j)
+        solution.reach[j], solution.rounding[j] = reach(summary, j), rounding(summary, j)
         dot(lead, row + 1, mean + 1, length - 1)
         level = mean[j] + lead[0]
         spread = solution.reach[j] + _weighted_squares(row.hi, solution.reach, length)
@@ -209,7 +202,7 @@ def solve(
                 lead[k] = row[k]
         if not absolute(centred.hi) + absolute(level.hi) < math.inf:
             return FAILED
-        if centred.hi <= _NOISE * spread:
+        if centred.hi <= RESOLUTION * spread:
             centred = Twofold(0.0, 0.0)
 
         pivot = centred
@@ -228,7 +221,7 @@ def solve(
             if factored and pivot.hi * MAX_GAIN < spread:
                 status |= CANCELLED
         elif pivot.hi <= bound:
-            if factored and centred.hi > 0.0:
+            if factored and (centred.hi > 0.0 or pivot.hi > RESOLUTION * bound):
                 return FAILED
             status |= DROPPED
             solution.pivot[j] = 0.0
@@ -236,6 +229,8 @@ def solve(
         else:
             solution.variance[j] = share = 1.0 / pivot.hi
             _add_squares(solution.variance, row.hi, share, length)
+            if may_be_noise(summary, j):
+                status |= TINY
             if not intercept:
                 gain, kept = weight * level / pivot, centred / pivot
                 for k in range(1, length):

@@ -69,7 +69,7 @@ class Regression:
     status: int
     intercept: bool
     factored: bool  # in float64, rather than in two words
-    unpenalised: Summary | None = None  # if `summary` bears a ridge penalty
+    original: Summary | None = None  # if `summary` bears a ridge penalty, or has lost its noise
     _n_kept: int | None = field(default=None, init=False)
 
     @classmethod

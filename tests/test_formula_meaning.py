@@ -356,6 +356,13 @@ def test_periods_are_levels_and_times_of_day_need_c():
         fit_formula("y ~ t", data)
 
 
+@pytest.mark.parametrize("terms", ["x", "x:g", "I(x + 1)"])
+def test_consecutive_large_integers_are_no_constant(terms):
+    i = np.arange(20)
+    data = {"x": 2**60 + i, "y": 3 * i, "g": ["a"] * 20}
+    assert fit_formula(f"y ~ {terms}", data).coef == pytest.approx([3])
+
+
 def test_large_integers_as_targets_levels_and_sides_of_a_comparison():
     x = pd.array([2**60, 2**60 + 1, 2**60 + 2, None], "Int64")
     frame = pd.DataFrame({"x": x, "y": [0, 1, 2, 9]})
@@ -367,11 +374,14 @@ def test_large_integers_as_targets_levels_and_sides_of_a_comparison():
     assert_allclose(fit_formula("y ~ 0 + I(x * x)", frame).coef, [2.0**-120])
 
 
-@pytest.mark.parametrize("terms", ["I(year * 1) + I(year**2)", "poly(year, 2, raw=True)"])
+@pytest.mark.parametrize(
+    "terms", ["year + I(year**2)", "year:g + I(year**2):g", "poly(year, 2, raw=True)"]
+)
 def test_arithmetic_on_float32_years_is_exact(terms):
     years = np.arange(2001, 2005).repeat(2)
-    got = fit_formula(f"y ~ {terms}", {"year": years.astype(np.float32), "y": (years - 2002) ** 2})
-    assert_allclose(got.coef, [-4004, 1])
+    frame = pd.DataFrame({"year": years.astype(np.float32), "y": (years - 2002) ** 2, "g": "a"})
+    for data in (frame, pieces(frame, 3)):
+        assert_allclose(fit_formula(f"y ~ {terms}", data).coef, [-4004, 1])
 
 
 @pytest.mark.parametrize("library", ["pandas", "Polars", "Arrow", "nullable"])

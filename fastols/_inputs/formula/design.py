@@ -49,12 +49,8 @@ class Design:
         final: bool = False,
         padded: bool = False,
     ) -> None:
-        self.formula, self.shapes, self.is_final, self._padded = (
-            formula,
-            dict(shapes),
-            final,
-            padded,
-        )
+        self.formula, self.shapes = formula, dict(shapes)
+        self.is_final, self._padded = final, padded
         self._levels = {
             name: _final_levels(formula.factors[name].levels, shape) if final else shape.seen
             for name, shape in shapes.items()

@@ -139,7 +139,10 @@ class _Spline:
         state = {
             key: np.array(value) if np.ndim(value) else value for key, value in learned.items()
         }
-        return np.where(gaps[:, None], np.nan, self._basis(np.where(gaps, filler, x), state))
+        basis = self._basis(np.where(gaps, filler, x), state)
+        if not basis.shape[1]:
+            raise ValueError("it has no columns. Give it more knots or a higher degree")
+        return np.where(gaps[:, None], np.nan, basis)
 
     def _basis(self, x: Array, state: Learned) -> Any:
         from formulaic import ModelSpec  # slow to import

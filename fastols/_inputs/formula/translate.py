@@ -71,6 +71,8 @@ class Translator:
         """Return the tree of an expression that depends on some column."""
         if isinstance(node, ast.Name):
             return self.column(node.id, use)
+        if isinstance(node, ast.Starred):
+            raise ValueError(f"`{ast.unparse(node)}` must be one column. Leave out the star.")
         constants = dict(self.constants)
         try:
             tree = self._known(node, use)

@@ -96,6 +96,20 @@ def test_levels_are_those_that_pandas_saved(frame, kind):
     assert fit_formula("y ~ x", "data.parquet", cluster="k").n_clusters == (3,)
 
 
+@pytest.mark.parametrize(
+    "days", [["2024-01-31", "2024-03-01"], ["2024-01-31T10:00Z", "2024-03-01T00:00Z"]]
+)
+def test_dates_are_a_trend_however_they_were_saved(frame, days):
+    frame["day"] = [None] * 30 + days * 30
+    wanted = fit_formula("y ~ day", frame.assign(day=pd.to_datetime(frame.day)))
+    Path("out").mkdir()
+    frame[:30].to_parquet("out/1.parquet"), frame[30:].to_parquet("out/2.parquet")
+    frame.to_csv("data.csv")
+    for path in ("out", "data.csv"):
+        assert_same_fit(fit_formula("y ~ day", path), wanted)
+    assert wanted.names == ("Intercept", "day")
+
+
 def test_an_index_is_a_column_only_once_it_is_named(frame):
     frame.set_index("n").to_parquet("data.parquet")
     assert_as_pandas("y ~ .", "data.parquet")

@@ -14,6 +14,7 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 
 from ..._engine.threads import each, get_num_threads
+from ..dates import ISO_DATE
 from .cells import without_na
 from .names import bracketed, positions
 from .options import FileOptions
@@ -21,6 +22,7 @@ from .paths import Listing
 from .pipeline import Scan, batch_rows, resized
 
 _BUFFER_BYTES = 2**16  # without one, a column's whole row group would be read at once
+_SAMPLE_ROWS = 4096
 _FEW_CELLS = 100_000  # which are not worth a second thread
 # The last four are for damage to what pandas noted in a file.
 _DAMAGE = (pa.ArrowException, OSError, AttributeError, KeyError, TypeError, ValueError)
@@ -70,8 +72,12 @@ class ParquetFiles:
                     "with one type in all."
                 ) from None
         ordered = {name for file in self._files for name in file.categories} - {*numbers}
+        terms = map(schema.field, set(names).difference(labels, levels, ordered))
+        dates = [term.name for term in terms if term.type == pa.string() and self._has_dates(term)]
 
         def typed(name: str, values: pa.Array) -> pa.Array:
+            if name in dates:  # a formula reads them as a trend, but a dictionary as categories
+                values = values.dictionary_decode()
             if pa.types.is_decimal(values.type) and name not in labels:
                 values = _as_floats(values)
             if name in ordered or pa.types.is_dictionary(values.type):
@@ -79,13 +85,24 @@ class ParquetFiles:
             return without_na(values, self._options)
 
         def scan(file: _ParquetFile) -> Scan:
-            with contextlib.closing(file.scan(schema, ordered)) as batches:
+            with contextlib.closing(file.scan(schema, ordered, batch_rows(len(schema)))) as batches:
                 for batch, done in batches:
                     arrays = {name: typed(name, batch[name]) for name in names}
                     copies = {bracketed(name): batch[name] for name in verbatim}
                     yield pa.table(arrays | copies), done
 
         return list(map(scan, self._files))
+
+    def _has_dates(self, text: pa.Field) -> bool:
+        """Return whether a column's first value starts as an ISO date does."""
+        for file in self._files:
+            with contextlib.closing(file.scan(pa.schema([text]), (), _SAMPLE_ROWS)) as batches:
+                for batch, _ in batches:
+                    if values := without_na(
+                        batch[text.name].dictionary_decode(), self._options
+                    ).drop_null():
+                        return re.match(ISO_DATE, values[0].as_py()) is not None
+        return False
 
 
 class _ParquetFile:
@@ -130,12 +147,12 @@ class _ParquetFile:
         return dtype.storage_type if isinstance(dtype, pa.BaseExtensionType) else dtype
 
     def scan(
-        self, schema: pa.Schema, coded: Collection[str]
+        self, schema: pa.Schema, coded: Collection[str], n_rows: int
     ) -> Generator[tuple[dict[str, pa.Array], float], None, None]:
         """Yield every row in the types of `schema`, of which text and `coded` are dictionaries."""
-        stored = [name for name in schema.names if name in self._types.keys() - self._partition]
+        inside = self._types.keys() - self._partition
+        stored = [name for name in schema.names if name in inside]
         text = [name for name in stored if self._types[name] in (pa.string(), pa.large_string())]
-        n_rows = batch_rows(len(schema))
         with self._opened() as source:
             footer = pq.read_metadata(source)
 

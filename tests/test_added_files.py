@@ -96,3 +96,22 @@ def test_version_1_keeps_its_spellings_and_its_dates_and_starts_a_record():
     assert (model.names, model.fit().params.tolist()) == (("day[T.2024-01-31]",), [1, 2])
     with skipping("data.csv"):
         model.update(path)
+
+
+def test_version_2_keeps_loading():
+    """The sample was made as `wanted` is."""
+    path = save(
+        "y,x,region,dose\n3,1,NA,0.5\n8,2,EU,1\n7,3,NA,1\n?,3,EU,1\n16,4,EU,0.5\n13,5,NA,0.5\n"
+        "21,7,EU,1\n"
+    )
+    wanted = Moments(formula="y ~ x + region + C(dose)")
+    wanted.update(path, na="?", keep_default_na=False).decay(0.5)
+    wanted.update({"y": [20, 31], "x": [8, 9], "region": ["NA", "EU"], "dose": [1, 0.5]})
+    loaded = Moments.load(SAMPLES / "formula-version-2.npz")
+    with skipping("data.csv"):
+        loaded.update(path)
+    more = save("y,x,region,dose\n9,1,null,1\n?,2,EU,1\n", "more.csv")
+    got, fit = loaded.update(more).fit(), wanted.update(more).fit()
+    assert (got.names, got.nobs, got.n_missing) == (fit.names, 6, fit.n_missing)
+    assert "region[T.null]" in got.names
+    assert_allclose([got.params, got.bse], [fit.params, fit.bse], rtol=1e-12, equal_nan=False)

@@ -67,7 +67,7 @@ class Moments:
             raise TypeError("`weights` here names a column for a formula. Pass others to `update`.")
         self._formula = None
         if formula is not None:
-            from .formula_moments import KeptFormula  # formulaic and pandas are slow to import
+            from .formula_moments import KeptFormula  # pandas is slow to import
 
             self._formula = KeptFormula(formula, weights)
         self._weight_kind, self._missing = weight_kind, missing

@@ -203,7 +203,9 @@ def _from_series(series: Any, name: str) -> Keys:
         categories = native.dtype.categories.to_numpy()
         return _spread(_from_dictionary(native.to_physical().to_numpy(), categories, True), gaps)
     if dtype == nw.String:  # with categories of its own, which leaves the global ones alone
-        native = native.cast(polars.Categorical(polars.Categories.random()))
+        native = native.cast(polars.Categorical(own := polars.Categories.random()))
+        values = own.to_series().to_numpy()
+        return _spread(_from_dictionary(native.to_physical().to_numpy(), values), gaps)
     if is_text:
         codes, distinct = native.to_physical(), native.unique()
         places = distinct.to_physical().to_numpy()
@@ -235,18 +237,18 @@ def _from_arrow(column: Any) -> Keys:
 
 def _from_dictionary(codes: NDArray[Any], values: NDArray[Any], ordered: bool = False) -> Keys:
     """Return the keys of rows given as places among some values, or -1. Some may be unused."""
-    codes = codes.astype(np.int64, copy=False)
-    is_used = np.zeros(len(values) + 1, bool)
-    is_used[codes] = True
-    keys = _from_array(values[is_used[:-1]], None)
+    given, (codes, used) = codes, encode(codes)
+    n_gaps = np.count_nonzero(used[:1] < 0)
+    keys = _from_array(values[used[n_gaps:]], None)
     if ordered:
         order = np.array([code for code in dict.fromkeys(keys.codes.tolist()) if code >= 0], int)
         places = np.append(order.argsort(), -1)
         keys = keys._replace(codes=places[keys.codes], levels=(keys.levels[0][order],))
-    table = np.full(len(values) + 1, -1, np.int64)
-    table[1:][is_used[:-1]] = keys.codes
-    complete = keys.complete and not is_used[-1]
-    return Keys(recode(codes, table, -1), keys.levels, (None,), complete, values if ordered else ())
+    table = np.append(np.full(n_gaps, -1), keys.codes)
+    if not np.array_equal(table, np.arange(len(table))):
+        codes = recode(codes, table, out=None if np.may_share_memory(codes, given) else codes)
+    complete = keys.complete and not n_gaps
+    return Keys(codes, keys.levels, (None,), complete, values if ordered else ())
 
 
 def _from_array(values: NDArray[Any], gaps: NDArray[np.bool_] | None) -> Keys:

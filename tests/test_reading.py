@@ -484,3 +484,10 @@ def test_a_lacking_library_names_the_extra(python):
             print(error)
     """
     assert python(script) == 'Reading files needs pyarrow: pip install "fastols[data]"'
+
+
+@pytest.mark.parametrize("cells", [("71", "71.0"), ("71.0", "71"), ("0", "-0")])
+def test_two_spellings_of_a_key_are_noticed_in_any_blocks(cells, monkeypatch):
+    monkeypatch.setattr(delimited, "_MOST_BLOCK_BYTES", 8)
+    message = refusal(column, cells[0], *range(1, 20), cells[1], labels=["x"])
+    assert "as both {!r} and {!r}".format(*cells) in message

@@ -48,8 +48,8 @@ class Column:
     kind: Kind = Kind.WORD  # of its first cell, even if it is a label
     first: str = ""
     has_numeral_keys: bool = False  # whether its labels are the numbers or booleans that they spell
-    checked: dict[str, set[str]] = field(default_factory=dict)  # the levels met so far, by path
-    spellings: dict[tuple[str, object], str] = field(default_factory=dict)  # by path and number
+    checked: dict[str, dict[str, None]] = field(default_factory=dict)  # levels so far, by path
+    spellings: dict[str, dict[object, str]] = field(default_factory=dict)  # by path and number
 
     def starting(self, sample: pa.Array) -> "Column":
         """Return the column that starts with `sample`: trimmed cells, none of them missing."""
@@ -119,10 +119,14 @@ class Column:
     def _read_numerals(self, text: pa.Array, path: str) -> pa.Array:
         """Keep them as text, since no one Arrow type holds every number exactly."""
         new = self._unchecked(text.dictionary, path)
+        if path not in self.spellings and len(matching(new, "0|-?[1-9][0-9]*")) == len(new):
+            new = new[:0]  # plain integers have one spelling each, so they can wait
+        elif path not in self.spellings:
+            new, self.spellings[path] = pa.array(list(self.checked[path])), {}
         for cell, plain in zip(_listed(new), _listed(_with_points(new, self.options)), strict=True):
             if isinstance(number := spelt(plain), str | bool):
                 continue
-            if (other := self.spellings.setdefault((path, number), cell)) != cell:
+            if (other := self.spellings[path].setdefault(number, cell)) != cell:
                 raise ValueError(
                     f"Column {self.name!r} of {path!r} spells one number as both {other!r} and "
                     f"{cell!r}. For one level, spell it one way or write `C({self.name} + 0)`. "
@@ -135,9 +139,9 @@ class Column:
 
     def _unchecked(self, levels: pa.Array, path: str) -> pa.Array:
         """Return the levels that no earlier block of a file had."""
-        checked = self.checked.setdefault(path, set())
+        checked = self.checked.setdefault(path, {})
         new = list(itertools.filterfalse(checked.__contains__, _listed(levels)))
-        checked.update(new)
+        checked |= dict.fromkeys(new)
         return pa.array(new, pa.string())
 
     def _require_words(self, levels: pa.Array, path: str) -> None:

@@ -203,18 +203,11 @@ def _from_series(series: Any, name: str) -> Keys:
         categories = native.dtype.categories.to_numpy()
         return _spread(_from_dictionary(native.to_physical().to_numpy(), categories, True), gaps)
     if dtype == nw.String:  # with categories of its own, which leaves the global ones alone
-        native = native.cast(polars.Categorical(own := polars.Categories.random()))
-        values = own.to_series().to_numpy()
-        return _spread(_from_dictionary(native.to_physical().to_numpy(), values), gaps)
-    if is_text:
-        codes, distinct = native.to_physical(), native.unique()
-        places = distinct.to_physical().to_numpy()
-    else:
-        codes, distinct = native.rank("dense"), native.unique().sort()
-        places = np.arange(1, len(distinct) + 1)
-    values = np.empty(places.max(initial=0) + 1, object)
-    values[places] = _objects(distinct.to_list())
-    return _spread(_from_dictionary(codes.to_numpy(), values), gaps)
+        native = native.cast(polars.Categorical(polars.Categories.random()))
+    codes, distinct = encode((native.to_physical() if is_text else native.rank("dense")).to_numpy())
+    examples = np.empty(len(distinct), np.intp)
+    examples[codes] = np.arange(len(native))
+    return _spread(_from_dictionary(codes, _objects(native.gather(examples).to_list())), gaps)
 
 
 def _from_arrow(column: Any) -> Keys:

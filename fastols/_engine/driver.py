@@ -51,7 +51,7 @@ from .solve.noise import clear_noise
 from .solve.regression import Regression, centred_model
 from .solve.solution import Solution, new_solution
 
-ALWAYS_PRECISE = 64  # so few rows cost next to nothing in the precise tier
+ALWAYS_PRECISE = 64  # so few rows, of so few targets, cost next to nothing in the precise tier
 _SINGLY = 3  # so few rows of a stream are merged one at a time
 
 # Bits of a task. Sums that are left UNSOLVED must serve any fit that may be asked of them later.
@@ -121,7 +121,10 @@ def _drive(
     penalty: float = 0.0,
 ) -> Regression:
     """Try the fast tier, if there are enough rows to gain from it, and then the precise one."""
-    if n_rows > ALWAYS_PRECISE and (regression := attempt(False, rows, task, total, penalty)):
+    is_long = n_rows > ALWAYS_PRECISE or (
+        rows and n_rows > rows.n_terms and rows.size - rows.n_terms > ALWAYS_PRECISE
+    )
+    if is_long and (regression := attempt(False, rows, task, total, penalty)):
         return regression
     if regression := attempt(True, rows, task, total, penalty):
         return regression

@@ -1,6 +1,10 @@
 """Data for tests."""
 
+from unittest import mock
+
 import numpy as np
+
+from fastols._engine import driver
 
 
 def ordinary(rng, n_rows, n_cols, *target_shape):
@@ -33,3 +37,8 @@ LAYOUTS = {
     "swapped bytes": lambda a: a.astype(a.dtype.newbyteorder()),
     "unaligned": lambda a: np.frombuffer(b"\0" + a.tobytes(), a.dtype, offset=1).reshape(a.shape),
 }
+
+
+def substituting_always():
+    """Make short inputs take the way of long ones, where weak columns get substitutes."""
+    return mock.patch.multiple(driver, _SUBSTITUTED=0, _is_small=lambda rows: False)

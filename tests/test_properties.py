@@ -12,7 +12,7 @@ import scipy.sparse
 from exact import assert_keeps_promise, correct_digits, exact_fit
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from samples import conditioned
+from samples import conditioned, substituting_always
 
 import fastols
 
@@ -106,6 +106,12 @@ def test_one_shot_fits(problem):
             problem.X, problem.y, weights=problem.weights, intercept=problem.intercept
         ),
     )
+
+
+@given(problems())
+def test_fits_with_substitutes_for_weak_columns(problem):
+    with substituting_always():
+        test_one_shot_fits.hypothesis.inner_test(problem)
 
 
 @given(problems(), st.lists(st.floats(0, 1), max_size=5), st.booleans())

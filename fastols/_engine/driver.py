@@ -5,6 +5,7 @@ otherwise again in two words. A small problem takes one compiled call for each t
 A large one is summed on threads first.
 """
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable
@@ -19,11 +20,12 @@ from .memory import NO_FLOATS, scratch, touch
 from .moments.accumulate import HopelessError, accumulate, fast_adder, row_cost, sums_sparsely
 from .moments.algebra import copied, merged, penalised
 from .moments.precise_tier import add_precise, add_singly
+from .moments.substitution import Substitution, may_hold_long_integers
 from .moments.summary import Summary
 from .rows.block import N_MISSING, N_ROWS, Block, block_in, block_length
 from .rows.evaluate import add_residual_squares, residual_squares
 from .rows.faults import TOO_FAR_APART, no_usable_rows, raise_first_fault
-from .rows.parts import Rows
+from .rows.parts import EXACT, Rows
 from .rows.source import Source
 from .segments import ALONE
 from .solve.cholesky import (
@@ -50,8 +52,11 @@ from .solve.elimination import (
 from .solve.noise import clear_noise
 from .solve.regression import Regression, centred_model
 from .solve.solution import Solution, new_solution
+from .solve.verification import verify
 
 ALWAYS_PRECISE = 64  # so few rows, of so few targets, cost next to nothing in the precise tier
+_SUBSTITUTED = 4 * ALONE  # the cost from which substitutes repay their setting up
+_RIDGE_GAIN = 100.0  # times the usual
 _SINGLY = 3  # so few rows of a stream are merged one at a time
 
 # Bits of a task. Sums that are left UNSOLVED must serve any fit that may be asked of them later.
@@ -205,28 +210,79 @@ def _on_threads(
         return penalised(batch if total is None else merged(total, batch), penalty)
 
     def will_do(sample: Summary) -> bool:
-        test = task if task & _UNSOLVED else task & _INTERCEPT | _UNSOLVED
+        nonlocal rough
+        rough, test = sample, task if task & _UNSOLVED else task & _INTERCEPT | _UNSOLVED
         return not _solved(False, joined(sample), test).status
 
     if rows.n_rows == 0:
         raise no_usable_rows(rows)
-    try:
+    rough = regression = None
+    with contextlib.suppress(HopelessError):
         batch = accumulate(rows, precise=precise, will_do=None if precise or penalty else will_do)
-    except HopelessError:
+        rough, solved = joined(batch), _with_penalty if penalty and not precise else _solved
+        regression = solved(precise, rough, task)
+        if regression.status & FAILED and not precise and sums_sparsely(rows, precise=False):
+            regression = _solved(True, rough, task)  # those sums are exact
+        if regression.status & FAILED:
+            _blame(batch, rows, task)
+            regression = None
+        elif penalty:
+            regression.original = batch
+    if not regression and rough and not precise and not task & _UNSOLVED:
+        regression = _with_substitutes(rows, rough, task, penalty)
+    if not regression:
         return None
-    regression = _solved(precise, joined(batch), task)
-    if regression.status & FAILED and not precise and sums_sparsely(rows, precise=False):
-        regression = _solved(True, joined(batch), task)  # those sums are exact
-    if regression.status & FAILED:
-        _blame(batch, rows, task)
-        return None
-    if penalty:
-        regression.original = batch
     if task & _WITH_SSE and regression.status & CANCELLED and not regression.is_out_of_range:
         sse = residual_squares(regression.model(), rows)
         regression.sse[:] = np.ldexp(sse, -2 * regression.exponent[rows.n_terms :])
         regression.status &= ~CANCELLED
     return regression
+
+
+def _with_penalty(precise: bool, summary: Summary, task: int) -> Regression:
+    """Solve in float64 for coefficients alone, which often stand more gain than variances do."""
+    gain = _RIDGE_GAIN * allowed_gain(summary, bool(task & _INTERCEPT))
+    regression = _factored(False, summary, task, gain)
+    if regression.status & FAILED or (regression.digits(gain) >= 10).all():
+        return regression
+    return _factored(False, summary, task)
+
+
+def _with_substitutes(rows: Rows, rough: Summary, task: int, penalty: float) -> Regression | None:
+    """Sum the rows fast again, with residuals for the columns that the `rough` sums found weak."""
+    n_terms, size = rows.n_terms, rows.size
+    is_short = rows.n_rows < 8 * n_terms or rows.n_rows * row_cost(n_terms, size) < _SUBSTITUTED
+    if is_short or task & _LITERALLY or sums_sparsely(rows, precise=True):
+        return None
+    if not np.isfinite(rough.data).all():
+        return None
+    substitution = Substitution.found_in(rough)
+    if not 0 < np.count_nonzero(substitution.weights) <= size * (n_terms // 4 + 2):
+        return None
+    substituted = accumulate(substitution.applied_to(rows), precise=False)
+    batch = substitution.undone(substituted)
+    batch.eps[:] = np.maximum(batch.eps, rough.eps)
+    regression = _factored(True, penalised(batch, penalty), task)
+    if regression.status & (FAILED | TINY) or may_hold_long_integers(batch, rows):
+        return None
+    if not verify(regression, substitution, substituted):
+        # A sample can miss a rare level, and so mistake how the columns depend on one another.
+        was_sample = rough.tally[N_ROWS] < batch.tally[N_ROWS]
+        return _with_substitutes(rows, regression.summary, task, penalty) if was_sample else None
+    if regression.has_dropped and not _drops_even_if_whole(regression, rows):
+        return None
+    regression.original = batch if penalty else None
+    return regression
+
+
+def _drops_even_if_whole(regression: Regression, rows: Rows) -> bool:
+    """Return whether the rank is the same if columns that begin with whole numbers are exact."""
+    first = rows.between(0, min(rows.n_rows, ALWAYS_PRECISE))
+    first = first[np.isfinite(first).all(axis=1)]
+    eps = np.where((first != np.floor(first)).any(axis=0), regression.summary.eps, EXACT)
+    if np.array_equal(eps, regression.summary.eps):
+        return True
+    return np.array_equal(regression.with_rounding(eps).kept, regression.kept)
 
 
 def _blame(summary: Summary, rows: Rows, task: int) -> None:

@@ -67,6 +67,14 @@ def add_product(total: Twofold, a: Twofold, b: Twofold) -> Twofold:
 
 
 @traced
+def add_loosely(total: Twofold, a: Any, b: Any) -> Twofold:
+    """Do the same for factors of one word, and let the low word grow past the other's last bit."""
+    hi = total.hi + a * b  # fused, it would have bits that the next step could not recover
+    from_product = hi - total.hi
+    return Twofold(hi, total.lo + (fma(a, b, -from_product) + (total.hi - (hi - from_product))))
+
+
+@traced
 def scaled(value: Twofold, power: Any) -> Twofold:
     """Multiply by a power of two, which is exact."""
     return Twofold(value.hi * power, value.lo * power)

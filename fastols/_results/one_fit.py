@@ -40,6 +40,7 @@ class Fit(Predictor):
             intercept=regression.intercept,
             two_words=not regression.factored,
             sse=regression.sse,
+            digits=regression.known_digits,
             frequency=self._frequency,
             used=self._columns,
             positions=self._schema.positions,
@@ -54,6 +55,7 @@ class Fit(Predictor):
         else:
             regression = regress_summary(summary, state["intercept"], literally=True)
         regression.sse[:] = state["sse"]  # which may have come from the residuals
+        regression.known_digits = state.get("digits")
         schema = schema._replace(positions=state["positions"])
         robust = Robust(**state["robust"]) if "robust" in state else None
         Fit.__init__(self, regression, schema, state["frequency"], used, robust)

@@ -12,7 +12,7 @@ from ..._jit.twofold import Twofold, Twofolds
 from ..._jit.unboxing import Matrix
 from ..memory import NO_FLOATS, Array, require
 from ..moments.precise_tier import read_rows
-from ..moments.summary import Summary, require_gram
+from ..moments.summary import MAX_GAIN, Summary, require_gram
 from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS, Block, new_block
 from ..rows.codes import Codes
 from ..rows.parts import Rows
@@ -118,7 +118,7 @@ def write_results(
             level.hi - solution.mean_residual[j], power[j] - power[0]
         )
         statistics[STATUS * stride] = verdict
-        digits = correct_digits(solution, summary, j, factored)
+        digits = correct_digits(solution, summary, j, factored, MAX_GAIN)
         statistics[DIGITS * stride] = maximum(digits, 1e-9)
 
 

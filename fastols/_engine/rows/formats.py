@@ -20,8 +20,11 @@ from ..._jit.simd import (
     absolute,
     concatenate,
     decode,
+    floats_at,
     interleave,
+    is_nan,
     keep_loops_rolled,
+    lane_numbers,
     ldexp,
     load,
     load_raw,
@@ -32,7 +35,7 @@ from ..._jit.simd import (
 )
 from ..._jit.target import LINE
 from ..._jit.tracing import Floats, Integers, record, traced
-from ..._jit.twofold import Twofold, exact_sum
+from ..._jit.twofold import Twofold, add_loosely, exact_sum
 from .source import COLUMN_STEP, EXPONENT, N_COLUMNS, ROW_STEP
 
 DTYPES = [
@@ -57,6 +60,7 @@ class Role(enum.StrEnum):
     ROOTS = "roots"  # of the weights, read like any values
     MASK = "mask"  # true where an earlier part's value is missing
     CODES = "codes"  # each row's one column that is 1, if it is within the part; negative for NaN
+    RESIDUALS = "residuals"  # steps that change the columns of the earlier parts; see `_substitute`
 
 
 @record
@@ -212,9 +216,39 @@ def _as_indicators(form: _Format) -> Any:
     return read_codes
 
 
+def _substitute(part: Integers, first: int, count: int, to: Cells) -> None:
+    """Take sums of other columns from some, in two words, and only then shift them all.
+
+    Every row has the same steps, which end with a zero. A step is a column, a count, a constant,
+    and so many pairs of another column and its weight.
+    """
+    keep_loops_rolled()
+    step, panel, whole = floats_at(first), to.hi + -to.stride, count & -LINE
+    while step[0] > 0.0:
+        column, end = panel + int(step[0]) * to.stride, 3 + 2 * int(step[1])
+        for i in range(0, count, LINE):
+            value = load(column + i)
+            rest = exact_sum(value, splat(-step[2]))
+            for k in range(3, end, 2):
+                rest = add_loosely(rest, load(panel + int(step[k]) * to.stride + i), -step[k + 1])
+            residual = rest.hi + rest.lo
+            # An infinity elsewhere in the row must not pass for a gap.
+            store(column + i, where(is_nan(residual), absolute(value) + np.inf, residual))
+        step += end
+    for j in range(part[N_COLUMNS]):
+        column, shift = to.hi + j * to.stride, to.shift[j]
+        for i in range(0, whole, LINE):
+            store(column + i, load(column + i) - shift)
+        if whole < count:
+            is_row = lane_numbers() < count - whole
+            store(column + whole, where(is_row, load(column + whole) - shift, 0.0))
+
+
 @functools.cache
 def reader(dtype: np.dtype[Any], layout: Layout, role: Role) -> subroutine[..., None]:
     """Return the kernel that reads one kind of part."""
+    if role is Role.RESIDUALS:
+        return subroutine(_substitute)
     as_values = _by_rows if layout is Layout.ROWS else _by_columns
     build = {Role.POWERS: _as_powers, Role.CODES: _as_indicators}.get(role, as_values)
     order = "" if dtype.isnative else "swapped"

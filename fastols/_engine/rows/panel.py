@@ -28,7 +28,7 @@ from ..._jit.target import LINE
 from ..._jit.tracing import Floats
 from .block import LOG_WEIGHTS, N_MISSING, N_ROWS, Block
 from .formats import Cells, moved
-from .source import FIRST_COLUMN, READER, Source, row_address
+from .source import FIRST_COLUMN, N_UNSHIFTED, READER, Source, row_address
 
 _LOG_2 = math.log(2)
 
@@ -49,8 +49,9 @@ def fill(block: Block, source: Source, start: int, count: int, shift: Floats) ->
             store(panel + i, splat(1.0))
         store(panel + whole, where(lane_numbers() < count - whole, 1.0, 0.0))
     low = where(block.words > 1, block.low_panel, block.spare)  # the fast tier discards low words
-    cells = Cells(shift, panel, low, stride, stride * (block.words - 1))
     for index in range(source.n_parts):
+        own_shift = where(index < source.table[N_UNSHIFTED], block.zeros, shift)
+        cells = Cells(own_shift, panel, low, stride, stride * (block.words - 1))
         part, first = source[index], row_address(source, index, start)
         call(part[READER], part, first, count, moved(cells, 0, part[FIRST_COLUMN]))
 

@@ -24,6 +24,7 @@ SHORTEST_CHUNK = 2048  # rows; shorter chunks are cheaper to join than to visit
 _PRECISION = {"f": 23, "d": 52}
 _EXACT_BITS = 80  # of values that have no rounding, which leaves room for that of their means
 EXACT = 2.0**-_EXACT_BITS
+_ROLE_PRECISION = {Role.POWERS: 52, Role.RESIDUALS: _EXACT_BITS}
 
 
 class Column(Protocol):
@@ -89,7 +90,7 @@ class Part:
 def _reader(dtype: np.dtype[Any], by_columns: bool, by_rows: bool, role: Role) -> tuple[int, int]:
     """Return a reader's address, and the bits of precision in what it reads."""
     layout = Layout.COLUMNS if by_columns else Layout.ROWS if by_rows else Layout.STRIDED
-    precision = 52 if role is Role.POWERS else _PRECISION.get(dtype.char, _EXACT_BITS)
+    precision = _ROLE_PRECISION.get(role) or _PRECISION.get(dtype.char, _EXACT_BITS)
     return reader(dtype, layout, Role.VALUES if role is Role.ROOTS else role).address, precision
 
 
@@ -158,9 +159,11 @@ class Rows:
         return self._parts
 
     def _describe(self, arrays: Sequence[NDArray[Any]], start: int) -> Source:
-        flags = self.is_weighted, self.is_rooted, self.drop
+        roles = [part.role for part in self.parts]
+        n_unshifted = roles.index(Role.RESIDUALS) if Role.RESIDUALS in roles else 0
+        flags = self.is_weighted, self.is_rooted, self.drop, n_unshifted
         lines = [part.describe(a, start) for part, a in zip(self.parts, arrays, strict=True)]
-        table = _pack_line(len(arrays), self.n_terms, self.size, *flags, 0, 0) + b"".join(lines)
+        table = _pack_line(len(arrays), self.n_terms, self.size, *flags, 0) + b"".join(lines)
         return Source(np.frombuffer(table, np.int64), tuple(arrays))
 
     def sources(self, start: int, stop: int) -> Iterator[tuple[Source, int, int]]:
@@ -224,8 +227,12 @@ class Rows:
 
     def without(self, gaps: NDArray[np.bool_]) -> "Rows":
         """Return these rows with a missing value in those that the mask marks."""
+        return self.with_part(Part(gaps, self.size - 1, 1, Role.MASK))
+
+    def with_part(self, last: Part) -> "Rows":
+        """Return these rows with a part that changes what the others have supplied."""
         columns = [part for part in self.parts if part.column]
-        parts = [*columns, Part(gaps, self.size - 1, 1, Role.MASK), *self.parts[len(columns) :]]
+        parts = [*columns, last, *self.parts[len(columns) :]]
         shape = self.n_terms - 1, self.size - self.n_terms
         return Rows(parts, self.n_rows, *shape, self.drop, self.labels, self.index)
 

@@ -7,7 +7,8 @@ from ..._jit.unboxing import Arrays, start_of
 
 # The table's first line describes the whole. WEIGHTED is whether a part supplies column 0, ROOTED
 # whether that holds the roots of the weights, and DROP whether a row with a NaN is left out.
-N_PARTS, N_TERMS, SIZE, WEIGHTED, ROOTED, DROP = range(6)
+# The first N_UNSHIFTED parts leave their shifts to the part that follows them.
+N_PARTS, N_TERMS, SIZE, WEIGHTED, ROOTED, DROP, N_UNSHIFTED = range(7)
 
 # Each later line is for a part: an array that supplies some adjacent columns. Steps are in bytes,
 # and OFFSET leads from the start of the array to where row 0 would be.

@@ -72,7 +72,7 @@ class Work:
         return self.data[self.stride :]
 
 
-@subroutine
+@kernel
 def allowed_gain(summary: Summary, intercept: bool) -> float:
     """Return by how much solving may magnify the fast tier's rounding, and keep ten digits.
 

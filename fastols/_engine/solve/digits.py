@@ -12,13 +12,14 @@ from typing import Any
 from ..._jit.decorator import kernel
 from ..._jit.simd import keep_loops_rolled, log, maximum, minimum, sqrt, where
 from ..._jit.tracing import traced
-from ..moments.summary import MAX_GAIN, Summary, reach
+from ..moments.summary import Summary, reach
 from .solution import Solution
 
 # The error of an entry of the scatter, relative to the norms of its two columns.
-_FAST_ERROR, _PRECISE_ERROR = 2e-15, 1e-29
+FAST_ERROR, _PRECISE_ERROR = 2e-15, 1e-29
 
-_LEAST_ERROR = 1e-15  # a coefficient and its scale are each rounded to float64
+_MEAN_ERROR = 2e-32  # relative to the mean
+LEAST_ERROR = 1e-15  # a coefficient and its scale are each rounded to float64
 
 
 def _squared_error(gain: Any, inflation: Any, source: Any) -> Any:
@@ -28,35 +29,44 @@ def _squared_error(gain: Any, inflation: Any, source: Any) -> Any:
 @traced
 def keeps_ten_digits(gain: Any, inflation: Any, source: Any, scale: Any) -> Any:
     """Test a fit in float64, whose gain and source are of the columns' reach rather than of E."""
-    return _squared_error(gain, inflation, source) <= (1e-10 / _FAST_ERROR) ** 2 * scale
+    return _squared_error(gain, inflation, source) <= (1e-10 / FAST_ERROR) ** 2 * scale
 
 
 @traced
 def _digits(gain: Any, inflation: Any, source: Any, scale: Any) -> Any:
     error = where(scale > 0.0, sqrt(_squared_error(gain, inflation, source) / scale), 0.0)
-    return maximum(-log(error + _LEAST_ERROR) / math.log(10), 0.0)
+    return maximum(-log(error + LEAST_ERROR) / math.log(10), 0.0)
 
 
 @kernel
-def correct_digits(solution: Solution, summary: Summary, target: int, factored: bool) -> float:
-    """Return the digits in the worst coefficient of the column `target`."""
+def correct_digits(
+    solution: Solution, summary: Summary, target: int, factored: bool, most_gain: float
+) -> float:
+    """Return the digits in the worst coefficient of the column `target`.
+
+    If it was `factored` in float64, that is known to magnify the rounding by `most_gain` at most.
+    """
     keep_loops_rolled()
-    gain = inflation = source = scale = roughest = 0.0
+    gain = inflation = source = scale = roughest = offset = 0.0
     for k in range(1, summary.n_terms + 1):
         j, part, variance = target, 1.0, 0.0
         if k < summary.n_terms:
             j, part, variance = k, solution.rows[target].hi[k], solution.variance[k]
         square, rough = summary.squares.hi[j], reach(summary, j) if factored else summary.slack[j]
-        error, roughest = _FAST_ERROR * rough + _PRECISE_ERROR * square, maximum(rough, roughest)
+        error, roughest = FAST_ERROR * rough + _PRECISE_ERROR * square, maximum(rough, roughest)
         gain, inflation = gain + error * variance, maximum(variance * square, inflation)
         source, scale = source + part * part * error, maximum(part * part * square, scale)
+        if square > 0.0 and variance > 0.0:
+            offset = maximum(summary.squares.hi[0] * summary.mean.hi[j] ** 2 / square, offset)
     # Without an intercept, the rounding of the means meets the mean of the residuals.
     level = solution.mean_residual[target]
     source += (
         summary.squares.hi[0]
         * level
         * level
-        * (_FAST_ERROR / 10 if roughest > 0.0 else _PRECISE_ERROR)
+        * (FAST_ERROR / 10 if roughest > 0.0 else _PRECISE_ERROR)
     )
-    gain = minimum(gain, _FAST_ERROR * MAX_GAIN) if factored else gain
-    return _digits(gain, inflation, source, scale)
+    gain = minimum(gain, FAST_ERROR * most_gain) if factored else gain
+    # Merging rounds the means, which is as if the rows themselves had moved a little.
+    moved = _MEAN_ERROR**2 * offset * (scale + inflation * solution.pivot.hi[target])
+    return _digits(1.0, inflation, gain * source + moved, scale)

@@ -12,7 +12,7 @@ from ..._jit.decorator import kernel
 from ..._jit.simd import keep_loops_rolled, ldexp, maximum, sqrt
 from ..._jit.tracing import Floats
 from ..moments.algebra import copied
-from ..moments.summary import Summary
+from ..moments.summary import MAX_GAIN, Summary
 from ..rows.block import N_MISSING, N_ROWS
 from ..rows.evaluate import Model
 from ..rows.faults import BEYOND_RANGE
@@ -70,6 +70,7 @@ class Regression:
     intercept: bool
     factored: bool  # in float64, rather than in two words
     original: Summary | None = None  # if `summary` bears a ridge penalty, or has lost its noise
+    known_digits: NDArray[np.float64] | None = None  # if the summary alone cannot show them
     _n_kept: int | None = field(default=None, init=False)
 
     @classmethod
@@ -154,12 +155,13 @@ class Regression:
             self._n_kept = int(np.count_nonzero(self.kept))
         return self._n_kept
 
-    def digits(self) -> NDArray[np.float64]:
+    def digits(self, most_gain: float = MAX_GAIN) -> NDArray[np.float64]:
         """Return, for each target, a cautious count of the digits in its worst coefficient."""
+        if self.known_digits is not None:
+            return self.known_digits
         bound = functools.partial(correct_digits, self.solution, self.summary)
-        return np.array(
-            [bound(j, self.factored) for j in range(self.summary.n_terms, self.summary.size)]
-        )
+        targets = range(self.summary.n_terms, self.summary.size)
+        return np.array([bound(j, self.factored, most_gain) for j in targets])
 
     def whiteners(self) -> NDArray[np.float64]:
         """Return R, with a row for each kept term, such that R'R is the inverse Gram matrix.

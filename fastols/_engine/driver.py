@@ -56,6 +56,7 @@ from .solve.verification import verify
 
 ALWAYS_PRECISE = 64  # so few rows, of so few targets, cost next to nothing in the precise tier
 _SUBSTITUTED = 4 * ALONE  # the cost from which substitutes repay their setting up
+_WIDEST_SUBSTITUTED = 2000  # terms; the search for more would keep Ctrl-C waiting
 _RIDGE_GAIN = 100.0  # times the usual
 _SINGLY = 3  # so few rows of a stream are merged one at a time
 
@@ -206,6 +207,9 @@ def _factored(precise: bool, summary: Summary, task: int, gain: float = 0.0) -> 
 def _on_threads(
     precise: bool, rows: Rows, task: int, total: Summary | None, penalty: float
 ) -> Regression | None:
+    rough: Summary | None = None
+    regression: Regression | None = None
+
     def joined(batch: Summary) -> Summary:
         return penalised(batch if total is None else merged(total, batch), penalty)
 
@@ -216,7 +220,6 @@ def _on_threads(
 
     if rows.n_rows == 0:
         raise no_usable_rows(rows)
-    rough = regression = None
     with contextlib.suppress(HopelessError):
         batch = accumulate(rows, precise=precise, will_do=None if precise or penalty else will_do)
         rough, solved = joined(batch), _with_penalty if penalty and not precise else _solved
@@ -251,10 +254,10 @@ def _with_penalty(precise: bool, summary: Summary, task: int) -> Regression:
 def _with_substitutes(rows: Rows, rough: Summary, task: int, penalty: float) -> Regression | None:
     """Sum the rows fast again, with residuals for the columns that the `rough` sums found weak."""
     n_terms, size = rows.n_terms, rows.size
-    is_short = rows.n_rows < 8 * n_terms or rows.n_rows * row_cost(n_terms, size) < _SUBSTITUTED
-    if is_short or task & _LITERALLY or sums_sparsely(rows, precise=True):
+    is_tall = 32 * n_terms <= rows.n_rows and n_terms <= _WIDEST_SUBSTITUTED
+    if not is_tall or rows.n_rows * row_cost(n_terms, size) < _SUBSTITUTED or task & _LITERALLY:
         return None
-    if not np.isfinite(rough.data).all():
+    if sums_sparsely(rows, precise=True) or not np.isfinite(rough.data).all():
         return None
     substitution = Substitution.found_in(rough)
     if not 0 < np.count_nonzero(substitution.weights) <= size * (n_terms // 4 + 2):

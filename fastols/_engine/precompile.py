@@ -13,6 +13,7 @@ from .._jit.decorator import declared
 from .many.grouped import WIDEST, scatter_adder
 from .many.sweep import UNROLLED, solver
 from .rows.formats import CODE, DTYPES, Layout, Role, reader
+from .rows.targets import tiled_evaluator
 
 
 def compile_everything() -> tuple[int, Path | None]:
@@ -26,6 +27,8 @@ def compile_everything() -> tuple[int, Path | None]:
         reader(dtype, layout, Role.VALUES)
         if layout is not Layout.ROWS:
             reader(dtype, layout, Role.POWERS)
+    tiled_evaluator(False)
+    tiled_evaluator(True)
     for size in range(3, WIDEST + 1):
         scatter_adder(size, False)
         scatter_adder(size, True)

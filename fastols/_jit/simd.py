@@ -14,7 +14,7 @@ from .operands import DOUBLE, INTEGER, Value, builder, element, lanes_of, unify,
 from .target import LANES, LINE
 from .tracing import as_llvm, traced
 
-_INT32 = ir.IntType(32)
+_INT32, _SINGLE = ir.IntType(32), ir.FloatType()
 _MANTISSA_BITS, _BIAS = 52, 1023
 
 
@@ -163,7 +163,7 @@ def lane_numbers(count: int = LINE) -> Any:
 
 @traced
 def load(pointer: Any, count: int = LINE) -> Any:
-    kind = lanes_of(DOUBLE, count)
+    kind = lanes_of(_SINGLE if pointer.llvm.type.pointee == _SINGLE else DOUBLE, count)
     return Value(builder().load(builder().bitcast(pointer.llvm, kind.as_pointer()), align=1))
 
 
@@ -205,6 +205,22 @@ def address_of(pointer: Any) -> Any:
 @traced
 def floats_at(address: Any) -> Any:
     return Value(builder().inttoptr(address.llvm, DOUBLE.as_pointer()))
+
+
+@traced
+def singles_at(address: Any) -> Any:
+    """Return a pointer to float32 values, which allow only moves and `multiply_add`."""
+    return Value(builder().inttoptr(address.llvm, _SINGLE.as_pointer()))
+
+
+@traced
+def narrowed(a: Any) -> Any:
+    return _cast("fptrunc", a, _SINGLE)
+
+
+@traced
+def widened(a: Any) -> Any:
+    return _cast("fpext", a, DOUBLE)
 
 
 @traced
@@ -337,7 +353,7 @@ def decode(bits: Any, dtype: np.dtype[Any]) -> tuple[Any, ...]:
     if dtype.kind == "b":
         return (where(Value(builder().icmp_unsigned("!=", *unify(bits, 0))), 1.0, 0.0),)
     if dtype.kind == "f" and dtype.itemsize == 4:
-        return (_cast("fpext", _cast("bitcast", bits, ir.FloatType()), DOUBLE),)
+        return (widened(_cast("bitcast", bits, _SINGLE)),)
     if dtype.kind == "f":
         return (_cast("bitcast", bits, DOUBLE),)
     to_float = "sitofp" if dtype.kind == "i" else "uitofp"

@@ -111,12 +111,7 @@ class LinearModel(BaseEstimator):
         state = self.__dict__
         fitted = self._present(self._learned) if "coef_" not in state else state
         coef = np.asarray(fitted["coef_"])
-        terms = np.empty((len(coef) if coef.ndim == 2 else 1, 1 + coef.shape[-1]))
-        terms[:, 0], terms[:, 1:] = state.get("intercept_", fitted.get("intercept_")), coef
-        if coef.dtype == np.float32 and "_learned" in state:
-            unrounded = self._learned.solved().params  # with an offset, rounding would cost digits
-            if np.array_equal(unrounded.astype(np.float32), terms):
-                terms[:] = unrounded
+        terms = self._terms(coef, state.get("intercept_", fitted.get("intercept_")))
         model = Model(np.zeros(sum(terms.shape)), terms)
         X = as_matrix(X, coef.shape[-1], self)
         return run(functools.partial(_predict, model, coef), {"X": X}, coef.shape[:-1])
@@ -177,6 +172,19 @@ class LinearModel(BaseEstimator):
             twin._learned.table = self._learned.table  # which is never changed
         return twin
 
+    def _terms(self, coef: NDArray[Any], intercept: Any) -> NDArray[np.float64]:
+        """Return the params to predict with, from attributes that the user may have changed."""
+        shape = len(coef) if coef.ndim == 2 else 1, 1 + coef.shape[-1]
+        if coef.dtype == np.float32 and "_learned" in self.__dict__:
+            unrounded = self._learned.solved().params  # with an offset, rounding would cost digits
+            rounded = unrounded.astype(np.float32)
+            is_same = rounded.shape == shape and (rounded[:, 1:] == coef).all()
+            if is_same and (rounded[:, 0] == intercept).all():
+                return np.ascontiguousarray(unrounded)
+        terms = np.empty(shape)
+        terms[:, 0], terms[:, 1:] = intercept, coef
+        return terms
+
     def _replace(self, learned: Learned) -> None:
         for name in self._FITTED:
             self.__dict__.pop(name, None)
@@ -192,6 +200,5 @@ class LinearModel(BaseEstimator):
 def _predict(model: Model, coef: NDArray[Any], X: Any) -> NDArray[Any]:
     """Return the predictions in the shape and the dtype of ``X @ coef.T``."""
     rows, schema = read(X, labels=LABELS)
-    predictions = apply(model, rows, check=True).reshape(-1, *coef.shape[:-1])
-    is_single = coef.dtype == np.float32 and schema.is_single
-    return predictions.astype(np.float32) if is_single else predictions
+    single = coef.dtype == np.float32 and schema.is_single
+    return apply(model, rows, check=True, single=single).reshape(-1, *coef.shape[:-1])

@@ -21,10 +21,16 @@ from .faults import raise_first_fault
 from .panel import fill, pack
 from .parts import Rows
 from .source import Source
+from .targets import TILE_ROWS, tiled_evaluator
 
 _T = TypeVar("_T")
 _DIRECT_COST = 4  # of a value that needs no panel
 _PANEL_CELLS = 4096  # which stay in the first-level cache
+
+_TILED_TARGETS = 4  # and more
+_SINGLE_PRODUCTS, _SINGLE_ROWS = 4096, 128  # in a row, and rows, that repay a model in float32
+_SAMPLED = 15  # rows
+_MOST_CANCELLED = 16  # times that a prediction's parts may exceed it in float32
 
 
 @subroutine
@@ -124,14 +130,19 @@ class Model(NamedTuple):
     terms: NDArray[np.float64]
 
 
-def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float64]:
+def apply(model: Model, rows: Rows, *, check: bool = False, single: bool = False) -> NDArray[Any]:
     """Return the residuals if `rows` has targets and otherwise the predictions, as (n, k).
 
-    A gap gives NaN, unless `check` asks for an error that names it.
+    A gap gives NaN, unless `check` asks for an error that names it. A `single` result is float32.
     """
     (shift, terms), n_rows, n_targets = model, rows.n_rows, len(model.terms)
-    out, cost = np.empty((n_rows, n_targets)), evaluation_cost(rows.n_terms, n_targets)
-    if rows.is_direct and n_targets == 1 and rows.source:
+    cost = evaluation_cost(rows.n_terms, n_targets)
+    is_tiled = n_targets >= _TILED_TARGETS and n_rows >= 2 * LINE and n_rows * cost > ALONE // 8
+    is_tiled = is_tiled and sparse_matrix(rows) is None
+    out = np.empty((n_rows, n_targets), np.float32 if single and is_tiled else float)
+    if is_tiled:
+        finite = (single and _in_single(out, model, rows)) or _in_tiles(out, model, rows)
+    elif rows.is_direct and n_targets == 1 and rows.source:
         task = functools.partial(predict_directly, out, rows.source.arrays[0], shift, terms)
         finite = all(spread(task, n_rows, _DIRECT_COST * rows.n_terms))
     elif rows.source and 0 < n_rows * cost < ALONE:
@@ -143,7 +154,39 @@ def apply(model: Model, rows: Rows, *, check: bool = False) -> NDArray[np.float6
         finite = all(_over_segments(rows, model, functools.partial(evaluate, out, n_targets)))
     if check and not finite:
         raise_first_fault(rows)
-    return out
+    return out.astype(np.float32, copy=False) if single else out
+
+
+def _in_tiles(out: NDArray[Any], model: Model, rows: Rows) -> bool:
+    evaluator = tiled_evaluator(model.terms.dtype == np.float32)
+
+    def work(block: Block, source: Source, shift: Any, terms: Any, *ends: int) -> bool:
+        return evaluator((out, terms), len(terms), out.itemsize == 4, block, source, shift, *ends)
+
+    return all(_over_segments(rows, model, work, TILE_ROWS))
+
+
+def _in_single(out: NDArray[Any], model: Model, rows: Rows) -> bool:
+    """Predict with products in float32, and return whether those were finite and did not cancel.
+
+    The rows are shifted by the median of a sample, so that large offsets stay in float64.
+    """
+    (shift, terms), n_terms = model, rows.n_terms
+    if terms.size < _SINGLE_PRODUCTS or rows.n_rows < _SINGLE_ROWS or rows.size > n_terms:
+        return False
+    picked = np.arange(_SAMPLED) * ((rows.n_rows // _SAMPLED - 1) | 1 if rows.source else 1)
+    sample = (rows.take(picked) if rows.source else rows).between(0, _SAMPLED)
+    with np.errstate(all="ignore"):
+        centre = np.sort(sample, axis=0)[_SAMPLED // 2]
+        level = shift[n_terms:] + np.einsum("kj,j->k", terms, centre - shift[:n_terms])
+        rounded: NDArray[Any] = terms.astype(np.float32)
+        rounded[:, 0] = 0.0
+        if not _in_tiles(out, Model(np.concatenate([[0.0], centre[1:], level]), rounded), rows):
+            return False
+        spread = ((sample - centre) ** 2).mean(axis=0, dtype=np.float32)
+        parts = np.einsum("kj,kj,j->k", rounded, rounded, spread)
+        allowed = _MOST_CANCELLED**2 * (out[picked].astype(float) ** 2).mean(axis=0)
+    return bool(parts.any() and (parts <= allowed).all())
 
 
 def residual_squares(model: Model, rows: Rows) -> NDArray[np.float64]:
@@ -171,9 +214,10 @@ def evaluation_cost(n_terms: int, n_targets: int) -> int:
     return n_terms * (READ_COST + 2 * n_targets) + READ_COST * n_targets
 
 
-def _over_segments(rows: Rows, model: Model, work: Callable[..., _T]) -> list[_T]:
+def _over_segments(rows: Rows, model: Model, work: Callable[..., _T], tile: int = 0) -> list[_T]:
     """Return what `work` gives for a block, a source, the model and each segment, in row order."""
     panel_rows = min(rows.n_rows, max(_PANEL_CELLS // rows.size // 16 * 16, 32))
+    panel_rows = max(min(panel_rows, PANEL_ROWS) // tile, 1) * tile if tile else panel_rows
 
     def worker() -> Callable[[tuple[int, int]], list[_T]]:
         block = new_block(rows.n_terms, rows.size, panel_rows or 1, 1, NO_FLOATS)

@@ -8,6 +8,7 @@ from samples import LAYOUTS, by_lapack, conditioned, ordinary
 
 import fastols
 from fastols._engine.driver import regress
+from fastols._engine.penalties.wide_ridge import wide_ridge
 from fastols._engine.solve import elimination
 from fastols._inputs.problem import read
 from fastols._jit.target import CACHED_COLUMNS, CACHED_ROWS, LINE, PANEL_ROWS, RUN_ROWS
@@ -141,3 +142,25 @@ def test_a_two_word_solve_in_stages_has_the_bits_of_one_in_a_piece(
     staged = solution()
     monkeypatch.setattr(elimination, "_STAGED", 1000)
     assert_array_equal(staged, solution())
+
+
+@pytest.mark.parametrize("n_rows", [*around(16, 192), 700])
+@pytest.mark.parametrize("n_targets", [48, 49, 53])
+def test_tiles_of_many_targets_at_every_edge(rng, n_rows, n_targets):
+    X, y = ordinary(rng, 700, 450, n_targets)
+    X = X.astype(np.float32)
+    result, model = fastols.fit(X, y), fastols.LinearRegression().fit(X, y)
+    X, y = X[:n_rows], y[:n_rows]
+    wanted = X @ result.coef.T + result.intercept
+    assert_allclose(result.residuals(X, y), y - wanted, atol=1e-10)
+    assert_allclose(model.predict(X), wanted, atol=3e-6 * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("n_rows", [2, *around(LINE, CACHED_COLUMNS)])
+@pytest.mark.parametrize("n_cols", around(512))
+def test_wide_ridge_at_every_edge(rng, n_rows, n_cols):
+    X, y = ordinary(rng, n_rows, n_cols, 5)
+    found = wide_ridge(read(X, y)[0], False, 2.0)
+    assert_allclose(
+        found[:, 1:].T, X.T @ np.linalg.solve(X @ X.T + 2 * np.eye(n_rows), y), atol=1e-10
+    )

@@ -1,10 +1,12 @@
 """What an estimator has learned: its totals so far and, once read, their solution."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._api.totals import Totals, add_batch
 from ..._engine.driver import regress_summary
@@ -19,6 +21,7 @@ from ..._engine.penalties.estimate import (
     prefers_rows,
     summarise,
 )
+from ..._engine.penalties.wide_ridge import as_arrays
 from ..._engine.rows.block import N_ROWS
 from ..._engine.rows.csr import sparse_matrix
 from ..._engine.rows.parts import Labels, Rows
@@ -42,13 +45,13 @@ _WIDEST_SPARSE, _SMALL_SPARSE = 2048, 1 << 22
 
 @dataclass(slots=True, eq=False)
 class Learned:
-    """A summary, or else the rows of a wide fit as ``[weights, X, y]``, or else neither."""
+    """A summary, or else the rows of a wide fit as (weights, X, y), or else neither."""
 
     summary: Summary | None
     schema: Schema
     goal: Goal
     estimate: Estimate | None = None
-    table: Array | None = None
+    table: Sequence[NDArray[Any]] | None = None
     sketch: Array | None = None  # which has the singular values of a wide fit
     n_steps: int = 0  # of the iterative solver
     _singular: Array | None = None
@@ -75,7 +78,9 @@ class Learned:
             summary, estimate = summarise(rows, goal)
             return cls(summary, schema, goal, estimate)
         estimate, sketch = from_rows(rows, goal)
-        table = rows.copy() if schema.n_cols <= _WIDEST_STREAM else None
+        table = None
+        if schema.n_cols <= _WIDEST_STREAM:
+            table = [rows.weights(), *map(np.array, as_arrays(rows))]
         return cls(None, schema, goal, estimate, table, sketch)
 
     @classmethod
@@ -132,8 +137,10 @@ class Learned:
             is_single = summary.eps[1 : summary.n_terms].min() > 1e-9
         schema = schema._replace(is_single=bool(is_single))
         # Only version 1 has a table and a sketch.
-        saved: Any = map(state.get, ("table", "sketch", "n_steps", "singular"))
-        return cls(summary, schema, Goal(**state["goal"]), estimate, *saved)
+        if (table := state.get("table")) is not None:
+            table = np.hsplit(table, [1, 1 + schema.n_cols])
+        saved: Any = map(state.get, ("sketch", "n_steps", "singular"))
+        return cls(summary, schema, Goal(**state["goal"]), estimate, table, *saved)
 
     def _totals(self) -> Totals | None:
         if self.summary is not None:
@@ -149,8 +156,9 @@ class Learned:
                 f"`partial_fit` cannot continue this `fit`, whose {self.schema.n_cols:,} features "
                 "were too many for a Gram matrix. Use `partial_fit` from the first batch on."
             )
-        weights, X, y = np.hsplit(self.table, [1, 1 + self.schema.n_cols])
-        totals = add_batch(None, X.astype(self.dtype), y, weights[:, 0], False, False)
+        weights, X, y = self.table
+        X = X.astype(np.float32, copy=False) if self.schema.is_single else X
+        totals = add_batch(None, X, y, weights.ravel(), False, False)
         return totals and Totals(totals.summary, self.schema)
 
 

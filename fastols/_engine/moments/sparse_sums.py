@@ -1,5 +1,6 @@
 """Sum sparse rows in two words, at a cost that follows the stored values."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable
@@ -9,8 +10,10 @@ import numpy as np
 
 from ..._jit.decorator import kernel
 from ..._jit.simd import (
+    clear,
     concatenate,
     exponent,
+    floor,
     interleave,
     keep_loops_rolled,
     lane_numbers,
@@ -25,7 +28,7 @@ from ..._jit.simd import (
 from ..._jit.target import LINE, RUN_ROWS
 from ..._jit.tracing import Floats, Integers, record, traced
 from ..._jit.twofold import Twofold, Twofolds, add_product, exact_sum
-from ..rows.block import LOG_WEIGHTS, Block, gram_row, new_block, square_slot, whole_size
+from ..rows.block import LOG_WEIGHTS, N_ROWS, Block, gram_row, new_block, square_slot, whole_size
 from ..rows.csr import SparseRows, read_run, sparse_matrix
 from ..rows.parts import Rows
 from ..segments import fold_segments, triangle_bands
@@ -36,26 +39,18 @@ from .summary import Summary, new_summary, require_gram, row_length, row_start
 
 _WIDTH = 4  # products that are added at once
 
+_EXACT = 2.0**53
+_FULLEST = 63 / 64  # of the weight, in which a plain column may be stored and go without a shift
+
 _PRODUCT_COST = 25  # of a two-word product added to a scattered cell
 _BAND_CELLS = 1 << 18  # of the Gram matrix, which stay in cache while every row passes
 
 
 @record
 class Scratch:
-    """Zeros that threads share: room for the sums, and for an entry for each column."""
+    """One band's zeros: room for its sums, and for an entry for each column and a line more."""
 
     cells: Floats
-    crowded: Integers  # the columns that are shifted, and so stored in every row, and then `size`
-
-    @staticmethod
-    def cells_needed(n_terms: int, size: int) -> int:
-        return 2 * (row_start(size, n_terms) + size)
-
-
-@record
-class Entries:
-    """One thread's room for a row: zeros for each column, and a line more."""
-
     columns: Integers
     reached: Integers  # the same, as far as the loop over them has come
     values: Twofolds
@@ -67,10 +62,12 @@ def _units(block: Block) -> Any:
 
 
 @kernel
-def survey(block: Block, rows: SparseRows, scratch: Scratch) -> None:
-    """Choose each column's unit and shift, and list the crowded ones.
+def survey(block: Block, rows: SparseRows, crowded: Integers) -> int:
+    """Choose each column's unit and shift, list the crowded ones, and count the plain terms.
 
-    A column that is zero in half of the weight would gain one bit at most from a shift.
+    Crowded columns are shifted, and so stored in every row. Their list ends with `size`. A column
+    that is zero in half of the weight would gain one bit at most from a shift. The plain terms are
+    the leading ones whose products one word sums exactly, such as dummies and counts.
     """
     keep_loops_rolled()
     size, n_terms, width = block.size, block.n_terms, 1 + block.size - block.n_terms
@@ -78,9 +75,12 @@ def survey(block: Block, rows: SparseRows, scratch: Scratch) -> None:
     low, high = block.scratch + size, block.scratch + 3 * size
     for j in range(size):
         share[j], mean[j], whole[j], low[j], high[j] = 0.0, 0.0, 0.0, math.inf, -math.inf
+    grid = 1.0  # which makes every weight whole
     for i in range(rows.count):
         weight, start, stop = rows.side[i * width], rows.starts[i], rows.starts[i + 1]
         share[0] += weight
+        while floor(weight * grid) < weight * grid and grid < _EXACT:
+            grid *= 2.0
         for at in range(start, stop + width - 1 if weight > 0.0 else start):
             j = rows.columns[at] + 1 if at < stop else n_terms + at - stop
             value = rows.values[at] if at < stop else rows.side[i * width + 1 + at - stop]
@@ -90,22 +90,52 @@ def survey(block: Block, rows: SparseRows, scratch: Scratch) -> None:
             whole[j] = maximum(whole[j], whole_size(value))
 
     n_crowded, block.exponent[0] = 1, 0.0
+    n_plain = 1 if maximum(share[0], 1.0) * grid < _EXACT else 0
     for j in range(1, size):
+        is_exact = whole[j] * whole[j] * share[0] * grid < _EXACT
+        if n_plain == j < n_terms and is_exact and share[j] <= _FULLEST * share[0]:
+            n_plain, block.exponent[j], _units(block)[j], mean[j] = j + 1, 0.0, 1.0, 0.0
+            continue
         peak = maximum(maximum(-low[j], high[j]), 0.0)
         block.exponent[j] = minimum(maximum(exponent(peak), -1000), 1000)
         _units(block)[j] = power_of_two(-block.exponent[j])
         if 2.0 * share[j] > share[0]:  # the shift of a constant column must be its value
             mean[j] = minimum(maximum(mean[j] / share[0] * 2.0**40, low[j]), high[j])
-            scratch.crowded[n_crowded], n_crowded = j, n_crowded + 1
+            crowded[n_crowded], n_crowded = j, n_crowded + 1
         else:
             mean[j] = 0.0
-    scratch.crowded[n_crowded] = size
+    crowded[n_crowded] = size
+    return n_plain
+
+
+@kernel
+def sum_plain(block: Block, rows: SparseRows, first: int, last: int) -> None:
+    """Do as `sum_sparse` does for plain terms, whose low words must be zero already."""
+    keep_loops_rolled()
+    columns, values, width = rows.columns, rows.values, 1 + block.size - block.n_terms
+    sums, squares, total = block.scratch, block.scratch + block.size, 0.0  # which stay in cache
+    for j in range(first, last):
+        sums[j] = squares[j] = 0.0
+        clear(gram_row(block, j).hi, j)
+    gram, stride = block.gram, block.gram_stride
+    for i in range(rows.count):
+        weight, start = rows.side[i * width], rows.starts[i]
+        total += weight
+        for a in range(start, rows.starts[i + 1] if weight > 0.0 else start):
+            j, left = columns[a] + 1, weight * values[a]
+            if first <= j < last:
+                sums[j] += left
+                squares[j] += left * values[a]
+                for b in range(start, a):
+                    gram[j * stride + columns[b] + 1] += left * values[b]
+    for j in range(first, last):
+        gram[j * stride], gram[j * stride + j] = sums[j], squares[j] if j else total
 
 
 @traced
-def _cells(scratch: Scratch, block: Block, row: Any) -> Any:
-    """Return a row's sums: a pair of words for each earlier term, and then one for its square."""
-    return scratch.cells + 2 * (row_start(row, block.n_terms) + row)
+def _cells_before(row: Any, n_terms: Any) -> Any:
+    """Count floats, at a pair for each of a row's earlier terms and then a pair for its square."""
+    return 2 * (row_start(row, n_terms) + row)
 
 
 @traced
@@ -123,13 +153,13 @@ def _add_products(cells: Any, columns: Any, left: Twofold, right: Twofolds, coun
 
 @kernel
 def sum_sparse(
-    block: Block, rows: SparseRows, scratch: Scratch, entries: Entries, first: int, last: int
+    block: Block, rows: SparseRows, crowded: Integers, scratch: Scratch, first: int, last: int
 ) -> None:
     """Overwrite rows `first` to `last` of a two-word Gram matrix, for rows that were surveyed."""
     keep_loops_rolled()
     n_terms, width, units = block.n_terms, 1 + block.size - block.n_terms, _units(block)
-    columns, reached, values = entries.columns, entries.reached, entries.values
-    crowded, values[0] = scratch.crowded, 1.0
+    columns, reached, values = scratch.columns, scratch.reached, scratch.values
+    origin, values[0] = scratch.cells + -_cells_before(first, n_terms), 1.0
     for i in range(rows.count):
         weight = rows.side[i * width]
         if weight == 0.0:
@@ -150,13 +180,13 @@ def sum_sparse(
             reached[a] = columns[a]
             if columns[a] < first:
                 continue
-            cells, left = _cells(scratch, block, columns[a]), values[a] * weight
+            cells, left = origin + _cells_before(columns[a], n_terms), values[a] * weight
             for b in range(0, a + 1, _WIDTH):
                 _add_products(cells, reached + b, left, values + b, a + 1 - b)
         for j in range(maximum(n_terms, first), last):
             value = rows.side[i * width + 1 + j - n_terms] * units[j]
             target = exact_sum(value, -block.shift[j] * units[j])
-            cells, left = _cells(scratch, block, j), target * weight
+            cells, left = origin + _cells_before(j, n_terms), target * weight
             for b in range(0, length, _WIDTH):
                 _add_products(cells, reached + b, left, values + b, length - b)
             square = Twofolds(cells + 2 * n_terms, cells + 2 * n_terms + 1)
@@ -164,12 +194,12 @@ def sum_sparse(
         for a in range(length):
             reached[a] = 0
     for j in range(first, last):
-        cells, row, length = _cells(scratch, block, j), gram_row(block, j), row_length(j, n_terms)
+        cells = origin + _cells_before(j, n_terms)
+        row, length = gram_row(block, j), row_length(j, n_terms)
         for k in range(length + 1):
             row[k if k < length else square_slot(block, j)] = Twofold(
                 cells[2 * k], cells[2 * k + 1]
             )
-            cells[2 * k] = cells[2 * k + 1] = 0.0
 
 
 def sparse_row_cost(rows: Rows) -> int:
@@ -188,18 +218,19 @@ def accumulate_sparse(rows: Rows) -> Summary:
     run_rows = max(RUN_ROWS, 16 * _PRODUCT_COST * n_terms * size // cost)
 
     def worker() -> Callable[[tuple[int, int]], Summary]:
-        block, spare = new_block(n_terms, size, 1, 2), new_summary(n_terms, size)
-        cells = np.zeros(Scratch.cells_needed(n_terms, size))
-        scratch = Scratch(cells, np.zeros(size + 1, np.int64))
+        block = new_block(n_terms, size, 1, 2)
+        spare = functools.cache(functools.partial(new_summary, n_terms, size))
 
         def sum_span(span: tuple[int, int]) -> Summary:
             total = new_summary(n_terms, size)
             edges = np.linspace(*span, max((span[1] - span[0]) // run_rows, 1) + 1).astype(int)
             for start, stop in itertools.pairwise(edges.tolist()):
+                if block.tally[N_ROWS]:  # fresh pages cost nothing until they are written
+                    block.gram[block.gram_size :] = 0.0
                 run, block.tally[: LOG_WEIGHTS + 1], power = read_run(rows, start, stop)
-                _sum_run(block, run, scratch)
+                _sum_run(block, run)
                 block.exponent[:size] += power
-                add_sums(total, spare, block, source)
+                add_sums(total, spare() if start > span[0] else total, block, source)
             return total
 
         return sum_span
@@ -207,14 +238,28 @@ def accumulate_sparse(rows: Rows) -> Summary:
     return fold_segments(worker, merged, rows.n_rows, cost, run_rows)
 
 
-def _sum_run(block: Block, run: SparseRows, scratch: Scratch) -> None:
-    def sum_band(band: tuple[int, int]) -> None:
-        columns, reached = np.zeros((2, block.size + LINE), np.int64)
-        entries = Entries(columns, reached, Twofolds(*np.zeros((2, block.size + LINE))))
-        sum_sparse(block, run, scratch, entries, *band)
+def _sum_run(block: Block, run: SparseRows) -> None:
+    n_terms, size = block.n_terms, block.size
 
-    survey(block, run, scratch)
+    def sum_band(band: tuple[int, int]) -> None:
+        if band[0] < n_plain:
+            sum_plain(block, run, *band)
+            return
+        before, through = (2 * (row_start(row, n_terms) + row) for row in band)
+        columns, reached = np.zeros((2, size + LINE), np.int64)
+        values = Twofolds(*np.zeros((2, size + LINE)))
+        scratch = Scratch(np.zeros(through - before), columns, reached, values)
+        sum_sparse(block, run, crowded, scratch, *band)
+
+    n_plain = survey(block, run, crowded := np.zeros(size + 1, np.int64))
+    n_plain *= n_plain > 1 + n_terms // 8  # fewer would not repay a band of their own
     # Each band reads every row again, which short rows do not repay.
-    most = max(get_num_threads(), len(run.values) // (3 * run.count))
-    n_bands = min(len(scratch.cells) // (2 * _BAND_CELLS) + 1, most)
-    each(sum_band, triangle_bands(block.n_terms, block.size, n_bands)[::-1])
+    most = max(get_num_threads(), len(run.values) // ((6 if n_plain == n_terms else 3) * run.count))
+    n_bands = min(row_start(size, n_terms) // _BAND_CELLS + 1, most)
+    tops = {top for top, _ in triangle_bands(n_terms, size, n_bands)}
+    bands = list(itertools.pairwise(sorted({*tops, n_plain, size})))
+    if n_bands > 1:
+        each(sum_band, bands[::-1])
+    else:
+        for band in bands:
+            sum_band(band)

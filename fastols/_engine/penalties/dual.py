@@ -41,11 +41,11 @@ class Dual:
         rough = regress_roughly(self._turned, _MOST_GAIN) if len(table) else None
         self._rough = rough if rough and not (rough.status & ~TINY or is_rounded) else None
 
-    def interpolate(self, n_wanted: int) -> Array | None:
-        """Return each target's params, unless the first `n_wanted` coefficients could be wrong."""
+    def interpolate(self) -> Array | None:
+        """Return each target's params, unless they could be wrong."""
         n_cols, origin = self.X.shape[1], self._origin
         with np.errstate(all="ignore"):  # extreme units fail the tests
-            coef = self._refined(n_wanted) if len(self.X) else np.zeros((self._y.shape[1], n_cols))
+            coef = self._refined() if len(self.X) else np.zeros((self._y.shape[1], n_cols))
         if coef is None:
             return None
         intercepts = origin[1 + n_cols :] - np.einsum("kj,j->k", coef, origin[1 : 1 + n_cols])
@@ -66,7 +66,7 @@ class Dual:
             used *= np.sqrt(weights)[:, None]
         return sketch
 
-    def _refined(self, n_wanted: int) -> Array | None:
+    def _refined(self) -> Array | None:
         """Return coefficients of the form ``z @ X``, if the rows are far from dependent.
 
         Unlike BLAS, einsum gives the same bits on any number of threads.
@@ -87,7 +87,7 @@ class Dual:
             coef += np.einsum("ki,ij->kj", step, X)
         # Refinement cannot see what the rounding of z @ X adds outside the span of the rows.
         error = 2.0**-52 * variance * np.sqrt(np.einsum("ki,ki->k", z, z))
-        y_size, coef_size = np.abs(y).max(axis=1), np.abs(coef[:, :n_wanted]).max(axis=1)
+        y_size, coef_size = np.abs(y).max(axis=1), np.abs(coef).max(axis=1)
         is_accurate = error <= _MOST_ERROR * np.maximum(y_size, coef_size * np.sqrt(variance))
         is_in_range = (y_size == 0) | ((np.abs(z).max(axis=1) > 1e-290) & (coef_size > 1e-290))
         return coef if (is_accurate & is_in_range & (coef_size < np.inf)).all() else None

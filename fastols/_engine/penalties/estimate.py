@@ -9,14 +9,19 @@ from numpy.linalg import svdvals
 
 from ..driver import ALWAYS_PRECISE, regress, regress_summary
 from ..memory import Array
+from ..moments.accumulate import sums_sparsely
 from ..moments.algebra import penalised, selected
+from ..moments.sparse_sums import accumulate_sparse
 from ..moments.summary import Summary, means
+from ..rows.block import N_ROWS
 from ..rows.parts import Rows
 from ..solve.least_norm import largest_inflation, minimum_norm
 from ..solve.regression import Regression
 from ..solve.spectrum import Root, feature_spectrum
 from ..wide import checked_copy, is_wide
 from .dual import Dual, minimum_norm_wide, with_slack
+from .refinement import refined_ridge
+from .wide_ridge import wide_ridge
 
 _NO_SKETCH = np.empty((0, 0))
 # The columns' Gram matrix beats two-word work on the rows up to so many columns a row, and keeps
@@ -48,6 +53,10 @@ def prefers_rows(rows: Rows, goal: Goal) -> bool:
 
 def summarise(rows: Rows, goal: Goal) -> tuple[Summary, Estimate]:
     """Return the summary of `rows`, and their estimate."""
+    if any(goal.penalties) and rows.n_rows and sums_sparsely(rows, precise=False):
+        summary = accumulate_sparse(rows)
+        if summary.tally[N_ROWS] and np.isfinite(summary.squares.hi).all():
+            return summary, from_summary(summary, goal)
     regression = regress(rows, goal.intercept, penalty=min(goal.penalties))
     summary = regression.original or regression.summary
     if len(goal.penalties) > 1 and len(set(goal.penalties)) > 1:
@@ -57,6 +66,9 @@ def summarise(rows: Rows, goal: Goal) -> tuple[Summary, Estimate]:
 
 def from_summary(summary: Summary, goal: Goal) -> Estimate:
     def solve(penalty: float) -> Estimate:
+        coef = None if goal.positive else refined_ridge(summary, goal.intercept, penalty)
+        if coef is not None:
+            return Estimate(_with_intercept(coef, means(summary)[1:] * goal.intercept), None)
         total = penalised(summary, penalty)
         return from_regression(regress_summary(total, goal.intercept), goal)
 
@@ -85,7 +97,7 @@ def from_rows(rows: Rows, goal: Goal) -> tuple[Estimate, Array]:
         root, centre = _centred(rows, goal.intercept)
         return Estimate(_with_intercept(root.nonnegative(), centre), None), _NO_SKETCH
     dual = Dual(rows, goal.intercept)
-    params, rank, sketch = dual.interpolate(rows.n_terms - 1), len(dual.X), dual.sketch()
+    params, rank, sketch = dual.interpolate(), len(dual.X), dual.sketch()
     if params is None:
         params, rank = minimum_norm_wide(dual)
     if goal.cutoff is not None and _cuts(svdvals(sketch), goal.cutoff, rank):
@@ -103,8 +115,8 @@ def _for_each_penalty(solve: Callable[[float], Estimate], goal: Goal) -> Estimat
 
 
 def _ridge(rows: Rows, goal: Goal, penalty: float) -> Estimate:
-    dual = Dual(with_slack(rows, penalty), goal.intercept)
-    if (params := dual.interpolate(rows.n_terms - 1)) is None:
+    if (params := wide_ridge(rows, goal.intercept, penalty)) is None:
+        dual = Dual(with_slack(rows, penalty), goal.intercept)
         squares = dual.largest * dual.largest * float(np.nansum(dual.weights))
         if rows.n_terms <= _NEARLY_SQUARE * rows.n_rows and squares < _MOST_SQUARES * penalty:
             return summarise(rows, goal._replace(penalties=(penalty,)))[1]

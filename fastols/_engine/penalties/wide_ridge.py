@@ -1,0 +1,224 @@
+"""Ridge with more columns than rows, from the Gram matrix of the rows.
+
+With A for X less any one shift, the coefficients are ``z @ A`` and the level is b, where
+``(A @ A.T + penalty / weights) @ z + b = y`` and z sums to zero. X is read in slabs of columns.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._jit.decorator import kernel
+from ..._jit.simd import keep_loops_rolled, minimum, on_stack
+from ..._jit.target import CACHED_COLUMNS, LINE, PANEL_ROWS, TILE_HEIGHT, TILE_WIDTH
+from ..._jit.tracing import Floats, record, traced
+from ..memory import Array, aligned_zeros
+from ..moments.gram import add_products, add_tile, empty_tile, prefetch_tile
+from ..moments.summary import require_gram
+from ..rows.formats import Role
+from ..rows.parts import EXACT, Rows
+from ..segments import ALONE, READ_COST, fold_segments, in_bands
+from .factor import Factor
+
+_GRAM_SLAB = 512  # columns
+_SAMPLED = 8  # rows, or up to twice as many, that give the shift
+_MARGIN = 1e-11  # of the diagonal, within which the factor's rounding could hide an eigenvalue
+_MOST_ERROR, _MOST_STEPS = 1e-11, 5
+
+
+@record
+class Padded:
+    """A matrix with zeros after its rows and its columns, for tiles to run over into."""
+
+    data: Floats
+    height: int
+    width: int
+    stride: int
+
+    def cells(self) -> Array:
+        return self.data[: self.height * self.stride].reshape(self.height, -1)[:, : self.width]
+
+
+def _padded(height: int, width: int) -> Padded:
+    stride = -(-width // LINE) * LINE | LINE
+    return Padded(aligned_zeros((height + LINE) * stride), height, width, stride)
+
+
+@traced
+def _spare_row() -> Any:
+    return on_stack(TILE_WIDTH)
+
+
+@kernel
+def add_dots(out: Padded, left: Padded, right: Padded, lower: bool, top: int, bottom: int) -> None:
+    """Add rows `top` to `bottom` of ``left @ right.T``, or of its `lower` triangle, to `out`."""
+    keep_loops_rolled()
+    spare, stride = _spare_row(), left.stride
+    for edge in range(0, bottom if lower else right.height, CACHED_COLUMNS):
+        for row in range(top, bottom, TILE_HEIGHT):
+            last = minimum(row + TILE_HEIGHT, bottom) if lower else right.height
+            for column in range(edge, minimum(edge + CACHED_COLUMNS, last), TILE_WIDTH):
+                to, tile = out.data + row * out.stride + column, empty_tile()
+                ours, theirs = left.data + row * stride, right.data + column * stride
+                prefetch_tile(to, out.stride)
+                for i in range(0, left.width, LINE):
+                    tile = add_products(tile, ours + i, theirs + i, stride)
+                add_tile(to, out.stride, tile, bottom - row, spare)
+
+
+class _Shifted:
+    """The matrix A, which is never formed."""
+
+    def __init__(self, X: Any, shift: Array, shares: Array) -> None:
+        self.X, self.shift, self.shares = X, shift, shares
+        self.sizes = np.empty((2, len(shift)))  # `_sizes` of the columns, once `combine` has run
+
+    def _read(self, slab: Array, left: int, top: int, bottom: int) -> None:
+        values = self.X[top:bottom, left : left + slab.shape[1]]
+        cells, slab[top:bottom, values.shape[1] :] = slab[top:bottom, : values.shape[1]], 0.0
+        with np.errstate(all="ignore"):
+            np.subtract(values, self.shift[left : left + slab.shape[1]], out=cells)
+
+    def add_gram(self, factor: Factor) -> None:
+        n_rows, n_cols = self.X.shape
+        out = Padded(factor.matrix.ravel(), n_rows, n_rows, factor.work.stride)
+        slab = _padded(n_rows, -(-n_cols // -(-n_cols // _GRAM_SLAB)))
+
+        def multiply(top: int, bottom: int) -> None:  # the longest rows go first
+            add_dots(out, slab, slab, True, n_rows - bottom, n_rows - top)
+
+        for left in range(0, n_cols, slab.width):
+            for work in (functools.partial(self._read, slab.cells(), left), multiply):
+                if n_rows * n_rows * slab.width < 2 * ALONE:
+                    work(0, n_rows)
+                else:
+                    in_bands(work, 0, n_rows)
+
+    def combine(self, z: Array, coef: Array) -> Array:
+        """Add ``z @ A`` to `coef`, and return ``coef @ A.T``."""
+        (n_rows, n_cols), n_targets = self.X.shape, len(z)
+        width = PANEL_ROWS if n_rows < 512 else PANEL_ROWS // 4  # segments hold whole slabs
+        (multiples := _padded(n_targets, n_rows)).cells()[:] = z
+
+        def worker() -> Callable[[tuple[int, int]], Array]:
+            slab, turned = _padded(n_rows, width), _padded(width, n_rows)
+
+            def sum_span(span: tuple[int, int]) -> Array:
+                fitted = _padded(n_targets, n_rows)
+                for left in range(*span, width):
+                    self._read(slab.cells(), left, 0, n_rows)
+                    turned.cells()[:] = slab.cells().T
+                    columns, some = slice(left, left + width), _padded(n_targets, width)
+                    cells = some.cells()[:, : n_cols - left]
+                    add_dots(some, multiples, turned, False, 0, n_targets)
+                    coef[:, columns] = np.add(cells, coef[:, columns], out=cells)
+                    add_dots(fitted, some, slab, False, 0, n_targets)
+                    self.sizes[:, columns] = _sizes(turned.cells()[: n_cols - left], self.shares)
+                return fitted.cells()
+
+            return sum_span
+
+        cost = n_rows * (4 * READ_COST + 2 * n_targets)
+        return fold_segments(worker, operator.iadd, n_cols, cost)
+
+
+def _sizes(vectors: Array, shares: Array) -> tuple[Array, Array]:
+    """Return the root mean square and the sd of each of some vectors."""
+    mean = np.einsum("ji,i->j", vectors, shares)
+    square = np.einsum("ji,ji,i->j", vectors, vectors, shares)
+    return np.sqrt(square), np.sqrt(np.abs(square - mean * mean))
+
+
+def _median(sample: NDArray[Any]) -> Array:
+    return np.sort(sample, axis=0)[len(sample) // 2].astype(float)
+
+
+def as_arrays(rows: Rows) -> list[NDArray[Any]]:
+    """Return X and y as matrices. They are copied only if they lie in pieces."""
+    parts = [part for part in rows.parts if part.column]
+    if [(part.column, part.role) for part in parts] != [
+        (1, Role.VALUES),
+        (rows.n_terms, Role.VALUES),
+    ]:
+        return np.hsplit(rows.copy(), [1, rows.n_terms])[1:]
+    return [part.array[0 : rows.n_rows].reshape(rows.n_rows, -1) for part in parts]
+
+
+def wide_ridge(rows: Rows, intercept: bool, penalty: float) -> Array | None:
+    """Return each target's params, unless float64 cannot give ten digits of them."""
+    require_gram(rows.n_rows, rows.n_rows, rows.n_rows)
+    weights = rows.weights()
+    if not (weights.max(initial=0.0) > 0 and weights.min() >= 0 and weights.max() < np.inf):
+        return None
+    X, y = as_arrays(rows)
+    heavy = np.flatnonzero(weights >= weights.max() / 100)
+    sampled = heavy[:: len(heavy) // _SAMPLED | 1]
+    with np.errstate(all="ignore"):  # bad values and extreme units fail the tests
+        shift, y_shift = (_median(side[sampled]) * intercept for side in (X, y))
+        shares = weights / weights.max()
+        A, slack = _Shifted(X, shift, shares / shares.sum()), penalty / weights
+        is_used, factor = weights > 0, Factor(rows.n_rows, 1 + y.shape[1])
+        A.add_gram(factor)
+        squares, slack[~is_used] = factor.diagonal.copy(), 0.0
+        is_whole = rows.eps[1:].min() == EXACT
+        largest = np.abs([*shift, *y_shift, np.abs(y).max()]).max() + np.sqrt(squares.max())
+        if not largest < (2**53 if is_whole else 1e100) or not (slack[is_used] > 1e-200).all():
+            return None
+        factor.diagonal += slack
+        if not _factorise(factor, is_used, (slack >= _MARGIN * squares)[is_used].all()):
+            return None
+        refine = functools.partial(_refine, A, factor, slack, intercept)
+        y = (y - y_shift).T * is_used
+        if (found := refine(y)) is None:
+            return None
+        params, z, allowed = found
+        # Refinement cannot see what the rounding of z @ A adds outside the span of the rows. The
+        # largest column cannot stray from it alone. Where the bound fails, other roundings tell.
+        stray = 2.0**-52 * np.sort(A.sizes[0])[-2] ** 2 * np.sqrt(np.einsum("ki,ki->k", z, z))
+        if not (stray <= allowed).all():
+            if (again := refine(0.7 * y)) is None:
+                return None
+            stray = np.abs(again[0] / 0.7 - params)[:, 1:] * A.sizes[0]
+            if not (stray.max(axis=1) <= allowed).all():
+                return None
+        params[:, 0] += y_shift - np.einsum("kj,j->k", params[:, 1:], shift)
+    return params if np.isfinite(params).all() else None
+
+
+def _factorise(factor: Factor, is_used: Any, has_margin: bool) -> bool:
+    """Factorise, if the matrix stays positive definite with a margin taken off its diagonal."""
+    if not has_margin:
+        whole = factor.matrix.copy()
+        factor.diagonal *= 1 - _MARGIN
+        if not factor.factorise(is_used):
+            return False
+        factor.matrix[:] = whole
+    return factor.factorise(is_used)
+
+
+def _refine(
+    A: _Shifted, factor: Factor, slack: Array, intercept: bool, y: Array
+) -> tuple[Array, Array, Array] | None:
+    """Return the params for A, z, and the error that each target allows in coefficient x sd."""
+    params, z = np.zeros((len(y), 1 + len(A.shift))), np.zeros(y.shape)
+    rest, level, coef = y, params[:, 0], params[:, 1:]
+    for count in range(_MOST_STEPS):
+        for_ones, step = np.split(factor.solve(np.vstack([np.ones(len(slack)), rest])), [1])
+        if intercept:
+            rise = (step + z).sum(axis=1, keepdims=True) / for_ones.sum()
+            level += rise[:, 0]
+            step, rest = step - rise * for_ones, rest - rise
+        if count:  # The coefficients' step has a squared norm of at most `step @ rest`.
+            (rms, sd), error = A.sizes, np.sqrt(np.abs(np.einsum("ki,ki->k", step, rest)))
+            y_sd = _sizes(y - y[:, [A.shares.argmax()]], A.shares)[1]
+            allowed = _MOST_ERROR * np.maximum(y_sd, (np.abs(coef) * sd).max(axis=1))
+            is_in_range = (np.abs(z).max(axis=1) > 1e-100) & (y_sd > 1e-100) | ~y.any(axis=1)
+            if ((error * rms.max() <= allowed) & is_in_range).all():
+                return params, z, allowed
+        z += step
+        rest = y - level[:, None] - A.combine(step, coef) - slack * z
+    return None

@@ -21,6 +21,7 @@ def may_write(subparser):
 board = may_write(command("board", "board.speed:run", "time fastols beside its peers"))
 board.add_argument("--only", metavar="REGEX", help="only the workloads whose names match")
 may_write(command("sweep", "board.speed:sweep", "time every width from 1 to 40 beside the peers"))
+may_write(command("real", "board.real:run", "time fastols beside its peers on real data sets"))
 may_write(command("accuracy", "board.accuracy:run", "count correct digits beside the peers"))
 
 files = may_write(

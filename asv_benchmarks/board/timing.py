@@ -41,14 +41,14 @@ def race(workload, problem, rounds=ROUNDS):
             best = min((result.seconds for result in others), default=math.inf)
             for result in results.values():
                 if result is ours or result.seconds < max(OUT_OF_THE_RACE * best, 0.3):
-                    result.seconds = min(result.seconds, _turn(calls[result.name]) / workload.steps)
+                    result.seconds = min(result.seconds, turn(calls[result.name]) / workload.steps)
     return ours, sorted(others, key=lambda result: result.seconds)
 
 
-def _turn(call):
-    time.sleep(PAUSE)
+def turn(call, pause=PAUSE, length=TURN):
+    time.sleep(pause)
     best, ended = math.inf, time.perf_counter()
-    deadline = ended + TURN
+    deadline = ended + length
     while ended < deadline:
         started = time.perf_counter()
         call()

@@ -66,7 +66,7 @@ def _frame(build):
     return _fit(lambda X: build({f"x{j}": column.copy() for j, column in enumerate(X.T)}))
 
 
-def _predict(kind):
+def predict(kind):
     def prepare(X, y):
         model = kind().fit(X, y)
         return lambda: model.predict(X), lambda predictions: predictions
@@ -181,11 +181,11 @@ def board():
         estimator,
         peers.SKLEARN,
     )
-    predictors = {"scikit-learn": _predict(sklearn.linear_model.LinearRegression)}
+    predictors = {"scikit-learn": predict(sklearn.linear_model.LinearRegression)}
     yield regression(
         "LinearRegression.predict",
         large,
-        _predict(fastols.LinearRegression),
+        predict(fastols.LinearRegression),
         predictors,
         predicts=True,
     )

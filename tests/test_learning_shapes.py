@@ -1,6 +1,7 @@
 """Wide ridge, one-hot ridge and predictions of many targets: the quick ways, and their limits."""
 
 import decimal
+import itertools
 import tracemalloc
 from decimal import Decimal
 
@@ -13,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import LAYOUTS
+from sklearn.base import clone
 
 import fastols
 from fastols import LinearRegression, Ridge, fit
@@ -87,6 +89,9 @@ def test_ridge_refined_against_exact_sums_keeps_ten_digits(seed):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(accumulate, "sparse_row_cost", lambda rows: 0)
         patch.setattr(refinement, "_FEWEST_TERMS", 0)
+        patch.setattr(refinement, "_TERMS_A_SIDE", 1)
+        patch.setattr(refinement, "_TERMS_A_STEP", 1)
+        patch.setattr(refinement, "_FEWEST_STEPS", rng.choice([0, 99]))
         model = any_ridge(rng).fit(scipy.sparse.csr_array(X), y, weights)
     assert ridge_error(model, X, y, weights) < 1e-10
 
@@ -130,14 +135,14 @@ def one_hot(rng, n_rows, *n_levels):
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("n_levels", [400, 1900])
-def test_one_hot_ridge_needs_no_two_word_factor(rng, monkeypatch, fit_intercept, n_levels):
-    (X, y), model = (
-        one_hot(rng, 20_000, n_levels, 90, 2),
-        Ridge([0.01, 3], fit_intercept=fit_intercept),
-    )
+@pytest.mark.parametrize(
+    ("model", "n_levels"), [(Ridge([0.01, 3]), 400), (Ridge(), 1700), (LinearRegression(), 400)]
+)
+def test_one_hot_fits_need_no_two_word_factor(rng, monkeypatch, model, n_levels, fit_intercept):
+    X, y = one_hot(rng, 20_000, n_levels, 90, 2)
+    model = clone(model).set_params(fit_intercept=fit_intercept)
     with monkeypatch.context() as patch:
-        patch.setattr(estimate, "refined_ridge", lambda *_: None)
+        patch.setattr(estimate, "refined", lambda *_: None)
         wanted = model.fit(X, y).predict(X[:99]), model.coef_
     monkeypatch.delattr(estimate, "regress_summary")
     assert_allclose(model.fit(X, y).predict(X[:99]), wanted[0], atol=1e-11)
@@ -147,6 +152,34 @@ def test_one_hot_ridge_needs_no_two_word_factor(rng, monkeypatch, fit_intercept,
     assert_array_equal(model.fit(X, y).coef_, found)
     model.fit(X[:9000], y[:9000]).partial_fit(X[9000:], y[9000:])
     assert_allclose(model.coef_, wanted[1], atol=1e-11)
+
+
+@given(st.integers(0, 2**32))
+def test_refined_least_norm_is_that_of_the_two_word_factor(seed):
+    rng = np.random.default_rng(seed)
+    X, y = one_hot(rng, 900, 90, 20, 2)
+    X, weights = X.toarray(), 10.0 ** (rng.uniform(-1, 1, 900) * rng.choice([0, 1, 5]))
+    extra = [
+        X[:, 3] * 7 - X[:, 100] + rng.choice([0, 1e-12, 1e-7, 1e-3]) * rng.standard_normal(900),
+        rng.standard_normal(900) * 10.0 ** rng.integers(-18, 6),
+        rng.standard_normal(900) + 10.0 ** rng.integers(0, 9),
+        np.full(900, rng.choice([0, 1, 0.1])),
+    ]
+    X = np.column_stack(
+        [X[:, rng.random(112) < 0.995], *itertools.compress(extra, rng.random(4) < 0.4)]
+    )
+    X = scipy.sparse.csr_array(X.astype(rng.choice(["f4", "f8"])))
+    models = [LinearRegression(fit_intercept=seed % 3 > 0) for _ in range(2)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(accumulate, "sparse_row_cost", lambda rows: 0)
+        patch.setattr(refinement, "_FEWEST_TERMS", 0)
+        found = models[0].fit(X, y, weights)._learned.solved()
+        patch.setattr(estimate, "refined", lambda *_: None)
+        wanted = models[1].fit(X, y, weights)._learned.solved()
+    assert found.rank == wanted.rank
+    sd = np.sqrt(np.cov(X.toarray().T, aweights=weights).diagonal())
+    unit = max(y.std(), np.abs(wanted.params[:, 1:] * sd).max())
+    assert_allclose(found.params[:, 1:] * sd, wanted.params[:, 1:] * sd, rtol=0, atol=1e-10 * unit)
 
 
 @pytest.mark.parametrize("largest", [1, 10**5, 10**9])
@@ -202,3 +235,13 @@ def test_predicting_many_targets_needs_little_besides_the_result(rng):
     X = rng.random((200_000, 40), np.float32)
     model = Ridge().fit(X[:99], rng.random((99, 64)))
     assert peak_memory(lambda: model.predict(X)) < 200_000 * 64 * 4 + 5e6
+
+
+@pytest.mark.filterwarnings("error")
+def test_wide_ridge_names_a_bad_value_and_takes_any_units(rng):
+    X, y = rng.standard_normal((20, 30_000)), rng.standard_normal(20)
+    wanted = Ridge().fit(X, y).coef_
+    assert_allclose(Ridge(1e300).fit(X * 1e150, y).coef_ * 1e150, wanted, atol=1e-14)
+    X[3, [5, 29_000]] = np.inf, -np.inf
+    with pytest.raises(ValueError, match="inf at row 3, column 5"):
+        Ridge().fit(X, y)

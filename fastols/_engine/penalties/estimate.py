@@ -20,7 +20,7 @@ from ..solve.regression import Regression
 from ..solve.spectrum import Root, feature_spectrum
 from ..wide import checked_copy, is_wide
 from .dual import Dual, minimum_norm_wide, with_slack
-from .refinement import refined_ridge
+from .refinement import refined, suits
 from .wide_ridge import wide_ridge
 
 _NO_SKETCH = np.empty((0, 0))
@@ -53,7 +53,7 @@ def prefers_rows(rows: Rows, goal: Goal) -> bool:
 
 def summarise(rows: Rows, goal: Goal) -> tuple[Summary, Estimate]:
     """Return the summary of `rows`, and their estimate."""
-    if any(goal.penalties) and rows.n_rows and sums_sparsely(rows, precise=False):
+    if suits(rows.n_terms, rows.size) and rows.n_rows and sums_sparsely(rows, precise=False):
         summary = accumulate_sparse(rows)
         if summary.tally[N_ROWS] and np.isfinite(summary.squares.hi).all():
             return summary, from_summary(summary, goal)
@@ -66,9 +66,10 @@ def summarise(rows: Rows, goal: Goal) -> tuple[Summary, Estimate]:
 
 def from_summary(summary: Summary, goal: Goal) -> Estimate:
     def solve(penalty: float) -> Estimate:
-        coef = None if goal.positive else refined_ridge(summary, goal.intercept, penalty)
-        if coef is not None:
-            return Estimate(_with_intercept(coef, means(summary)[1:] * goal.intercept), None)
+        is_plain = not goal.positive and goal.cutoff is None
+        if is_plain and (found := refined(summary, goal.intercept, penalty)):
+            centre = means(summary)[1:] * goal.intercept
+            return Estimate(_with_intercept(found[0], centre), found[1])
         total = penalised(summary, penalty)
         return from_regression(regress_summary(total, goal.intercept), goal)
 

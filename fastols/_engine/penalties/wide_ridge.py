@@ -5,6 +5,7 @@ With A for X less any one shift, the coefficients are ``z @ A`` and the level is
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,21 +14,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit.decorator import kernel
-from ..._jit.simd import keep_loops_rolled, minimum, on_stack
-from ..._jit.target import CACHED_COLUMNS, LINE, PANEL_ROWS, TILE_HEIGHT, TILE_WIDTH
+from ..._jit.simd import (
+    keep_loops_rolled,
+    load,
+    load_register,
+    minimum,
+    multiply_add,
+    on_stack,
+    store,
+)
+from ..._jit.target import CACHED_COLUMNS, LANES, LINE, PANEL_ROWS, TILE_HEIGHT, TILE_WIDTH
 from ..._jit.tracing import Floats, record, traced
-from ..memory import Array, aligned_zeros
-from ..moments.gram import add_products, add_tile, empty_tile, prefetch_tile
+from ..memory import NO_FLOATS, Array, aligned_zeros
+from ..moments.gram import Tile, add_products, add_tile, empty_tile, prefetch_tile
 from ..moments.summary import require_gram
 from ..rows.formats import Role
 from ..rows.parts import EXACT, Rows
-from ..segments import ALONE, READ_COST, fold_segments, in_bands
+from ..segments import READ_COST, fold_segments, in_bands
 from .factor import Factor
 
-_GRAM_SLAB = 512  # columns
+_WIDEST_SLAB, _FEW_ROWS = 512, 400
 _SAMPLED = 8  # rows, or up to twice as many, that give the shift
 _MARGIN = 1e-11  # of the diagonal, within which the factor's rounding could hide an eigenvalue
 _MOST_ERROR, _MOST_STEPS = 1e-11, 5
+
+_quietly = np.errstate(all="ignore")  # on any thread: bad values and extreme units fail the tests
 
 
 @record
@@ -70,67 +81,129 @@ def add_dots(out: Padded, left: Padded, right: Padded, lower: bool, top: int, bo
                 add_tile(to, out.stride, tile, bottom - row, spare)
 
 
+@traced
+def _add_multiples(tile: Tile, factors: Any, stride: Any, row: Any) -> Tile:
+    values = [load_register(row + j * LANES) for j in range(TILE_WIDTH)]
+    return tuple(
+        tuple(map(multiply_add, values, [factors[i * stride]] * TILE_WIDTH, sums))
+        for i, sums in enumerate(tile)
+    )
+
+
+@traced
+def _store_tile(out: Any, stride: Any, tile: Tile) -> None:
+    for i, row in enumerate(tile):
+        for j, sums in enumerate(row):
+            store(out + i * stride + j * LANES, sums)
+
+
+@kernel
+def multiply(out: Padded, left: Padded, right: Padded) -> None:
+    """Write ``left @ right``, which must be whole tiles wide."""
+    keep_loops_rolled()
+    for row in range(0, left.height, TILE_HEIGHT):
+        factors = left.data + row * left.stride
+        for column in range(0, right.width, TILE_WIDTH * LANES):
+            tile, values = empty_tile(), right.data + column
+            for i in range(right.height):
+                tile = _add_multiples(tile, factors + i, left.stride, values + i * right.stride)
+            _store_tile(out.data + row * out.stride + column, out.stride, tile)
+
+
+@kernel
+def add_moments(sums: Floats, squares: Floats, slab: Padded, shares: Floats) -> None:
+    """Add each column's weighted sum and sum of squares. The slab must be whole lines wide."""
+    keep_loops_rolled()
+    for i in range(slab.height):
+        for j in range(0, slab.width, LINE):
+            values = load(slab.data + i * slab.stride + j)
+            store(sums + j, multiply_add(values, shares[i], load(sums + j)))
+            store(squares + j, multiply_add(values * shares[i], values, load(squares + j)))
+
+
 class _Shifted:
     """The matrix A, which is never formed."""
 
     def __init__(self, X: Any, shift: Array, shares: Array) -> None:
         self.X, self.shift, self.shares = X, shift, shares
-        self.sizes = np.empty((2, len(shift)))  # `_sizes` of the columns, once `combine` has run
+        self.rms = self.sd = NO_FLOATS  # of each column, once `combine` has run
 
+    @_quietly
     def _read(self, slab: Array, left: int, top: int, bottom: int) -> None:
         values = self.X[top:bottom, left : left + slab.shape[1]]
         cells, slab[top:bottom, values.shape[1] :] = slab[top:bottom, : values.shape[1]], 0.0
-        with np.errstate(all="ignore"):
-            np.subtract(values, self.shift[left : left + slab.shape[1]], out=cells)
+        np.subtract(values, self.shift[left : left + slab.shape[1]], out=cells)
 
-    def add_gram(self, factor: Factor) -> None:
+    def _sum_slabs(
+        self, width: int, height: int, add: Callable[[Padded, Padded, int], None]
+    ) -> Array:
+        """Return what `add` sums, given a total of so many rows, each slab and its first column."""
         n_rows, n_cols = self.X.shape
-        out = Padded(factor.matrix.ravel(), n_rows, n_rows, factor.work.stride)
-        slab = _padded(n_rows, -(-n_cols // -(-n_cols // _GRAM_SLAB)))
 
-        def multiply(top: int, bottom: int) -> None:  # the longest rows go first
+        def worker() -> Callable[[tuple[int, int]], Array]:
+            slab = _padded(n_rows, width)  # which divides a panel, so segments hold whole slabs
+
+            def sum_span(span: tuple[int, int]) -> Array:
+                total = _padded(height, n_rows)
+                for left in range(*span, width):
+                    self._read(slab.cells(), left, 0, n_rows)
+                    add(total, slab, left)
+                return total.cells()
+
+            return sum_span
+
+        cost = n_rows * (2 * READ_COST + height)
+        return fold_segments(
+            worker,
+            _quietly(operator.iadd),
+            n_cols,
+            cost,
+            max(min(4 * height, n_cols // 16), PANEL_ROWS),
+        )
+
+    def write_gram(self, factor: Factor) -> None:
+        """Write ``A @ A.T``. Threads share its rows if they are many, and otherwise the slabs."""
+        n_rows, n_cols = self.X.shape
+        if n_rows <= _FEW_ROWS:
+            factor.matrix[:, :n_rows] = self._sum_slabs(
+                PANEL_ROWS, n_rows, lambda out, slab, _: add_dots(out, slab, slab, True, 0, n_rows)
+            )
+            return
+        out = Padded(factor.matrix.ravel(), n_rows, n_rows, factor.work.stride)
+        slab = _padded(n_rows, math.ceil(n_cols / math.ceil(n_cols / _WIDEST_SLAB)))
+
+        def add_band(top: int, bottom: int) -> None:  # the longest rows go first
             add_dots(out, slab, slab, True, n_rows - bottom, n_rows - top)
 
         for left in range(0, n_cols, slab.width):
-            for work in (functools.partial(self._read, slab.cells(), left), multiply):
-                if n_rows * n_rows * slab.width < 2 * ALONE:
-                    work(0, n_rows)
-                else:
-                    in_bands(work, 0, n_rows)
+            in_bands(functools.partial(self._read, slab.cells(), left), 0, n_rows)
+            in_bands(add_band, 0, n_rows)
 
     def combine(self, z: Array, coef: Array) -> Array:
         """Add ``z @ A`` to `coef`, and return ``coef @ A.T``."""
         (n_rows, n_cols), n_targets = self.X.shape, len(z)
-        width = PANEL_ROWS if n_rows < 512 else PANEL_ROWS // 4  # segments hold whole slabs
+        width = PANEL_ROWS if n_rows <= _FEW_ROWS else PANEL_ROWS // 4
         (multiples := _padded(n_targets, n_rows)).cells()[:] = z
+        moments = np.zeros((2, n_cols + width))
 
-        def worker() -> Callable[[tuple[int, int]], Array]:
-            slab, turned = _padded(n_rows, width), _padded(width, n_rows)
+        @_quietly
+        def add(fitted: Padded, slab: Padded, left: int) -> None:
+            some, ours = _padded(n_targets, width), coef[:, left : left + width]
+            multiply(some, multiples, slab)
+            cells = some.cells()[:, : n_cols - left]
+            ours[:] = np.add(cells, ours, out=cells)
+            add_dots(fitted, some, slab, False, 0, n_targets)
+            add_moments(moments[0, left:], moments[1, left:], slab, self.shares)
 
-            def sum_span(span: tuple[int, int]) -> Array:
-                fitted = _padded(n_targets, n_rows)
-                for left in range(*span, width):
-                    self._read(slab.cells(), left, 0, n_rows)
-                    turned.cells()[:] = slab.cells().T
-                    columns, some = slice(left, left + width), _padded(n_targets, width)
-                    cells = some.cells()[:, : n_cols - left]
-                    add_dots(some, multiples, turned, False, 0, n_targets)
-                    coef[:, columns] = np.add(cells, coef[:, columns], out=cells)
-                    add_dots(fitted, some, slab, False, 0, n_targets)
-                    self.sizes[:, columns] = _sizes(turned.cells()[: n_cols - left], self.shares)
-                return fitted.cells()
-
-            return sum_span
-
-        cost = n_rows * (4 * READ_COST + 2 * n_targets)
-        return fold_segments(worker, operator.iadd, n_cols, cost)
+        fitted, (mean, square) = self._sum_slabs(width, n_targets, add), moments[:, :n_cols]
+        self.rms, self.sd = np.sqrt(square), np.sqrt(np.abs(square - mean * mean))
+        return fitted
 
 
-def _sizes(vectors: Array, shares: Array) -> tuple[Array, Array]:
-    """Return the root mean square and the sd of each of some vectors."""
-    mean = np.einsum("ji,i->j", vectors, shares)
-    square = np.einsum("ji,ji,i->j", vectors, vectors, shares)
-    return np.sqrt(square), np.sqrt(np.abs(square - mean * mean))
+def _sd(vectors: Array, shares: Array) -> Array:
+    vectors = vectors - vectors[:, [shares.argmax()]]  # which makes a constant exactly zero
+    vectors -= np.einsum("ki,i->k", vectors, shares)[:, None]
+    return np.sqrt(np.einsum("ki,ki,i->k", vectors, vectors, shares))
 
 
 def _median(sample: NDArray[Any]) -> Array:
@@ -148,6 +221,7 @@ def as_arrays(rows: Rows) -> list[NDArray[Any]]:
     return [part.array[0 : rows.n_rows].reshape(rows.n_rows, -1) for part in parts]
 
 
+@_quietly
 def wide_ridge(rows: Rows, intercept: bool, penalty: float) -> Array | None:
     """Return each target's params, unless float64 cannot give ten digits of them."""
     require_gram(rows.n_rows, rows.n_rows, rows.n_rows)
@@ -157,35 +231,34 @@ def wide_ridge(rows: Rows, intercept: bool, penalty: float) -> Array | None:
     X, y = as_arrays(rows)
     heavy = np.flatnonzero(weights >= weights.max() / 100)
     sampled = heavy[:: len(heavy) // _SAMPLED | 1]
-    with np.errstate(all="ignore"):  # bad values and extreme units fail the tests
-        shift, y_shift = (_median(side[sampled]) * intercept for side in (X, y))
-        shares = weights / weights.max()
-        A, slack = _Shifted(X, shift, shares / shares.sum()), penalty / weights
-        is_used, factor = weights > 0, Factor(rows.n_rows, 1 + y.shape[1])
-        A.add_gram(factor)
-        squares, slack[~is_used] = factor.diagonal.copy(), 0.0
-        is_whole = rows.eps[1:].min() == EXACT
-        largest = np.abs([*shift, *y_shift, np.abs(y).max()]).max() + np.sqrt(squares.max())
-        if not largest < (2**53 if is_whole else 1e100) or not (slack[is_used] > 1e-200).all():
+    shift, y_shift = (_median(side[sampled]) * intercept for side in (X, y))
+    shares = weights / weights.max()
+    A, slack = _Shifted(X, shift, shares / shares.sum()), penalty / weights
+    is_used, factor = weights > 0, Factor(rows.n_rows, 1 + y.shape[1])
+    A.write_gram(factor)
+    squares, slack[~is_used] = factor.diagonal.copy(), 0.0
+    is_whole = rows.eps[1:].min() == EXACT
+    largest = np.maximum(np.abs(shift).max(), np.abs(y, dtype=float).max()) + np.sqrt(squares.max())
+    if not largest < (2**53 if is_whole else 1e100) or not (slack[is_used] > 1e-200).all():
+        return None
+    factor.diagonal += slack
+    if not _factorise(factor, is_used, (slack >= _MARGIN * squares)[is_used].all()):
+        return None
+    refine = functools.partial(_refine, A, factor, slack, intercept)
+    y = (y - y_shift).T * is_used
+    if (found := refine(y)) is None:
+        return None
+    params, z, allowed = found
+    # Refinement cannot see what the rounding of z @ A adds outside the span of the rows. The
+    # largest column cannot stray from it alone. Where the bound fails, other roundings tell.
+    stray = 2.0**-52 * np.sort(A.rms)[-2] ** 2 * np.sqrt(np.einsum("ki,ki->k", z, z) * rows.n_rows)
+    if not (stray <= allowed).all():
+        if (again := refine(0.7 * y)) is None:
             return None
-        factor.diagonal += slack
-        if not _factorise(factor, is_used, (slack >= _MARGIN * squares)[is_used].all()):
+        stray = np.abs(again[0] / 0.7 - params)[:, 1:] * A.rms
+        if not (stray.max(axis=1) <= allowed).all():
             return None
-        refine = functools.partial(_refine, A, factor, slack, intercept)
-        y = (y - y_shift).T * is_used
-        if (found := refine(y)) is None:
-            return None
-        params, z, allowed = found
-        # Refinement cannot see what the rounding of z @ A adds outside the span of the rows. The
-        # largest column cannot stray from it alone. Where the bound fails, other roundings tell.
-        stray = 2.0**-52 * np.sort(A.sizes[0])[-2] ** 2 * np.sqrt(np.einsum("ki,ki->k", z, z))
-        if not (stray <= allowed).all():
-            if (again := refine(0.7 * y)) is None:
-                return None
-            stray = np.abs(again[0] / 0.7 - params)[:, 1:] * A.sizes[0]
-            if not (stray.max(axis=1) <= allowed).all():
-                return None
-        params[:, 0] += y_shift - np.einsum("kj,j->k", params[:, 1:], shift)
+    params[:, 0] += y_shift - np.einsum("kj,j->k", params[:, 1:], shift)
     return params if np.isfinite(params).all() else None
 
 
@@ -213,11 +286,11 @@ def _refine(
             level += rise[:, 0]
             step, rest = step - rise * for_ones, rest - rise
         if count:  # The coefficients' step has a squared norm of at most `step @ rest`.
-            (rms, sd), error = A.sizes, np.sqrt(np.abs(np.einsum("ki,ki->k", step, rest)))
-            y_sd = _sizes(y - y[:, [A.shares.argmax()]], A.shares)[1]
-            allowed = _MOST_ERROR * np.maximum(y_sd, (np.abs(coef) * sd).max(axis=1))
+            error = np.sqrt(np.abs(np.einsum("ki,ki->k", step, rest)))
+            y_sd = _sd(y, A.shares)
+            allowed = _MOST_ERROR * np.maximum(y_sd, (np.abs(coef) * A.sd).max(axis=1))
             is_in_range = (np.abs(z).max(axis=1) > 1e-100) & (y_sd > 1e-100) | ~y.any(axis=1)
-            if ((error * rms.max() <= allowed) & is_in_range).all():
+            if ((error * A.rms.max() <= allowed) & is_in_range).all():
                 return params, z, allowed
         z += step
         rest = y - level[:, None] - A.combine(step, coef) - slack * z

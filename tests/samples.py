@@ -1,10 +1,11 @@
 """Data for tests."""
 
+import contextlib
 from unittest import mock
 
 import numpy as np
 
-from fastols._engine import driver
+from fastols._engine import driver, weak_columns
 
 
 def ordinary(rng, n_rows, n_cols, *target_shape):
@@ -39,6 +40,11 @@ LAYOUTS = {
 }
 
 
+@contextlib.contextmanager
 def substituting_always():
     """Make short inputs take the way of long ones, where weak columns get substitutes."""
-    return mock.patch.multiple(driver, _SUBSTITUTED=0, _is_small=lambda rows: False)
+    with (
+        mock.patch.object(driver, "_is_small", return_value=False),
+        mock.patch.object(weak_columns, "_LEAST_COST", 0),
+    ):
+        yield

@@ -19,7 +19,7 @@ N_ROWS = 1500
 
 @pytest.fixture
 def passes():
-    """Whether each pass over the rows was a precise one."""
+    """Whether each pass that the driver itself made over the rows was a precise one."""
     found = []
 
     def accumulate(rows, *, precise, real=driver.accumulate, **options):
@@ -74,7 +74,7 @@ def test_weak_columns_need_no_precise_pass(kind, weighted, noise, passes):
     y = X[:, :7] @ rng.standard_normal(7) + noise * rng.standard_normal(N_ROWS)
     weights = rng.exponential(size=N_ROWS) * (rng.random(N_ROWS) > 0.1) if weighted else None
     fit = fastols.fit(X, y, weights=weights)
-    assert passes == [False, False]
+    assert passes == [False]
     assert list(fit.dropped) == [f"x{j + 1}" for j in dropped]
     assert_keeps_promise(fit, exact_fit(np.delete(X, dropped, 1), y, weights))
     assert pickle.loads(pickle.dumps(fit)).digits == fit.digits >= 10
@@ -86,6 +86,19 @@ def test_fits_through_the_origin(kind, passes):
     X, _ = design(kind, rng)
     y = 50 + X @ rng.standard_normal(8) + rng.standard_normal(N_ROWS)
     assert_keeps_promise(fastols.fit(X, y, intercept=False), exact_fit(X, y, intercept=False))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("kind", ["near copy", "near copies of one another", "large offsets"])
+def test_noise_that_moves_no_coefficient_is_refined_away(kind, weighted, intercept, passes):
+    rng = np.random.default_rng(10)
+    X, weights = np.tile(design(kind, rng, 25)[0], (60, 1)), np.tile(rng.random(25), 60)
+    y = X @ rng.standard_normal(8) + np.tile(np.outer([1, -1], rng.random(25)).ravel(), 30)
+    weights = weights if weighted else None
+    fit = fastols.fit(X, y, weights=weights, intercept=intercept)
+    assert passes == [False]
+    assert_keeps_promise(fit, exact_fit(X, y, weights, intercept))
 
 
 @pytest.mark.parametrize("n_targets", [2, 5])

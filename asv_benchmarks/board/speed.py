@@ -2,7 +2,17 @@
 
 import re
 
-from asv_benchmarks.board import docs, drop_ins, formulas, machine, many, odd, peers, workloads
+from asv_benchmarks.board import (
+    dependent,
+    docs,
+    drop_ins,
+    formulas,
+    machine,
+    many,
+    odd,
+    peers,
+    workloads,
+)
 from asv_benchmarks.board.timing import race
 
 _TITLES = [
@@ -15,6 +25,7 @@ _TITLES = [
     "its digits",
     "of limit",
 ]
+_PARTS = workloads, dependent, drop_ins, many, formulas, odd
 _SWEEP_CELLS = 20_000_000
 
 
@@ -61,9 +72,7 @@ def run(only, write):
         f"{machine.software()}.\n"
     )
     print(heading)
-    board = (
-        workload for part in (workloads, drop_ins, many, formulas, odd) for workload in part.board()
-    )
+    board = (workload for part in _PARTS for workload in part.board())
     rows = list(_rows((w for w in board if re.search(only or "", w.name)), limits))
     if write:
         docs.replace_section(

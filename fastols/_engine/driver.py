@@ -1,8 +1,9 @@
 """The one way from rows to a regression, or to a longer summary: the choice of tier.
 
-Rows are summed and solved in float64 if `_solve_fast` finds that this keeps ten digits, and
-otherwise again in two words. A small problem takes one compiled call for each tier that it tries.
-A large one is summed on threads first.
+Rows are summed and solved in float64 if `_solve_fast` finds that this keeps ten digits. Otherwise
+they are summed again: with substitutes for the weak columns if that will do, or else in two words.
+A small problem takes one compiled call for each tier that it tries. A large one is summed on
+threads first.
 """
 
 import contextlib
@@ -20,12 +21,11 @@ from .memory import NO_FLOATS, scratch, touch
 from .moments.accumulate import HopelessError, accumulate, fast_adder, row_cost, sums_sparsely
 from .moments.algebra import copied, merged, penalised
 from .moments.precise_tier import add_precise, add_singly
-from .moments.substitution import Substitution, may_hold_long_integers
 from .moments.summary import Summary
 from .rows.block import N_MISSING, N_ROWS, Block, block_in, block_length
 from .rows.evaluate import add_residual_squares, residual_squares
 from .rows.faults import TOO_FAR_APART, no_usable_rows, raise_first_fault
-from .rows.parts import EXACT, Rows
+from .rows.parts import Rows
 from .rows.source import Source
 from .segments import ALONE
 from .solve.cholesky import (
@@ -52,11 +52,9 @@ from .solve.elimination import (
 from .solve.noise import clear_noise
 from .solve.regression import Regression, centred_model
 from .solve.solution import Solution, new_solution
-from .solve.verification import verify
+from .weak_columns import regress_with_substitutes
 
 ALWAYS_PRECISE = 64  # so few rows, of so few targets, cost next to nothing in the precise tier
-_SUBSTITUTED = 4 * ALONE  # the cost from which substitutes repay their setting up
-_WIDEST_SUBSTITUTED = 2000  # terms; the search for more would keep Ctrl-C waiting
 _RIDGE_GAIN = 100.0  # times the usual
 _SINGLY = 3  # so few rows of a stream are merged one at a time
 
@@ -231,8 +229,8 @@ def _on_threads(
             regression = None
         elif penalty:
             regression.original = batch
-    if not regression and rough and not precise and not task & _UNSOLVED:
-        regression = _with_substitutes(rows, rough, task, penalty)
+    if not regression and rough and not precise and not task & (_UNSOLVED | _LITERALLY):
+        regression = regress_with_substitutes(rows, rough, bool(task & _INTERCEPT), penalty)
     if not regression:
         return None
     if task & _WITH_SSE and regression.status & CANCELLED and not regression.is_out_of_range:
@@ -249,43 +247,6 @@ def _with_penalty(precise: bool, summary: Summary, task: int) -> Regression:
     if regression.status & FAILED or (regression.digits(gain) >= 10).all():
         return regression
     return _factored(False, summary, task)
-
-
-def _with_substitutes(rows: Rows, rough: Summary, task: int, penalty: float) -> Regression | None:
-    """Sum the rows fast again, with residuals for the columns that the `rough` sums found weak."""
-    n_terms, size = rows.n_terms, rows.size
-    is_tall = 32 * n_terms <= rows.n_rows and n_terms <= _WIDEST_SUBSTITUTED
-    if not is_tall or rows.n_rows * row_cost(n_terms, size) < _SUBSTITUTED or task & _LITERALLY:
-        return None
-    if sums_sparsely(rows, precise=True) or not np.isfinite(rough.data).all():
-        return None
-    substitution = Substitution.found_in(rough)
-    if not 0 < np.count_nonzero(substitution.weights) <= size * (n_terms // 4 + 2):
-        return None
-    substituted = accumulate(substitution.applied_to(rows), precise=False)
-    batch = substitution.undone(substituted)
-    batch.eps[:] = np.maximum(batch.eps, rough.eps)
-    regression = _factored(True, penalised(batch, penalty), task)
-    if regression.status & (FAILED | TINY) or may_hold_long_integers(batch, rows):
-        return None
-    if not verify(regression, substitution, substituted):
-        # A sample can miss a rare level, and so mistake how the columns depend on one another.
-        was_sample = rough.tally[N_ROWS] < batch.tally[N_ROWS]
-        return _with_substitutes(rows, regression.summary, task, penalty) if was_sample else None
-    if regression.has_dropped and not _drops_even_if_whole(regression, rows):
-        return None
-    regression.original = batch if penalty else None
-    return regression
-
-
-def _drops_even_if_whole(regression: Regression, rows: Rows) -> bool:
-    """Return whether the rank is the same if columns that begin with whole numbers are exact."""
-    first = rows.between(0, min(rows.n_rows, ALWAYS_PRECISE))
-    first = first[np.isfinite(first).all(axis=1)]
-    eps = np.where((first != np.floor(first)).any(axis=0), regression.summary.eps, EXACT)
-    if np.array_equal(eps, regression.summary.eps):
-        return True
-    return np.array_equal(regression.with_rounding(eps).kept, regression.kept)
 
 
 def _blame(summary: Summary, rows: Rows, task: int) -> None:

@@ -112,7 +112,7 @@ def _register(numbers: Twofolds) -> Twofold:
 
 
 @traced
-def _total(vector: Twofold) -> Twofold:
+def lane_total(vector: Twofold) -> Twofold:
     count = LANES
     while count := count // 2:
         first, second = (
@@ -132,7 +132,7 @@ def dot(out: Twofolds, a: Twofolds, b: Twofolds, count: int) -> None:
         sums = Twofold(zero_register(), zero_register())
         for i in range(0, whole, LANES):
             sums = add_product(sums, _register(a + i), _register(b + i))
-        total = _total(sums)
+        total = lane_total(sums)
     for i in range(whole, count):
         total = add_product(total, a[i], b[i])
     out[0] = total

@@ -15,7 +15,7 @@ from ..._jit.tracing import Floats, Integers, traced
 from ..._jit.twofold import Twofold, add_product, scaled
 from ..memory import Array
 from ..rows.formats import Role
-from ..rows.parts import EXACT, Part, Rows
+from ..rows.parts import Part, Rows
 from .algebra import copied
 from .summary import Summary, means, reach
 
@@ -42,7 +42,7 @@ class Substitution(NamedTuple):
         width = rough.size if n_targets <= max(n_terms // 4, 1) else n_terms
         weights, order = np.zeros((width, n_terms)), np.empty(width, np.int64)
         count = _regress_weak_columns(weights, order, np.zeros((n_terms, width)), width, rough)
-        columns = order[:count][weights[order[:count]].any(axis=1)]
+        columns = order[:count]
         power, mean = rough.exponent.astype(np.int64), means(rough)
         weights = np.ldexp(weights[columns], power[columns, None] - power[:n_terms])
         weights[:, 0] = mean[columns] - np.einsum("jk,k->j", weights, mean[:n_terms])
@@ -62,17 +62,22 @@ class Substitution(NamedTuple):
         """Return the summary of the columns themselves."""
         summary = copied(substituted)
         for column, row in zip(self.columns, self.weights, strict=True):
-            _add_terms(summary, column, row)
+            add_terms(summary, column, row)
         return summary
 
+    def slack(self, substituted: Summary) -> Array:
+        """Return each column's shifted sum of squares, in its own units, or its substitute's.
 
-def may_hold_long_integers(summary: Summary, rows: Rows) -> bool:
-    """Return whether a column could hold integers that lose digits until they are shifted."""
-    power, weight = summary.exponent - summary.exponent[0], summary.squares.hi[0]
-    mean_square = summary.squares.hi / weight + summary.mean.hi**2
-    with np.errstate(divide="ignore", invalid="ignore"):
-        largest = power + np.log2(mean_square * rows.n_rows) / 2
-    return bool((largest[rows.eps == EXACT] > 52).any())
+        A substitute was rounded before its shift, so its mean counts too. The ones come first.
+        """
+        squares, weight = substituted.slack.copy(), substituted.squares.hi[0]
+        squares[0] = weight
+        squares[self.columns] += weight * substituted.mean.hi[self.columns] ** 2
+        return np.ldexp(squares, 2 * substituted.exponent.astype(np.int64))
+
+    def with_targets(self, params: Array) -> "Substitution":
+        """Return this with other weights for the targets, which are its last columns."""
+        return Substitution(self.columns, np.vstack([self.weights[: -len(params)], params]))
 
 
 @traced
@@ -132,7 +137,7 @@ def _pivot(matrix: Floats, height: int, width: int, column: int) -> None:
 
 
 @kernel
-def _add_terms(summary: Summary, column: int, weights: Floats) -> None:
+def add_terms(summary: Summary, column: int, weights: Floats) -> None:
     """Add ``weights @ [1, X]`` to a column, whose own weight must be zero."""
     keep_loops_rolled()
     n_terms, power = summary.n_terms, summary.exponent

@@ -183,6 +183,17 @@ def by_fit(problem):
     return _of_fit(problem, fastols.fit(X, y, weights=weights, **problem.options), X)
 
 
+def by_many_targets(problem):
+    """Repeat the targets until they are fitted in bands, and take the last of them."""
+    y = problem.y.reshape(len(problem.y), -1)
+    copies, last = 2100 // y.shape[1], slice(-y.shape[1], None)
+    assume(len(y) <= 300)
+    X, y, weights = replace(problem, y=np.ma.concatenate([y] * copies, axis=1)).arguments
+    fit = problem.kept(fastols.fit(X, y, weights=weights, **problem.options))
+    predictions = fit.predict(X)[:, last]
+    return Answer(fit.coef[last], fit.intercept[last], predictions, fit.bse[last], fit.nobs)
+
+
 def by_formula(problem):
     fit = fastols.fit_formula(
         problem.formula, problem.data, weights=problem.weights_name, missing=problem.missing
@@ -239,8 +250,8 @@ def by_series(problem):
     return _of_fits(fits, ..., fits.predict(X))
 
 
-def by_stack(problem):
-    X, y = (problem.handed(np.ma.stack([values] * 3), "") for values in (problem.X, problem.y))
+def by_stack(problem, count=3):
+    X, y = (problem.handed(np.ma.stack([values] * count), "") for values in (problem.X, problem.y))
     fits = problem.kept(fastols.fit_batch(X, y, weights=problem.arguments[2], **problem.options))
     return _of_fits(fits, 2, fits.predict(X)[2])
 
@@ -326,6 +337,7 @@ _LINE = {"dependent": None, "shapes": _TALL, "intercepts": (True,), "most_cols":
 
 ROUTES = {
     "fit": Route(by_fit),
+    "fit of many targets": Route(by_many_targets, ["array", "masked"]),
     "fit_formula": Route(by_formula, list(TABLES)),
     "Moments.update": Route(by_updates, IN_MEMORY),
     "Moments.merge": Route(by_merges, IN_MEMORY),
@@ -335,6 +347,9 @@ ROUTES = {
     "fit_rolling, expanding": Route(lambda p: by_rolling(p, True), IN_MEMORY, many=True),
     "fit_batch of series": Route(by_series, IN_MEMORY, many=True),
     "fit_batch of a stack": Route(by_stack, ARRAYS, several_targets=False, many=True),
+    "fit_batch of a long stack": Route(
+        lambda p: by_stack(p, 67), ["array", "masked"], several_targets=False, many=True
+    ),
     "LinearRegression": _estimator(fastols.LinearRegression, 0, "fit"),
     "LinearRegression.partial_fit": _estimator(fastols.LinearRegression, 0, *["partial_fit"] * 2),
     "LinearRegression, continued": _estimator(fastols.LinearRegression, 0, "fit", "partial_fit"),

@@ -45,7 +45,7 @@ def test_weights_and_gaps_on_any_threads(rng, shape, weighting):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_any_layout(rng, layout):
-    X, y, lay = rng.standard_normal((40, 20, 3)), rng.standard_normal((40, 20)), LAYOUTS[layout]
+    X, y, lay = rng.standard_normal((70, 20, 3)), rng.standard_normal((70, 20)), LAYOUTS[layout]
     assert_array_equal(fit_batch(lay(X), lay(y)).params, fit_batch(X, y).params)
     assert_array_equal(fit_batch(lay(X[0]), lay(y.T)).params, fit_batch(X[0], y.T).params)
 

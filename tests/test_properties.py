@@ -169,11 +169,33 @@ def in_a_stack(X, y, **options):
     return one_of(fastols.fit_batch(np.stack([X[::-1], X]), np.stack([y, y]), **options), 1)
 
 
+def in_a_long_stack(X, y, **options):
+    return one_of(fastols.fit_batch(np.stack([X] * 66), np.stack([y] * 66), **options), 65)
+
+
+def as_a_shared_window(X, y, weights, **options):
+    X, y, weights = map(after_others, (X, y, weights))
+    Y = np.column_stack([np.roll(y, step) for step in range(-1, 4)])
+    fits = fastols.fit_rolling(X, Y, len(y) // 2, min_rows=1, weights=weights, **options)
+    return one_of(fits, (-1, 1))
+
+
 def as_sparse(X, y, **options):
     return fastols.fit(scipy.sparse.csr_array(X), y, **options)
 
 
-@pytest.mark.parametrize("solve", [as_a_group, as_a_window, as_a_series, in_a_stack, as_sparse])
+@pytest.mark.parametrize(
+    "solve",
+    [
+        as_a_group,
+        as_a_window,
+        as_a_shared_window,
+        as_a_series,
+        in_a_stack,
+        in_a_long_stack,
+        as_sparse,
+    ],
+)
 @settings(max_examples=settings().max_examples // 3)
 @given(problems(), st.booleans())
 def test_many_and_sparse_fits(solve, problem, with_zeros):

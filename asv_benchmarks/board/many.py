@@ -109,9 +109,9 @@ def _rolling(n_rows, n_cols, window):
     )
 
 
-def _stacked(solve):
+def _stacked(n_rows, solve):
     def prepare(X, y):
-        stack, targets = X.reshape(-1, 50, X.shape[1]), y.reshape(-1, 50)
+        stack, targets = X.reshape(-1, n_rows, X.shape[1]), y.reshape(-1, n_rows)
         return lambda: solve(stack, targets), lambda params: params
 
     return prepare
@@ -122,6 +122,15 @@ def _normal_equations(X, y):
     return np.linalg.solve(A.mT @ A, A.mT @ y[..., None])[..., 0]
 
 
+def stack(n_problems, n_rows, n_cols):
+    return Workload(
+        f"fit_batch, {n_problems:,} problems of {n_rows} x {n_cols}",
+        functools.partial(problems.paired, n_problems * n_rows, n_cols),
+        _stacked(n_rows, lambda X, y: fastols.fit_batch(X, y).params),
+        {"NumPy, batched": _stacked(n_rows, _normal_equations)},
+    )
+
+
 def board():
     for shape in [(5, 10_000), (1, 10_000), (5, 10), (20, 1000)]:
         yield _groups(2_000_000, *shape)
@@ -129,12 +138,7 @@ def board():
     for shape in [(5, 250), (1, 250), (5, 20), (5, 100_000)]:
         yield _rolling(1_000_000, *shape)
     yield _rolling(200_000, 20, 250)
-    yield Workload(
-        "fit_batch, 100,000 problems of 50 x 5",
-        functools.partial(problems.paired, 5_000_000, 5),
-        _stacked(lambda X, y: fastols.fit_batch(X, y).params),
-        {"NumPy, batched": _stacked(_normal_equations)},
-    )
+    yield stack(100_000, 50, 5)
     yield Workload(
         "fit_batch, 200,000 series of 100 points",
         functools.partial(problems.series, 100, 200_000),

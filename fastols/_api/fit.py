@@ -3,6 +3,8 @@
 from typing import Literal
 
 from .._engine.driver import regress, regress_summary
+from .._engine.many_targets import regress_in_bands
+from .._engine.rows.target_bands import splits_by_targets
 from .._engine.wide import is_wide, narrowed
 from .._inputs.arrays import is_dask
 from .._inputs.clusters import read_problem
@@ -95,7 +97,10 @@ def fit(
         rows, schema, keys = read_problem(X, y, weights, cluster, drop)
         if is_wide(rows):
             rows, columns = narrowed(rows, intercept)
-        regression = regress(rows, intercept, with_sse=True, precise=columns is not None)
+        if columns is None and splits_by_targets(rows):
+            regression = regress_in_bands(rows, intercept)
+        else:
+            regression = regress(rows, intercept, with_sse=True, precise=columns is not None)
         if not (request or regression.status or columns is not None):
             return Fit(regression, schema, frequency)
         passes = at_hand(rows, keys)

@@ -1,8 +1,7 @@
 """What `fit_groups`, `fit_rolling` and `fit_batch` share."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +10,7 @@ from .._engine.many.outcomes import DEPENDENT, SPOILED, Options
 from .._engine.memory import Array
 from .._engine.rows.faults import no_usable_rows, raise_first_fault
 from .._engine.rows.parts import Rows
+from .._engine.rows.target_bands import target_picker
 from .._inputs.arrays import is_dask
 from .._inputs.keys import Keys, check_gaps, crossed, read_keys
 from .._inputs.problem import read
@@ -50,8 +50,9 @@ def for_each_target(
     if not schema.target_shape:
         fill(table, rows)
     else:
-        for target, alone in enumerate(_each_target(rows.in_memory())):
-            fill(table[:, target], alone)
+        pick = target_picker(rows.in_memory())
+        for target in range(table.shape[1]):
+            fill(table[:, target], pick(target, target + 1))
     return table
 
 
@@ -61,6 +62,7 @@ def finish(
     schema: Schema,
     layout: Layout,
     check: Callable[[NDArray[np.intp]], None],
+    shared: Array | None = None,
 ) -> Fits:
     """Return the fits, having called `check` on those that a bad value may have spoiled."""
     status = options.status(table)
@@ -75,20 +77,8 @@ def finish(
                 DroppedColumnsWarning,
                 stacklevel=3,
             )
-    return Fits(table, options, schema, layout)
+    return Fits(table, options, schema, layout, shared)
 
 
 def checker(rows: Rows) -> Callable[[NDArray[np.intp]], None]:
     return lambda spoiled: raise_first_fault(rows)
-
-
-def _each_target(rows: Rows) -> Iterator[Rows]:
-    for column in range(rows.n_terms, rows.size):
-        parts = []
-        for part in rows.parts:
-            if part.column < rows.n_terms:
-                parts.append(part)
-            elif part.column <= column < part.column + part.width:
-                values = part.values.reshape(rows.n_rows, -1)[:, column - part.column]
-                parts.append(replace(part, array=values, column=rows.n_terms, width=1))
-        yield Rows(parts, rows.n_rows, rows.n_terms - 1, 1, rows.drop)

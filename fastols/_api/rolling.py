@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._engine.many.outcomes import Options
-from .._engine.many.windows import Frames, fill_rolling, find_starts
+from .._engine.many.windows import Frames, fill_rolling, fill_together, find_starts
 from .._engine.memory import Array
 from .._engine.rows.codes import Codes, sorted_rows
 from .._engine.rows.parts import Rows
@@ -15,6 +15,8 @@ from .._inputs.times import Times, is_duration, positive, read_times
 from .._results.layouts import Rolled
 from .._results.many_fits import Fits
 from .many import checker, finish, for_each_target, read_groups, read_rows
+
+_FEWEST_TOGETHER = 5  # targets, which repay a pass over X alone
 
 
 def fit_rolling(
@@ -108,10 +110,14 @@ def fit_rolling(
 
     # A row without a key gets the last column, which no window fills.
     n_fits = rows.n_rows if order is None or len(order) == rows.n_rows else len(order) + 1
-    table = for_each_target(fill, options, rows, schema, n_fits)
+    if rows.size - rows.n_terms >= _FEWEST_TOGETHER and halflife is None:
+        table = options.new_table(*schema.target_shape, n_fits)
+        shared = fill_together(table, options, rows if order is None else rows.take(order), frames)
+    else:
+        table, shared = for_each_target(fill, options, rows, schema, n_fits), None
     if order is not None and len(order) < rows.n_rows:
         options.write_empty(table[..., -1])
-    return finish(table, options, schema, layout, checker(rows))
+    return finish(table, options, schema, layout, checker(rows), shared)
 
 
 def _frames(window: Any, halflife: Any, firsts: Codes, clock: Times | None) -> Frames:

@@ -32,7 +32,8 @@ def compile_everything() -> tuple[int, Path | None]:
     for size in range(3, WIDEST + 1):
         scatter_adder(size, False)
         scatter_adder(size, True)
-        solver(size if size <= UNROLLED else 0)
+        solver(size if size <= UNROLLED else 0, False)
+        solver(size if size <= UNROLLED else 0, True)
     if (folder := cache_folder()) is not None:
         for kernel in declared:
             kernel.compile()

@@ -14,15 +14,41 @@ _SINGULAR = 1e-11
 
 
 class _Form(NamedTuple):
-    """The covariance ``root.T @ core @ root``, where the entries of `core` are at most 1."""
+    """For each target, ``scale * root.T @ core @ root``. The entries of `core` are at most 1.
+
+    If the targets share a matrix, its leading axis has length 1.
+    """
 
     root: Array
     core: Array
+    scale: Array
 
-    def margin(self) -> float:
+    def unscaled(self) -> Array:
+        return self.root.mT @ (self.core @ self.root)
+
+    def margin(self) -> Array:
         """Return the least share of a variance that cancellation leaves."""
-        variance = np.einsum("ij,ij->j", self.root, self.core @ self.root)
-        return float(np.nan_to_num(variance / np.square(self.root).sum(axis=0), nan=1.0).min())
+        shares = self.unscaled().diagonal(axis1=1, axis2=2) / np.square(self.root).sum(axis=1)
+        return np.where(np.isnan(shares), 1.0, shares).min(axis=1)
+
+    def quadratic(self, gaps: Array) -> tuple[Array, Array]:
+        """Return the core's least eigenvalue on the contrasts, and ``gap @ inverse @ gap``."""
+        if gaps.shape[1] == 1:  # which needs no factorisation
+            return self.margin(), np.square(gaps[:, 0]) / (self.unscaled()[:, 0, 0] * self.scale)
+        basis, triangle = np.linalg.qr(self.root)
+        values, vectors = np.linalg.eigh(basis.mT @ self.core @ basis)
+        is_perfect = ~triangle.diagonal(axis1=1, axis2=2).all(axis=1)
+        if has_perfect := np.count_nonzero(is_perfect):
+            triangle[is_perfect] = np.eye(gaps.shape[1])
+        if len(triangle) == 1:
+            solved = np.linalg.solve(triangle[0].T, gaps.T).T[:, None]
+        else:
+            solved = np.linalg.solve(triangle.mT, gaps[:, :, None]).mT
+        turned = (solved @ vectors)[:, 0]
+        statistic = np.vecdot(turned, turned / values) / self.scale
+        if has_perfect:
+            statistic = np.where(is_perfect, np.where(gaps.any(axis=1), np.inf, np.nan), statistic)
+        return values[:, 0], statistic
 
 
 class Covariance(NamedTuple):
@@ -39,23 +65,26 @@ class Covariance(NamedTuple):
         """Return the standard error of each term, which is NaN if it is not in the model."""
         regression = self.regression
         if self.robust:
-            variance = self.robust.direct.diagonal(axis1=1, axis2=2)
+            variance = self.robust.variances
         else:
             variance = self.scale[:, None] * np.where(regression.kept, regression.variance, np.nan)
-        return np.ldexp(np.sqrt(variance), regression.param_exponent)
+        errors = np.sqrt(variance)
+        return np.ldexp(errors, regression.param_exponent, out=errors)
 
     def matrix(self) -> Array:
         exponent = self.regression.param_exponent
         if not self.robust:
             return self.regression.covariance(self.scale, exponent)
-        return np.ldexp(self.robust.direct, exponent[:, :, None] + exponent[:, None, :])
+        return np.ldexp(self.robust.matrices(), exponent[:, :, None] + exponent[:, None, :])
 
     def of(self, contrasts: Array) -> Array:
         """Return the covariance of the contrasts. Terms that are not in the model count as 0."""
         scaled, exponent = self._scaled(contrasts)
-        choices = (self._forms(target, scaled) for target in range(len(exponent)))
-        forms = (max(both, key=_Form.margin) if self.robust else both[0] for both in choices)
-        matrices = np.array([root.T @ core @ root for root, core in forms])
+        first, *others = self._forms(scaled)
+        matrices = first.unscaled() * first.scale[:, None, None]
+        for form in others:
+            is_better = form.margin() > first.margin()
+            matrices[is_better] = (form.unscaled() * form.scale[:, None, None])[is_better]
         if np.count_nonzero(undefined := self._undefined(contrasts)):
             matrices[undefined[:, :, None] | undefined[:, None, :]] = np.nan
         return np.ldexp(matrices, exponent[:, :, None] + exponent[:, None, :])
@@ -72,10 +101,13 @@ class Covariance(NamedTuple):
                 return fvalues, f"{limit}, not {count}"
         if not np.isfinite(self.scale).all():
             return fvalues, "there are no residual degrees of freedom"
-        for t in np.flatnonzero(~self._undefined(contrasts).any(axis=1)).tolist():
-            gap = np.ldexp(gaps[t], -exponent[t])
-            margin, statistic = max(_quadratic(form, gap) for form in self._forms(t, scaled))
-            fvalues[t] = statistic / count if margin > _SINGULAR else np.nan
+        gaps = np.ldexp(gaps, -exponent)
+        (margin, statistic), *others = (form.quadratic(gaps) for form in self._forms(scaled))
+        for other_margin, other in others:
+            statistic = np.where(other_margin > margin, other, statistic)
+            margin = np.maximum(margin, other_margin)
+        is_sound = (margin > _SINGULAR) & ~self._undefined(contrasts).any(axis=1)
+        np.divide(statistic, count, out=fvalues, where=is_sound)
         is_singular = np.isnan(fvalues).any()
         return fvalues, "the covariance of the restrictions is singular" if is_singular else ""
 
@@ -89,7 +121,7 @@ class Covariance(NamedTuple):
         centred = np.ldexp(centred, exponent[0] - exponent[: centred.shape[1]])
         if not self.robust:
             return [np.sqrt(self.scale)[:, None, None] * centred]
-        values, vectors = np.linalg.eigh(self.robust.whitened)
+        values, vectors = np.linalg.eigh(self.robust.whitened.matrices())
         # A variance that is zero must not pass for a small one.
         noise = 1e-14 * np.abs(values).max(axis=1, initial=0.0) + NOTHING * self.scale
         values = np.where(values > noise[:, None], values, np.minimum(values, 0.0) - noise[:, None])
@@ -113,26 +145,21 @@ class Covariance(NamedTuple):
             return np.zeros((len(self.scale), len(contrasts)), bool)
         return (np.isnan(self.errors()) & self.regression.kept) @ (contrasts != 0).T
 
-    def _forms(self, target: int, scaled: Array) -> list[_Form]:
-        root = self.regression.whiteners()[0] @ scaled.T
+    def _forms(self, scaled: Array) -> list[_Form]:
+        root = (self.regression.whiteners()[0] @ scaled.T)[None]
         if not self.robust:
-            return [_Form(root * np.sqrt(self.scale[target]), np.eye(len(root)))]
-        whitened = self.robust.whitened[target]
-        largest = np.abs(whitened).max() or 1.0
-        direct = np.nan_to_num(self.robust.direct[target])
-        errors = np.sqrt(direct.diagonal())
-        divisors = np.where(errors > 0, errors, 1.0)
+            return [_Form(root, np.eye(root.shape[1])[None], self.scale)]
+        whitened, direct = self.robust.whitened.matrices(), self.robust.direct.matrices()
+        if np.count_nonzero(np.isnan(self.robust.variances)):
+            whitened, direct = np.nan_to_num(whitened), np.nan_to_num(self.robust.matrices())
+        largest = _or_one(np.abs(whitened).max(axis=(1, 2), initial=0.0))
+        errors = np.sqrt(direct.diagonal(axis1=1, axis2=2))[:, :, None]
+        divisors = _or_one(errors)
         return [
-            _Form(root * np.sqrt(largest), whitened / largest),
-            _Form(errors[:, None] * scaled.T, direct / np.outer(divisors, divisors)),
+            _Form(root, whitened / largest[:, None, None], largest),
+            _Form(errors * scaled.T, direct / (divisors * divisors.mT), np.ones(1)),
         ]
 
 
-def _quadratic(form: _Form, gap: Array) -> tuple[float, float]:
-    """Return the core's least eigenvalue on the contrasts, and ``gap @ inverse @ gap``."""
-    basis, triangle = np.linalg.qr(form.root)
-    values, vectors = np.linalg.eigh(basis.T @ form.core @ basis)
-    if not triangle.diagonal().all():  # a perfect fit
-        return float(values[0]), np.inf if gap.any() else np.nan
-    turned = np.linalg.solve(triangle.T, gap) @ vectors
-    return float(values[0]), float((turned * turned / values).sum())
+def _or_one(divisors: Array) -> Array:
+    return np.where(divisors > 0, divisors, 1.0)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._engine.memory import Array
 from .._engine.moments.summary import count_observations, mean_decay
 from .._engine.rows.block import LOG_WEIGHTS
+from .._engine.segments import spread
 from .._engine.solve.regression import Regression
 from .._engine.threads import cached_property
 from .._inputs.schema import Schema
@@ -17,6 +18,16 @@ from .covariance import Covariance
 from .hypothesis import WaldTest, independent_rows, restrictions, with_ones_unused
 from .robust import Robust
 from .statistics import PerFit, Statistics, Sums, lazy, term_names
+
+_TAIL_COST = 2500  # of one p-value
+
+
+def _tails(count: int, df: float, fvalues: Array) -> Array:
+    from scipy.special import fdtrc
+
+    tails = np.empty(len(fvalues))
+    spread(lambda a, b: fdtrc(count, df, fvalues[a:b], out=tails[a:b]), len(tails), _TAIL_COST)
+    return tails
 
 
 class Estimates(Statistics):
@@ -203,18 +214,16 @@ class Estimates(Statistics):
 
     def _test(self, contrasts: Array, values: Any) -> WaldTest:
         """Test independent restrictions on the coefficients of ``[1, X]``."""
-        from scipy.special import fdtrc
-
-        gaps = np.atleast_2d(self._coefficients) @ contrasts.T - values
+        gaps = np.einsum("tj,cj->tc", np.atleast_2d(self._coefficients), contrasts) - values
         if contrasts[:, ~self._kept].any():
             fvalues, note = gaps[:, 0] * np.nan, "a restriction involves a dropped feature"
         else:
             used = contrasts if self._columns is None else contrasts[:, [0, *self._columns]]
             with np.errstate(all="ignore"):
                 fvalues, note = self._covariance.wald(used, gaps)
-        fvalue = self._by_target(fvalues)
         count, df = len(contrasts), self.df_inference
-        return WaldTest(fvalue, fdtrc(count, df, fvalue), count, df, note)
+        fvalue, pvalue = map(self._by_target, (fvalues, _tails(count, df, fvalues)))
+        return WaldTest(fvalue, pvalue, count, df, note)
 
     @lazy
     def _overall(self) -> WaldTest | None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .._engine.many import outcomes as row
 from .._engine.many.outcomes import Options, predict
 from .._engine.memory import Array
+from .._engine.threads import cached_property
 from .._inputs.problem import read
 from .._inputs.schema import Schema
 from .._inputs.table import Data
@@ -43,13 +44,23 @@ class Fits(Statistics):
 
     __module__ = "fastols"
 
-    _table: Array  # as ``many.outcomes`` lays it out, with the fits on its last axis
+    _cells: Array  # a table as ``many.outcomes`` lays it out, with the fits on its last axis
+    _shared: Array | None  # what its targets have in common, and it lacks until that is needed
     _options: Options
     _schema: Schema
     _layout: Layout
 
-    def __init__(self, table: Array, options: Options, schema: Schema, layout: Layout) -> None:
-        self.__dict__.update(_table=table, _options=options, _schema=schema, _layout=layout)
+    def __init__(
+        self,
+        table: Array,
+        options: Options,
+        schema: Schema,
+        layout: Layout,
+        shared: Array | None = None,
+    ) -> None:
+        self.__dict__.update(
+            _cells=table, _shared=shared, _options=options, _schema=schema, _layout=layout
+        )
 
     def __getstate__(self) -> State:
         saved = {"options": self._options._asdict(), "layout": self._layout.to_state()}
@@ -61,7 +72,7 @@ class Fits(Statistics):
         Fits.__init__(self, state["table"], Options(**state["options"]), read_schema(state), layout)
 
     def __len__(self) -> int:
-        return self._table.shape[-1] if self._layout.columns is None else len(self._layout.columns)
+        return self._cells.shape[-1] if self._layout.columns is None else len(self._layout.columns)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} fits on {self._schema.n_cols} feature(s)>"
@@ -157,9 +168,9 @@ class Fits(Statistics):
         """
         X, stack_shape = self._layout.unstacked(X, len(self))
         rows = read(X, model=self._schema)[0]
-        n_fits, target_shape = self._table.shape[-1], self._table.shape[1:-1]
+        n_fits, target_shape = self._cells.shape[-1], self._cells.shape[1:-1]
         fits = self._layout.fits_of(rows, groups, lag, stack_shape)
-        results = self._options.results(self._table)
+        results = self._options.results(self._cells)
         if fits is None:
             return predict(results, rows, np.zeros(rows.n_rows, np.int64), n_fits, 1)
         predictions = predict(results, rows, fits, math.prod(target_shape), n_fits)
@@ -187,7 +198,7 @@ class Fits(Statistics):
         """
         index = self._layout.index(len(self))
         columns: list[tuple[str, Any]] = []
-        if self._table.ndim == 3:
+        if self._cells.ndim == 3:
             targets = np.array(self.target_names, object)
             index = {name: np.asarray(keys).repeat(len(targets)) for name, keys in index.items()}
             index["target"] = np.tile(targets, len(self))
@@ -206,9 +217,16 @@ class Fits(Statistics):
                 )
         return build_frame(index, columns, backend)
 
+    @cached_property
+    def _table(self) -> Array:
+        if self._shared is not None:
+            self._options.complete(self._cells, self._shared)
+        return self._cells
+
     def _rows(self, start: int, count: int) -> Array:
         """Return some rows of the table, with the fits on the first axis and those on the last."""
-        rows, columns = self._table[start : start + count], self._layout.columns
+        table = self._table if start else self._cells  # params are never shared
+        rows, columns = table[start : start + count], self._layout.columns
         return (rows if columns is None else rows.take(columns, axis=-1)).T
 
     def _statistic(self, which: int) -> Array:

@@ -44,7 +44,7 @@ class Fit(Predictor):
             frequency=self._frequency,
             used=self._columns,
             positions=self._schema.positions,
-            **({"robust": self._robust._asdict()} if self._robust else {}),
+            **({"robust": self._robust.to_state()} if self._robust else {}),
         )
 
     def __setstate__(self, state: State) -> None:
@@ -57,7 +57,7 @@ class Fit(Predictor):
         regression.sse[:] = state["sse"]  # which may have come from the residuals
         regression.known_digits = state.get("digits")
         schema = schema._replace(positions=state["positions"])
-        robust = Robust(**state["robust"]) if "robust" in state else None
+        robust = Robust.from_state(state["robust"]) if "robust" in state else None
         Fit.__init__(self, regression, schema, state["frequency"], used, robust)
 
     def __repr__(self) -> str:

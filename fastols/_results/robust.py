@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from .._engine.inference.sandwich import (
     MovingSums,
-    ScoreTotals,
     blank_undefined,
     gram_of,
     has_cancelled,
@@ -19,9 +18,11 @@ from .._engine.inference.sandwich import (
     total_scores,
 )
 from .._engine.inference.scores import OVER_REST, OVER_ROOT, PINNED, PLAIN, Scoring, scoring
+from .._engine.inference.shared_products import WIDEST, Sandwich, packed_meats
 from .._engine.memory import Array
 from .._engine.moments.summary import count_observations
 from .._engine.rows.parts import Rows
+from .._engine.rows.target_bands import splits_by_targets
 from .._engine.solve.regression import Regression
 from .._inputs.keys import Keys, concatenated, crossed, encode_column
 from .request import Request
@@ -50,13 +51,30 @@ class Robust(NamedTuple):
     kind: str
     lags: int | None
     n_clusters: tuple[int, ...]
-    whitened: Array  # of the coefficients on the rows of ``Regression.whiteners``
-    direct: Array  # of the terms' own coefficients, with NaN where undefined
+    whitened: Sandwich  # of the coefficients on the rows of ``Regression.whiteners``
+    direct: Sandwich  # of the terms' own coefficients
+    variances: Array  # its diagonal, with NaN where undefined
     n_pinned: int  # rows of leverage 1
+
+    def matrices(self) -> Array:
+        """Return `direct`, with NaN for each term whose variance is undefined."""
+        void = 0.0 * self.variances
+        return self.direct.matrices() + void[:, :, None] + void[:, None, :]
+
+    def to_state(self) -> dict[str, Any]:
+        state = self._asdict() | {"whitened": self.whitened.matrices(), "direct": self.matrices()}
+        del state["variances"]
+        return state
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Robust":
+        whitened, direct = Sandwich(state["whitened"]), Sandwich(state["direct"])
+        labels = state["kind"], state["lags"], state["n_clusters"]
+        return cls(*labels, whitened, direct, direct.diagonals(), state["n_pinned"])
 
 
 class _Meat(NamedTuple):
-    matrix: Array
+    gram: Sandwich
     n_clusters: tuple[int, ...] = ()
     n_pinned: int = 0
 
@@ -70,32 +88,39 @@ def estimate(regression: Regression, request: Request, passes: Passes) -> Robust
     if rank == 0:
         n_terms = regression.summary.n_terms
         undefined = np.full((len(regression.sse), n_terms, n_terms), np.nan)
-        return Robust(request.kind, request.lags, (), undefined[:, :0, :0], undefined, 0)
+        empty = Sandwich(undefined[:, :0, :0]), Sandwich(undefined)
+        return Robust(request.kind, request.lags, (), *empty, undefined[:, 0], 0)
     repeated = request.frequency and request.kind != "cluster"
 
     def meat(basis: Array | None, residuals: int = _RESIDUALS.get(request.kind, PLAIN)) -> _Meat:
         how = scoring(regression, residuals, repeated, basis)
         found = _MEATS.get(request.kind, _by_row)(how, request, passes)
-        return _Meat(np.multiply(found.matrix, _factor(request, nobs, rank), order="C"), *found[1:])
+        if (factor := _factor(request, nobs, rank)) == 1.0:
+            return found
+        return _Meat(Sandwich(found.gram.meat * factor, found.gram.bread), *found[1:])
 
     # Scores are whitened only where the terms are too correlated to be summed as they are.
-    both, solution = regression.whiteners(), regression.solution
+    both = regression.whiteners()
     whitener, centred = both[0], both[1]
     if regression.factored:
         first, bread = meat(None), whitener.T @ centred
-        whitened = centred @ first.matrix @ centred.T
+        whitened = first.gram.within(centred)
     else:
         first, bread = meat(centred), whitener.T.copy()
-        whitened = first.matrix
-    direct = bread @ first.matrix @ bread.T
-    if has_cancelled(direct, bread, first.matrix, bread.shape[1], solution):
-        direct = meat(whitener.T @ centred).matrix
+        whitened = first.gram
+    direct = first.gram.within(bread)
+    variances = direct.diagonals()
+    if has_cancelled(variances, bread, first.gram.diagonals(), len(variances)):
+        direct = meat(whitener.T @ centred).gram
+        variances = direct.diagonals()
     if first.n_pinned:
-        reach = meat(whitener.T @ centred, PINNED).matrix.diagonal(axis1=1, axis2=2)
-        targets, terms = np.nonzero(~(reach <= 1e-12 * regression.variance))
-        direct[targets, terms, terms] = np.nan
-    blank_undefined(direct, NOTHING / (nobs - rank) if nobs > rank else np.nan, solution)
-    return Robust(request.kind, request.lags, first.n_clusters, whitened, direct, first.n_pinned)
+        reach = meat(whitener.T @ centred, PINNED).gram.diagonals()
+        variances[~(reach <= 1e-12 * regression.variance)] = np.nan
+    least = NOTHING / (nobs - rank) if nobs > rank else np.nan
+    blank_undefined(variances, least, regression.solution)
+    return Robust(
+        request.kind, request.lags, first.n_clusters, whitened, direct, variances, first.n_pinned
+    )
 
 
 def _lags(request: Request, nobs: float) -> int:
@@ -113,8 +138,18 @@ def _factor(request: Request, nobs: float, rank: int) -> float:
 
 
 def _by_row(how: Scoring, request: Request, passes: Passes) -> _Meat:
-    totals = passes(lambda rows, keys: total_scores(rows, how, [], True), ScoreTotals.plus)
-    return _Meat(totals.gram, (), int(totals.n_pinned))
+    def sum_batch(rows: Rows, keys: Sequence[Keys]) -> _Meat:
+        if rows.n_terms <= WIDEST and splits_by_targets(rows):
+            gram, n_pinned = packed_meats(rows, how)
+            return _Meat(gram, (), int(n_pinned))
+        totals = total_scores(rows, how, [], True)
+        return _Meat(Sandwich(totals.gram), (), int(totals.n_pinned))
+
+    def added(first: _Meat, second: _Meat) -> _Meat:
+        gram = Sandwich(first.gram.matrices() + second.gram.matrices())
+        return _Meat(gram, (), first.n_pinned + second.n_pinned)
+
+    return passes(sum_batch, added)
 
 
 def _by_time(how: Scoring, request: Request, passes: Passes) -> _Meat:
@@ -126,8 +161,8 @@ def _by_time(how: Scoring, request: Request, passes: Passes) -> _Meat:
 
     lags = request.lags or 0
     if request.uniform and lags:
-        return _Meat(windows(lags + 1) - windows(lags))
-    return _Meat(windows(lags + 1) / (lags + 1))
+        return _Meat(Sandwich(windows(lags + 1) - windows(lags)))
+    return _Meat(Sandwich(windows(lags + 1) / (lags + 1)))
 
 
 class _Clustered(NamedTuple):
@@ -185,7 +220,7 @@ def _by_cluster(how: Scoring, request: Request, passes: Passes) -> _Meat:
             raise ValueError("Clustered errors need at least 2 clusters, but `cluster` has 1.")
         gram = gram_of(totals[:, 1:].reshape(len(totals), len(how.terms), -1))
         terms.append(gram * (sign * count / (count - request.corrected)))
-    return _Meat(functools.reduce(operator.add, terms), tuple(map(int, counts[:2])))
+    return _Meat(Sandwich(functools.reduce(operator.add, terms)), tuple(map(int, counts[:2])))
 
 
 _MEATS = {"HAC": _by_time, "cluster": _by_cluster}

@@ -25,6 +25,7 @@ from ..._jit.simd import (
 )
 from ..._jit.target import LANES, PANEL_ROWS
 from ..._jit.tracing import Floats, Integers, record
+from ..._jit.unboxing import Matrix
 from ..memory import Array, require
 from ..moments.accumulate import accumulate
 from ..moments.gram import look_ahead, multiply
@@ -252,24 +253,23 @@ def _grams(out: Block) -> Array:
 
 
 @kernel
-def has_cancelled(
-    direct: Floats, bread: Floats, meat: Floats, width: int, solution: Solution
-) -> bool:
-    """Return whether any variance is far smaller than its terms. `meat` is of order `width`."""
+def has_cancelled(variances: Matrix, bread: Floats, diagonals: Matrix, n_targets: int) -> bool:
+    """Return whether any variance is far smaller than its terms, given the meats' `diagonals`."""
     keep_loops_rolled()
-    n_terms = solution.n_terms
-    for target in range(solution.size - n_terms):
-        for j in range(n_terms):
+    width = diagonals.n_cols
+    for target in range(n_targets):
+        diagonal = diagonals.data + target * diagonals.row_step
+        for j in range(variances.n_cols):
             size, row = 0.0, bread + j * width
             for k in range(width):
-                size += row[k] * row[k] * absolute(meat[(target * width + k) * width + k])
-            if size > _MOST_CANCELLED * absolute(direct[(target * n_terms + j) * n_terms + j]):
+                size += row[k] * row[k] * absolute(diagonal[k])
+            if size > _MOST_CANCELLED * absolute(variances.data[target * variances.row_step + j]):
                 return True
     return False
 
 
 @kernel
-def blank_undefined(direct: Floats, least: float, solution: Solution) -> None:
+def blank_undefined(variances: Matrix, least: float, solution: Solution) -> None:
     """Write NaN for terms that are not in the model, or have no variance to speak of.
 
     That is less than `least` times SSE times their entry in the inverse Gram matrix.
@@ -277,13 +277,12 @@ def blank_undefined(direct: Floats, least: float, solution: Solution) -> None:
     keep_loops_rolled()
     n_terms = solution.n_terms
     for target in range(solution.size - n_terms):
-        matrix = direct + target * n_terms * n_terms
+        row = variances.data + target * variances.row_step
         floor = least * solution.pivot.hi[n_terms + target]
         for j in range(n_terms):
             inverse = solution.variance[j]
-            if not (inverse > 0.0 and matrix[j * n_terms + j] >= floor * inverse):
-                for k in range(n_terms):
-                    matrix[j * n_terms + k] = matrix[k * n_terms + j] = math.nan
+            if not (inverse > 0.0 and row[j] >= floor * inverse):
+                row[j] = math.nan
 
 
 def new_grams(block: Block, count: int) -> Array:

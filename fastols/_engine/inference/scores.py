@@ -159,14 +159,28 @@ def load_rows(
 
 
 @subroutine
-def write_scores(out: Block, block: Block, scoring: Scoring, target: int, count: int) -> None:
-    """Write one target's scores for the loaded rows to the panel of `out`."""
+def write_residuals(out: Block, block: Block, scoring: Scoring, target: int, count: int) -> None:
+    """Write what multiplies each loaded row's terms, for one target, to ``block.spare``."""
     keep_loops_rolled()
-    residuals, stride, terms = block.spare, block.stride, block.panel
+    residuals = block.spare
     combine(residuals, block, scoring.terms + target * block.n_terms, block.n_terms + target, count)
     for i in range(0, count, LINE):
         residual = load(residuals + i) * scoring.units[out.n_terms + target]
         store(residuals + i, where(scoring.kind == PINNED, 1.0, residual) * load(out.weights + i))
+
+
+@subroutine
+def write_scores(out: Block, block: Block, scoring: Scoring, target: int, count: int) -> None:
+    """Write one target's scores for the loaded rows to the panel of `out`."""
+    write_residuals(out, block, scoring, target, count)
+    write_terms(out, block, scoring, count)
+
+
+@subroutine
+def write_terms(out: Block, block: Block, scoring: Scoring, count: int) -> None:
+    """Write the loaded rows' terms, times ``block.spare``, to the panel of `out`."""
+    keep_loops_rolled()
+    residuals, stride, terms = block.spare, block.stride, block.panel
     if scoring.basis.height:
         _rotate(out, block, scoring.basis, count)
         terms = out.panel

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..._jit.decorator import subroutine
-from ..._jit.simd import call, keep_loops_rolled, ldexp
+from ..._jit.simd import call, keep_loops_rolled, ldexp, minimum, padded
 from ..._jit.target import FITS, LINE
 from ..._jit.tracing import Floats, record, traced
 from ..moments.summary import Summary
@@ -19,19 +19,26 @@ def entry(i: Any, j: Any) -> Any:
     return (i * (i + 1) >> 1) + j
 
 
+@traced
+def scratch_rows(size: Any) -> Any:
+    """Return how many vectors the solver works in."""
+    return 2 * entry(size, 0) + 4 * size
+
+
 @record
 class Lanes:
-    """Rows of `capacity` floats, with a place for each of so many fits of one target."""
+    """Rows of `capacity` floats, with a place for each of so many fits."""
 
     data: Floats
     eps: Floats  # the relative rounding of each column's own values
-    size: int
+    size: int  # with one target
+    n_targets: int  # which share X, and so its factor
     capacity: int  # a multiple of FITS
     solver: int  # the address of ``sweep.solver``
 
     @staticmethod
-    def floats_needed(size: int, capacity: int) -> int:
-        return Lanes(0, None, size, capacity, 0).scratch + (entry(size, 0) + 4 * size) * FITS
+    def floats_needed(size: int, n_targets: int, capacity: int) -> int:
+        return Lanes(0, None, size, n_targets, capacity, 0).scratch + scratch_rows(size) * FITS
 
     @property
     def stride(self) -> Any:
@@ -39,17 +46,20 @@ class Lanes:
 
     @property
     def sums(self) -> Any:
-        """The weighted products of ``[1, X - shift, y - shift]``, a row for each `entry`."""
+        """The weighted products of ``[1, X - shift, y - shift]``, a row for each `entry`.
+
+        Each further target adds `size` rows, like those of the first.
+        """
         return self.data
 
     @property
     def shift(self) -> Any:
-        return self.data + entry(self.size, 0) * self.stride
+        return self.data + (entry(self.size - 1, 0) + self.n_targets * self.size) * self.stride
 
     @property
     def slack(self) -> Any:
         """Sums of squares, besides those in `sums`, in proportion to which they were rounded."""
-        return self.shift + self.size * self.stride
+        return self.shift + (self.size - 1 + self.n_targets) * self.stride
 
     @property
     def tally(self) -> Any:
@@ -57,13 +67,18 @@ class Lanes:
 
     @property
     def doubts(self) -> Any:
-        """One float, which the solver makes positive if it may have left a fit UNSETTLED."""
+        """For each target, a float that the solver makes 1 if it leaves a fit UNSETTLED."""
         return self.tally + TALLY * self.stride
+
+    @property
+    def shared(self) -> Any:
+        """A table of what several targets have in common: variances, counts and TOO_FEW."""
+        return self.doubts + padded(self.n_targets)
 
     @property
     def spill(self) -> Any:
         """A table of results for the last vector, which may not be full."""
-        return self.doubts + LINE
+        return self.shared + (2 * self.size + DIGITS) * self.stride
 
     @property
     def scratch(self) -> Any:
@@ -71,8 +86,16 @@ class Lanes:
 
 
 @traced
+def first_sum(lanes: Lanes, column: Any) -> Any:
+    """Return the row of `sums` that has a column's total. Its other products follow."""
+    within = minimum(column, lanes.size - 1)
+    return entry(within, 0) + (column - within) * lanes.size
+
+
+@traced
 def solve_lanes(results: Results, first: Any, lanes: Lanes, count: Any) -> Any:
-    """Fill `count` columns from `first` on, and return whether any may be UNSETTLED."""
+    """Fill `count` columns from `first` on, and return whether any is UNSETTLED."""
+    lanes.doubts[0] = 0.0
     call(lanes.solver, results, first, lanes, count)
     return lanes.doubts[0] > 0.0
 
@@ -99,9 +122,12 @@ def write_sums(lanes: Lanes, lane: int, summary: Summary) -> None:
         lanes.tally[slot * stride + lane] = summary.tally[slot]
     for i in range(1, summary.size):
         lanes.shift[i * stride + lane] = ldexp(mean.hi[i], power[i] - power[0])
-        lanes.slack[i * stride + lane] = ldexp(summary.slack[i], 2.0 * power[i])
+        if i < lanes.size:  # several targets come only from the precise tier, which has no slack
+            lanes.slack[i * stride + lane] = ldexp(summary.slack[i], 2.0 * power[i])
         rest = weight * mean.lo[i]
-        sums[entry(i, 0) * stride] = ldexp(rest, power[i] + power[0])
-        for j in range(1, i + 1):
-            centred = summary.scatter[i].hi[j] if j < i else summary.squares.hi[i]
-            sums[entry(i, j) * stride] = ldexp(centred + rest * mean.lo[j], power[i] + power[j])
+        row, last = sums + first_sum(lanes, i) * stride, minimum(i, summary.n_terms)
+        row[0] = ldexp(rest, power[i] + power[0])
+        for j in range(1, last):
+            centred = summary.scatter[i].hi[j]
+            row[j * stride] = ldexp(centred + rest * mean.lo[j], power[i] + power[j])
+        row[last * stride] = ldexp(summary.squares.hi[i] + rest * mean.lo[i], 2.0 * power[i])

@@ -1,7 +1,8 @@
 """The results of many fits: a table with a column for each, and how the precise tier fills one."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -30,6 +31,9 @@ from ..solve.elimination import (
 )
 from ..solve.noise import clear_noise
 from ..solve.solution import Solution
+from ..threads import get_num_threads, share
+
+_T = TypeVar("_T")
 
 # The rows that follow those of the params and of the inverse Gram matrix's diagonal. Past the
 # first two they are mostly zero, and are then never written, so that they take no memory.
@@ -53,9 +57,10 @@ OK, TOO_FEW, DEPENDENT, SPOILED, UNSETTLED = range(5)
 
 @record
 class Results:
-    """A table that starts as zeros, and the options of its fits. Each has one target."""
+    """A table that starts as zeros, and the options of its fits."""
 
     cells: Matrix  # whose columns are adjacent
+    target_step: int  # from a fit's column to that of the next target
     n_terms: int
     intercept: bool
     frequency: bool  # whether the count is of the weights
@@ -184,11 +189,13 @@ class Options(NamedTuple):
         return np.zeros((Results.height(self.n_terms), *shape))
 
     def results(self, table: Array) -> Results:
-        """Return a table, or one target's view of it, as the kernels take it."""
+        """Return a table, or a view of some of its targets, as the kernels take it."""
         min_rows = max(self.min_rows, self.n_terms - 1 + self.intercept)
         n_terms, intercept, frequency, _, usual_count = self
         assert table.strides[-1] == 8 or table.shape[-1] == 1
-        return Results(table, n_terms, intercept, frequency, min_rows, usual_count)
+        return Results(
+            table, table.strides[1] // 8, n_terms, intercept, frequency, min_rows, usual_count
+        )
 
     def write_empty(self, column: Array) -> None:
         """Make a column of the table that of a fit with no rows."""
@@ -196,8 +203,24 @@ class Options(NamedTuple):
         column[: 2 * self.n_terms] = statistics[[SSE, EXPLAINED, CENTRED]] = np.nan
         statistics[COUNT], statistics[STATUS] = -self.usual_count, TOO_FEW
 
+    def complete(self, table: Array, shared: Array) -> None:
+        """Copy what several targets share into each of their fits that has none of its own."""
+        n_terms = self.n_terms
+        lacks = (table[2 * n_terms - 1] == 0) & (self.status(table) <= TOO_FEW)
+        statistics = (2 * n_terms + which for which in (COUNT, LOGS, STATUS))
+        for row in (*statistics, *range(n_terms, 2 * n_terms)):  # the row that tells goes last
+            if shared[row].any():
+                np.copyto(table[row], shared[row], where=lacks)
+
     def status(self, table: Array) -> Array:
         return table[2 * self.n_terms + STATUS]
+
+
+def share_apart(run: Callable[[Iterator[_T]], None], tasks: list[_T]) -> None:
+    """Share out the filling of a table. Neighbours would wait for the same new pages to clear."""
+    n_threads = get_num_threads()
+    reach = -(-len(tasks) // n_threads)
+    share(run, [task for first in range(reach) for task in tasks[first::reach]], n_threads)
 
 
 def predict(results: Results, rows: Rows, fits: Codes, width: int, step: int) -> Array:

@@ -1,7 +1,9 @@
 """Many fits that each have their own consecutive rows."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +25,9 @@ from ..rows.parts import Rows
 from ..rows.source import OFFSET, Source
 from ..segments import ALONE, LONGEST, SHORTEST
 from ..solve.solution import Solution, new_solution
-from ..threads import get_num_threads, share
+from .across import Across, flattened, new_across, sum_across
 from .lanes import TALLY, Lanes, entry, is_unsettled, solve_lanes, write_sums
-from .outcomes import Options, Results, settle
+from .outcomes import Options, Results, settle, share_apart
 from .stack import Stack
 from .sweep import new_lanes, solve_cost
 
@@ -97,6 +99,20 @@ def _sum_span(
             sums[j * stride] = row[j]
 
 
+@subroutine
+def _settle_spans(
+    results: Results, work: Precise, source: Source, spans: Spans, first: int, last: int
+) -> None:
+    keep_loops_rolled()
+    for fit in range(first, last):
+        if is_unsettled(results, fit):
+            _move_to(source, spans, fit)
+            edges = spans.edges + fit * spans.edge_step
+            empty(work.total)
+            add_precise(work.total, work.spare, work.block, source, edges[0], edges[1])
+            settle(results, fit, work.solution, work.total)
+
+
 @kernel
 def fit_spans(
     results: Results,
@@ -117,13 +133,28 @@ def fit_spans(
             edges = spans.edges + fit * spans.edge_step
             _sum_span(lanes, fit - head, block, work, source, edges[0], edges[1])
         if solve_lanes(results, head, lanes, count):
-            for fit in range(head, head + count):
-                if is_unsettled(results, fit):
-                    _move_to(source, spans, fit)
-                    edges = spans.edges + fit * spans.edge_step
-                    empty(work.total)
-                    add_precise(work.total, work.spare, work.block, source, edges[0], edges[1])
-                    settle(results, fit, work.solution, work.total)
+            _settle_spans(results, work, source, spans, head, head + count)
+
+
+@kernel
+def fit_across(
+    results: Results,
+    lanes: Lanes,
+    across: Across,
+    work: Precise,
+    source: Source,
+    spans: Spans,
+    first: int,
+    last: int,
+) -> None:
+    """Do the same for a stack that can be summed a line of problems at a time."""
+    keep_loops_rolled()
+    for head in range(first, last, lanes.capacity):
+        count = minimum(lanes.capacity, last - head)
+        for lane in range(0, count, LINE):
+            sum_across(lanes, lane, across, head + lane, minimum(LINE, count - lane))
+        if solve_lanes(results, head, lanes, count):
+            _settle_spans(results, work, source, spans, head, head + count)
 
 
 def new_precise(rows: Rows, n_rows: int) -> Precise:
@@ -135,43 +166,53 @@ def new_precise(rows: Rows, n_rows: int) -> Precise:
 
 def fit_ragged(table: Array, options: Options, rows: Rows, edges: Codes) -> None:
     """Fit the rows between each edge and the next."""
-    _fit(table, options, rows, edges, 1, [0] * len(rows.parts), np.diff(edges))
+    if len(lengths := np.diff(edges)) == 0:
+        return
+    costs = np.cumsum(_cost(rows, lengths))
+    cuts = costs.searchsorted(_marks(int(costs[-1]))) + 1
+    spans = Spans(edges, 1, np.zeros(len(rows.parts), np.int64))
+    _fit(table, options, rows, spans, cuts.tolist(), max(int(lengths.max()), 1))
 
 
 def fit_stack(table: Array, options: Options, stack: Stack) -> None:
     """Fit each problem on its own."""
-    rows, steps = stack.problem(0), stack.steps
-    lengths = np.full(table.shape[1], rows.n_rows)
-    _fit(table, options, rows, np.array([0, rows.n_rows], np.int64), 0, steps, lengths)
+    rows, flat = stack.problem(0), flattened(stack)
+    cost = _cost(rows, rows.n_rows) - (_SPAN_COST if flat else 0)
+    grain = _MOST_LANES if flat else 1
+    cuts = [mark // cost // grain * grain for mark in _marks(cost * stack.n_problems)]
+    spans = Spans(np.array([0, rows.n_rows], np.int64), 0, np.array(stack.steps, np.int64))
+    across = partial(new_across, stack, flat) if flat else None
+    _fit(table, options, rows, spans, cuts, rows.n_rows, across)
+
+
+def _cost(rows: Rows, length: Any) -> Any:
+    return length * row_cost(rows.n_terms, rows.size) + (_SPAN_COST + solve_cost(rows.size))
+
+
+def _marks(whole: int) -> range:
+    """Return the costs at which to cut up the work."""
+    step = min(max(whole // 64, SHORTEST), LONGEST)
+    return range(step, whole if whole > ALONE else 0, step)
 
 
 def _fit(
     table: Array,
     options: Options,
     rows: Rows,
-    edges: Codes,
-    edge_step: int,
-    steps: Sequence[int],
-    lengths: Codes,
+    spans: Spans,
+    cuts: list[int],
+    longest: int,
+    across: Callable[[], Across] | None = None,
 ) -> None:
     ((source, _, _),), results = rows.sources(0, rows.n_rows), options.results(table)
-    spans = Spans(edges, edge_step, np.array(steps, np.int64))
-    costs = np.cumsum(
-        lengths * row_cost(rows.n_terms, rows.size) + _SPAN_COST + solve_cost(rows.size)
-    )
-    if len(costs) == 0:
-        return
-    cuts = {0, len(costs)}
-    if (whole := int(costs[-1])) > ALONE:
-        step = min(max(whole // 64, SHORTEST), LONGEST)
-        cuts.update((costs.searchsorted(range(step, whole, step)) + 1).tolist())
-    longest = max(int(lengths.max()), 1)
+    n_fits = table.shape[1]
 
     def run(mine: Iterator[tuple[int, int]]) -> None:
-        lanes, work = new_lanes(rows, min(len(costs), _MOST_LANES)), new_precise(rows, longest)
-        block = new_block(rows.n_terms, rows.size, longest)
+        lanes, work = new_lanes(rows, min(n_fits, _MOST_LANES)), new_precise(rows, longest)
         own = Source(source.table.copy(), source.arrays)
+        fit: Any = fit_across if across else fit_spans
+        room = across() if across else new_block(rows.n_terms, rows.size, longest)
         for first, last in mine:
-            fit_spans(results, lanes, block, work, own, spans, first, last)
+            fit(results, lanes, room, work, own, spans, first, last)
 
-    share(run, itertools.pairwise(sorted(cuts)), get_num_threads())
+    share_apart(run, list(itertools.pairwise(sorted({0, *cuts, n_fits}))))

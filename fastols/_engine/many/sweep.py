@@ -12,6 +12,7 @@ from typing import Any
 from ..._jit.decorator import subroutine
 from ..._jit.simd import (
     absolute,
+    address_of,
     any_lane,
     keep_loops_rolled,
     lane_numbers,
@@ -20,11 +21,12 @@ from ..._jit.simd import (
     minimum,
     multiply_add,
     on_stack,
+    prefetch,
     splat,
     store,
     where,
 )
-from ..._jit.target import FITS, LANES, PANEL_ROWS
+from ..._jit.target import FITS, LANES, LINE, PANEL_ROWS
 from ..._jit.tracing import Floats, record, traced
 from ..._jit.twofold import Twofold, exact_sum
 from ..memory import aligned_zeros
@@ -33,7 +35,7 @@ from ..moments.tiny import noise_ceiling
 from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS
 from ..rows.parts import Rows
 from ..solve.digits import keeps_ten_digits
-from .lanes import Lanes, entry, reshifted
+from .lanes import Lanes, entry, reshifted, scratch_rows
 from .outcomes import (
     CENTRED,
     CORRECTION,
@@ -54,10 +56,11 @@ _MANY_COLUMNS = 24  # past which a panel's worth of lanes would not stay in cach
 
 
 @functools.cache
-def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
+def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int], None]:
     """Return the solver for a `fixed` size, which LLVM keeps in registers, or for any if it is 0.
 
-    Its method is the sweep of ``elimination.solve``, with the ones as a column.
+    Its method is the sweep of ``elimination.solve``, with the ones as a column. Unless one target
+    `is_alone`, what depends only on X goes to ``lanes.shared`` rather than to each one's results.
     """
     width = LANES if fixed else FITS
 
@@ -78,7 +81,7 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
     @traced
     def working_memory(lanes: Lanes) -> tuple[Any, Vectors]:
         if fixed:
-            return fixed, Vectors(on_stack((entry(fixed, 0) + 4 * fixed) * width), width)
+            return fixed, Vectors(on_stack(scratch_rows(fixed) * width), width)
         keep_loops_rolled()
         return lanes.size, Vectors(lanes.scratch, width)
 
@@ -90,33 +93,35 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
     def any_of_first(count: Any, values: Any) -> Any:
         return any_lane(where(lane_numbers(width) < count, values, 0.0) > 0.0)
 
+    @traced
+    def void(values: Any, too_few: Any) -> Any:
+        return where(too_few > 0.0, math.nan, values)
+
+    @traced
+    def reach_of(square: Any, level: Any, weight: Any, eps: Any, intercept: Any) -> Any:
+        # The rank rule allows for rounding in the inputs. Long integers may have had some.
+        floor = where(absolute(level) < 2.0**52, 8 * MAX_GAIN * eps * eps, 1e-6)
+        return square + (floor + where(intercept, 0.0, 1.0)) * level * level * weight
+
     def solve_lanes(results: Results, first: int, lanes: Lanes, count: int) -> None:
         size, cells = working_memory(lanes)
         last, stride, intercept = size - 1, lanes.stride, results.intercept
-        reach = cells + entry(size, 0)
-        centred, lead, variance = reach + size, reach + 2 * size, reach + 3 * size
-        target, lanes.doubts[0] = cells + entry(last, 0), 0.0
+        target, leads = cells + entry(last, 0), cells + entry(size, 0)
+        reach = leads + entry(size, 0)
+        centred, shares, variance = reach + size, reach + 2 * size, reach + 3 * size
         for at in range(0, count, width):
             sums, shift = Vectors(lanes.sums + at, stride), Vectors(lanes.shift + at, stride)
             slack, tally = Vectors(lanes.slack + at, stride), Vectors(lanes.tally + at, stride)
             weight = smallest = everything = sums[0]
-            share = constant = per_weight = 1.0 / weight
+            constant = per_weight = 1.0 / weight
 
             # Sweep out the ones, or without an intercept undo the shifts.
-            for i in range(1, size):
+            for i in range(1, last):
                 row, level = cells + entry(i, 0), shift[i]
                 total, square = sums[entry(i, 0)], sums[entry(i, i)]
-                mean = total * share
+                mean = total * per_weight
                 centred[i], smallest = square - total * mean, minimum(square, smallest)
-                # The rank rule allows for rounding in the inputs. Long integers may have had some.
-                floor = where(
-                    absolute(level) < 2.0**52, 8 * MAX_GAIN * lanes.eps[i] * lanes.eps[i], 1e-6
-                )
-                reach[i] = (
-                    square
-                    + slack[i]
-                    + (floor + (0.0 if intercept else 1.0)) * level * level * weight
-                )
+                reach[i] = reach_of(square + slack[i], level, weight, lanes.eps[i], intercept)
                 everything += reach[i]
                 row[0] = -mean
                 for j in range(1, i + 1):
@@ -126,114 +131,164 @@ def solver(fixed: int) -> subroutine[[Results, int, Lanes, int], None]:
                     else:
                         row[j] = reshifted(product, total, other, weight, level, shift[j])
 
-            explained = largest = every(0.0)
+            largest = gain = inflation = every(0.0)
             for j in range(1, last):
                 largest = maximum(centred[j] * per_weight, largest)
                 row = cells + entry(j, 0)
-                variance[j] = share = 1.0 / row[j]
+                variance[j] = shares[j] = share = 1.0 / row[j]
                 smallest, level = minimum(row[j], smallest), row[0] - shift[j]
                 for k in range(1, j):
                     level = multiply_add(-row[k], shift[k], level)
                     variance[k] = multiply_add(row[k] * share, row[k], variance[k])
                 constant = multiply_add(level * share, level, constant)
-                for i in range(j + 1, size):
+                for i in range(j + 1, last):
                     later = cells + entry(i, 0)
-                    lead[i] = later[j]
-                    later[j] = multiple = -lead[i] * share
+                    leads[entry(i, j)] = later[j]
+                    later[j] = multiple = -later[j] * share
                     for k in range(j):
                         later[k] = multiply_add(multiple, row[k], later[k])
                     for k in range(j + 1, i + 1):
-                        later[k] = multiply_add(multiple, lead[k], later[k])
-                explained = multiply_add(lead[last] * share, lead[last], explained)
+                        later[k] = multiply_add(multiple, leads[entry(k, j)], later[k])
 
-            n_here = count - at
+            n_here, n_rows, written = count - at, tally[N_ROWS], 1 << SSE | 1 << EXPLAINED
             out = Vectors(results.table + first + at, results.stride)
             if n_here < width:
                 out = Vectors(lanes.spill, width)
-            statistics, written = out + 2 * last, 1 << SSE | 1 << EXPLAINED
-            level, spread, scale = shift[last] - target[0], reach[last], centred[last]
-            offsets = gain = inflation = every(0.0)
-            tiny = every(-1.0)
+            shared = out if is_alone else Vectors(lanes.shared + at, stride)
+            too_few = where(n_rows < results.min_rows, float(TOO_FEW), 0.0)
+            unsound, has_too_few = SMALLEST_SQUARE - smallest, False
+            shared[last] = constant if intercept else every(0.0)
             for k in range(1, last):
-                out[k] = coef = 0.0 - target[k]
-                out[last + k], offset = variance[k], coef * shift[k]
-                level, offsets = level - offset, multiply_add(offset, offset, offsets)
+                shared[last + k] = variance[k]
                 gain = multiply_add(variance[k], reach[k], gain)
                 inflation = maximum(variance[k] * centred[k], inflation)
-                spread = multiply_add(coef * reach[k], coef, spread)
-                scale = maximum(coef * centred[k] * coef, scale)
                 if last > 2:
                     ceiling = noise_ceiling(lanes.eps[k], largest) * weight
-                    tiny = maximum(ceiling - centred[k], tiny)
-            # With a row for each param, the fit passes through them all.
-            n_rows = tally[N_ROWS]
-            has_residuals = n_rows > last - 1 + intercept
-            sse = where(has_residuals, target[last], 0.0)
-            statistics[SSE], statistics[EXPLAINED] = sse, explained
-            if not intercept:
-                out[0], out[last], statistics[CENTRED] = 0.0, 0.0, centred[last]
-                written |= 1 << CENTRED
-            elif any_of_first(n_here, offsets * weight - 1e6 * scale):
-                # The offsets would cancel in a prediction.
-                exact = exact_sum(shift[last], -target[0])
-                for k in range(1, last):
-                    exact += Twofold(shift[k], every(0.0)) * target[k]
-                out[0], out[last], statistics[CORRECTION] = exact.hi, constant, exact.lo
-                written |= 1 << CORRECTION
-            else:
-                out[0], out[last] = level, constant
-
-            # This is positive where a fit fails any of the tests.
-            doubt = maximum(gain - MAX_GAIN, where(has_residuals, spread - sse * MAX_GAIN, 0.0))
-            doubt = where(keeps_ten_digits(gain, inflation, spread, scale), doubt, 1.0)
-            doubt = maximum(maximum(doubt, tiny), SMALLEST_SQUARE - smallest)
-            spoiled = where(everything < LARGEST_SQUARE, 0.0, 1.0)
-            doubt = maximum(maximum(doubt, spoiled), results.min_rows - n_rows)
+                    unsound = maximum(ceiling - centred[k], unsound)
             surplus = (weight if results.frequency else n_rows) - results.usual_count
             irregular = tally[N_MISSING] + absolute(tally[LOG_WEIGHTS])
-            if any_of_first(n_here, doubt + absolute(surplus) + irregular):
+            if any_of_first(n_here, too_few + absolute(surplus) + irregular):
+                statistics = shared + 2 * last
                 statistics[COUNT] = surplus
-                written |= 1 << COUNT
+                written |= is_alone << COUNT
                 if any_of_first(n_here, irregular):
                     statistics[GAPS], statistics[LOGS] = tally[N_MISSING], tally[LOG_WEIGHTS]
-                    written |= 1 << GAPS | 1 << LOGS
-                if any_of_first(n_here, doubt):
-                    too_few = where(n_rows < results.min_rows, 1.0 - spoiled, 0.0)
-                    verdict = where(too_few > 0.0, float(TOO_FEW), float(UNSETTLED))
-                    statistics[STATUS] = where(doubt > 0.0, verdict, 0.0)
-                    lanes.doubts[0] = 1.0
-                    written |= 1 << STATUS
-                    for k in range(2 * last + EXPLAINED + 1):
-                        out[k] = where(doubt > 0.0, math.nan, out[k])
-                    if not intercept:
-                        statistics[CENTRED] = where(doubt > 0.0, math.nan, centred[last])
-            if n_here < width:
-                _copy_spill(results, first + at, lanes.spill, width, n_here, written)
+                    written |= is_alone << GAPS | is_alone << LOGS
+                has_too_few = any_of_first(n_here, too_few)
+                if has_too_few:
+                    for k in range(last, 2 * last):
+                        shared[k] = void(shared[k], too_few)
+                    statistics[STATUS] = too_few
+                    written |= is_alone << STATUS
 
-    return subroutine(solve_lanes, f"size{fixed}")
+            for t in range(1 if is_alone else lanes.n_targets):
+                own, level = sums + (entry(last, 0) + t * size), shift[last + t]
+                total, square, eps = own[0], own[last], lanes.eps[last + t]
+                mean = total * per_weight
+                spread = reach_of(square + slack[last], level, weight, eps, intercept)
+                is_finite = everything + spread < LARGEST_SQUARE
+                target[0], explained = -mean, every(0.0)
+                sse = whole = multiply_add(-mean, total, square)
+                for j in range(1, last):
+                    if intercept:
+                        target[j] = multiply_add(-mean, sums[entry(j, 0)], own[j])
+                    else:
+                        other = sums[entry(j, 0)]
+                        target[j] = reshifted(own[j], total, other, weight, level, shift[j])
+                if not intercept:
+                    sse = reshifted(square, total, total, weight, level, level)
+                for j in range(1, last):
+                    row, lead = cells + entry(j, 0), target[j]
+                    target[j] = multiple = -lead * shares[j]
+                    for k in range(j):
+                        target[k] = multiply_add(multiple, row[k], target[k])
+                    for k in range(j + 1, last):
+                        target[k] = multiply_add(multiple, leads[entry(k, j)], target[k])
+                    sse = multiply_add(multiple, lead, sse)
+                    explained = multiply_add(-multiple, lead, explained)
+
+                column, filled = first + at + t * results.target_step, written
+                if n_here >= width:
+                    out = Vectors(results.table + column, results.stride)
+                if not is_alone:  # there are too many streams for the CPU to foresee
+                    for k in range(last + 2):
+                        coming = results.table + column + (k + last * (k >= last)) * results.stride
+                        for lane in range(2 * width, 3 * width, LINE):
+                            prefetch(address_of(coming + lane))
+                statistics, offsets, scale = out + 2 * last, every(0.0), whole
+                height = level - target[0]
+                for k in range(1, last):
+                    out[k] = coef = 0.0 - target[k]
+                    offset = coef * shift[k]
+                    height, offsets = height - offset, multiply_add(offset, offset, offsets)
+                    spread = multiply_add(coef * reach[k], coef, spread)
+                    scale = maximum(coef * centred[k] * coef, scale)
+                # With a row for each param, the fit passes through them all.
+                has_residuals = n_rows > last - 1 + intercept
+                sse = where(has_residuals, sse, 0.0)
+                statistics[SSE], statistics[EXPLAINED] = sse, explained
+                if not intercept:
+                    out[0], statistics[CENTRED] = 0.0, void(whole, too_few)
+                    filled |= 1 << CENTRED
+                elif any_of_first(n_here, offsets * weight - 1e6 * scale):
+                    # The offsets would cancel in a prediction.
+                    exact = exact_sum(level, -target[0])
+                    for k in range(1, last):
+                        exact += Twofold(shift[k], every(0.0)) * target[k]
+                    out[0], statistics[CORRECTION] = exact.hi, exact.lo
+                    filled |= 1 << CORRECTION
+                else:
+                    out[0] = height
+                if has_too_few:
+                    for k in range(last):
+                        out[k] = void(out[k], too_few)
+                    statistics[SSE] = void(sse, too_few)
+                    statistics[EXPLAINED] = void(explained, too_few)
+
+                # This is positive where a fit fails any of the tests.
+                doubt = maximum(gain - MAX_GAIN, where(has_residuals, spread - sse * MAX_GAIN, 0.0))
+                doubt = where(keeps_ten_digits(gain, inflation, spread, scale), doubt, 1.0)
+                doubt = maximum(maximum(doubt, unsound), SMALLEST_SQUARE - square)
+                if has_too_few:
+                    doubt = where(too_few > 0.0, 0.0, doubt)
+                doubt = where(is_finite, doubt, 1.0)
+                if any_of_first(n_here, doubt):
+                    statistics[STATUS] = where(doubt > 0.0, float(UNSETTLED), too_few)
+                    lanes.doubts[t] = 1.0
+                    filled |= 1 << STATUS
+                if n_here < width:
+                    n_dense = last << is_alone
+                    copy_columns(results, column, lanes.spill, width, n_here, n_dense, filled)
+
+    return subroutine(solve_lanes, f"size{fixed}_{is_alone}")
 
 
 @subroutine
-def _copy_spill(
-    results: Results, first: int, spill: Floats, width: int, count: int, written: int
+def copy_columns(
+    results: Results, first: int, cells: Floats, width: int, count: int, n_dense: int, chosen: int
 ) -> None:
-    """Copy the params, the variances and the statistics that have a bit in `written`."""
+    """Copy the first `n_dense` rows of a table, and the statistics that have a bit in `chosen`."""
     keep_loops_rolled()
     for k in range(2 * results.n_terms + DIGITS):
-        if k < 2 * results.n_terms or written >> k - 2 * results.n_terms & 1:
+        if k < n_dense or (k >= 2 * results.n_terms and chosen >> k - 2 * results.n_terms & 1):
             for i in range(count):
-                results.table[k * results.stride + first + i] = spill[k * width + i]
+                results.table[k * results.stride + first + i] = cells[k * width + i]
+
+
+_lanes_floats = functools.lru_cache(Lanes.floats_needed)
 
 
 def new_lanes(rows: Rows, most: int) -> Lanes:
     """Return room for up to `most` fits of the rows' columns."""
-    capacity = min(-(-most // FITS) * FITS, PANEL_ROWS if rows.size <= _MANY_COLUMNS else 32)
+    size, n_targets = rows.n_terms + 1, rows.size - rows.n_terms
+    capacity = min(-(-most // FITS) * FITS, PANEL_ROWS if size <= _MANY_COLUMNS else 32)
     return Lanes(
-        aligned_zeros(Lanes.floats_needed(rows.size, capacity)),
+        aligned_zeros(_lanes_floats(size, n_targets, capacity)),
         rows.eps,
-        rows.size,
+        size,
+        n_targets,
         capacity,
-        solver(rows.size if rows.size <= UNROLLED else 0).address,
+        solver(size if size <= UNROLLED else 0, n_targets == 1).address,
     )
 
 

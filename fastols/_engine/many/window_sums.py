@@ -13,6 +13,8 @@ from typing import Any
 
 from ..._jit.decorator import kernel, subroutine
 from ..._jit.simd import (
+    call,
+    clear,
     keep_loops_rolled,
     load,
     maximum,
@@ -33,9 +35,10 @@ from ..moments.summary import Summary
 from ..rows.block import N_ROWS, Block
 from ..rows.panel import fill, pack
 from ..rows.source import Source
-from .lanes import TALLY, Lanes, entry, is_unsettled, solve_lanes, write_sums
-from .outcomes import Results, settle
+from .lanes import TALLY, Lanes, first_sum, is_unsettled, solve_lanes, write_sums
+from .outcomes import DIGITS, Results, settle
 from .spans import Precise
+from .sweep import copy_columns
 
 _LEAST_POWER = -600  # of two, to which old rows fade in one step
 
@@ -85,14 +88,14 @@ class Run:
 
 
 @subroutine
-def _first_row(windows: Windows, row: int) -> int:
+def first_row(windows: Windows, row: int) -> int:
     return maximum(row + 1 - windows.length, 0) if windows.length else windows.starts[row]
 
 
 @subroutine
 def _start(windows: Windows, row: int) -> int:
     """Return the first row of a window that is not yet summed."""
-    return maximum(_first_row(windows, row), windows.floor)
+    return maximum(first_row(windows, row), windows.floor)
 
 
 @subroutine
@@ -115,7 +118,7 @@ def _choose_shifts(work: Work, source: Source, windows: Windows, run: Run) -> No
         for j in range(1, block.size):
             block.shift[j] = common.shift[j * common.stride]
         return
-    for k in range(entry(block.size, 0)):
+    for k in range(first_sum(common, block.size - 1) + common.size):
         common.sums[k * common.stride] = 0.0
     row = run.first
     if source.weighted or source.drop:
@@ -142,10 +145,11 @@ def _sum_windows(lanes: Lanes, work: Work, source: Source, windows: Windows, run
     is_counted = in_step and not (source.weighted or source.drop)  # the weights' sum is known
     for at in range(0, count if is_counted else 0, LINE):
         store(lanes.sums + at, splat(float(windows.length)))
-    for i in range(int(is_counted), lanes.size):
-        for j in range(i + 1):
-            sums = lanes.sums + entry(i, j) * lanes.stride
-            carry = splat(work.common.sums[entry(i, j) * work.common.stride])
+    for i in range(int(is_counted), work.new.size):
+        for k in range(minimum(i + 1, lanes.size)):
+            place, j = first_sum(lanes, i) + k, k if k < work.new.n_terms else i
+            sums = lanes.sums + place * lanes.stride
+            carry = splat(work.common.sums[place * work.common.stride])
             if n_old:
                 left, right = work.old.panel + i * stride, work.old.panel + j * stride
                 store(backwards + n_old, carry)
@@ -174,12 +178,12 @@ def _describe_windows(
     """Give each lane its shifts and its tally."""
     keep_loops_rolled()
     count, stride = run.last - run.first, lanes.stride
-    for j in range(1, lanes.size):
+    for j in range(1, block.size):
         for at in range(0, count, LINE):
             store(lanes.shift + j * stride + at, splat(block.shift[j]))
     if source.weighted or source.drop:
         for lane in range(count):
-            before = windows.tallies + _first_row(windows, run.first + lane) * TALLY
+            before = windows.tallies + first_row(windows, run.first + lane) * TALLY
             after = windows.tallies + (run.first + lane + 1) * TALLY
             for slot in range(TALLY):
                 lanes.tally[slot * stride + lane] = after[slot] - before[slot]
@@ -236,6 +240,21 @@ def _fade(summary: Summary, power: int, scratch: Floats) -> None:
     store(summary.tally, tally)
 
 
+@subroutine
+def _solve_run(
+    results: Results, lanes: Lanes, work: Work, source: Source, windows: Windows, run: Run
+) -> None:
+    count, n_dense = run.last - run.first, 2 * results.n_terms
+    if lanes.n_targets == 0:
+        clear(lanes.shared + n_dense * lanes.stride, DIGITS * lanes.stride)
+        call(lanes.solver, results, run.first, lanes, count)
+        copy_columns(results, run.first, lanes.shared, lanes.stride, count, n_dense, -1)
+    elif lanes.n_targets > 1:
+        call(lanes.solver, results, run.first, lanes, count)
+    elif solve_lanes(results, run.first, lanes, count):
+        _settle_run(results, work, source, windows, run)
+
+
 @traced
 def _above(windows: Windows, floor: Any) -> Windows:
     return dataclasses.replace(windows, floor=floor)
@@ -251,7 +270,11 @@ def fit_windows(
     start: int,
     stop: int,
 ) -> None:
-    """Fill the columns of rows `start` to `stop`. If rows fade, a window must start at `start`."""
+    """Fill the columns of rows `start` to `stop`. If rows fade, a window must start at `start`.
+
+    Several targets leave their doubtful fits UNSETTLED, and do not write what they have in common.
+    X with no target writes only that.
+    """
     keep_loops_rolled()
     capacity, later, common = lanes.capacity, _summary(work, _LATER), _summary(work, _COMMON)
     earlier, row = SUMMARIES + capacity + 1, start
@@ -259,8 +282,8 @@ def fit_windows(
         origin, end = row, _first_after(windows, row, row, stop)
         empty(later)
         empty(_summary(work, earlier))
-        if _first_row(windows, origin) == _first_row(windows, end - 1):  # the windows only grow
-            _add_rows(later, work, source, _first_row(windows, origin), origin)
+        if first_row(windows, origin) == first_row(windows, end - 1):  # the windows only grow
+            _add_rows(later, work, source, first_row(windows, origin), origin)
             windows = _above(windows, origin)
         else:
             windows = _above(windows, 0)
@@ -286,8 +309,7 @@ def fit_windows(
             pack(work.new, source, row, last - row, work.new.shift)
             _sum_windows(lanes, work, source, windows, run)
             _describe_windows(lanes, work.new, source, windows, run)
-            if solve_lanes(results, row, lanes, last - row):
-                _settle_run(results, work, source, windows, run)
+            _solve_run(results, lanes, work, source, windows, run)
 
             if last < end:
                 _add_rows(later, work, source, row, last)

@@ -1,5 +1,6 @@
 """Fits over rolling and expanding windows, and with exponential decay."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -14,19 +15,22 @@ from ..._jit.target import FITS
 from ..._jit.tracing import Floats, Integers
 from ..memory import NO_FLOATS, NO_INTEGERS, Array
 from ..moments.summary import Summary
-from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS, new_block
+from ..rows.block import new_block
 from ..rows.codes import Codes
 from ..rows.evaluate import Model, apply
 from ..rows.parts import Part, Rows
+from ..rows.source import DROP, Source
+from ..rows.target_bands import cut_targets, target_picker
 from ..segments import ALONE, segments, spread
-from ..threads import get_num_threads, share
-from .lanes import TALLY
-from .outcomes import CENTRED, COUNT, DECAY, EXPLAINED, LOGS, SSE, Options, Results
+from .lanes import TALLY, Lanes
+from .outcomes import CENTRED, COUNT, DECAY, EXPLAINED, LOGS, SSE, Options, Results, share_apart
 from .spans import new_precise
 from .sweep import new_lanes, solve_cost
 from .window_sums import SUMMARIES, Windows, Work, fit_windows
+from .window_targets import Alone, settle_targets, write_tallies
 
 _GROWTH_COST = 500  # of finding one row's weight
+_TOGETHER = 16  # targets that are read at once
 _ERA = 32  # half-lives, within which weights grow instead of fading
 
 
@@ -39,20 +43,6 @@ def find_starts(starts: Integers, times: Integers, cutoffs: Integers, n_rows: in
         while start < row and times[start] <= cutoffs[row]:
             start += 1
         starts[row] = start
-
-
-@kernel
-def write_tallies(tallies: Floats, weights: Floats, n_rows: int) -> None:
-    """Write the tally of the rows before each row, and then that of them all."""
-    keep_loops_rolled()
-    n_used = n_missing = logs = 0.0
-    for row in range(n_rows + 1):
-        tally = tallies + row * TALLY
-        tally[N_ROWS], tally[N_MISSING], tally[LOG_WEIGHTS] = n_used, n_missing, logs
-        weight = weights[row] if row < n_rows else 0.0
-        n_used, n_missing = n_used + (weight > 0.0), n_missing + (weight != weight)
-        if weight > 0.0 and weight != 1.0:
-            logs += log(weight)
 
 
 @kernel
@@ -93,53 +83,89 @@ class Frames(NamedTuple):
 
 
 def fill_rolling(table: Array, options: Options, rows: Rows, frames: Frames) -> None:
-    """Fill a column for each row."""
+    """Fill a column for each row, of a single target."""
     rows = rows.in_memory()
     if frames.times is not None:
         _fit_fading(table[:, : rows.n_rows], options, rows, frames, frames.times)
-        return
-    is_tallied = rows.drop or rows.is_weighted
-    tallies = _running_tallies(_usable_weights(rows)) if is_tallied else NO_FLOATS
+    else:
+        _fit(table, options, rows, _windows(frames, rows))
+
+
+def fill_together(table: Array, options: Options, rows: Rows, frames: Frames) -> Array:
+    """Fill a column for each row and target, and return the table of what the targets share.
+
+    First they are all fitted with one factor of X for each window, as if nothing were missing. A
+    gap then spoils just the windows that hold it, and those are fitted again.
+    """
+    rows, n_targets = rows.in_memory(), table.shape[1]
+    weights = Rows([part for part in rows.parts if part.column == 0], rows.n_rows, 0, 0)
+    windows, shared = _windows(frames, weights), options.new_table(table.shape[2])
+    longest, bands = _longest(windows, rows.n_rows), cut_targets(n_targets, _TOGETHER)
+    cost = 10 * rows.n_terms * (rows.n_terms + n_targets)
+    spans = _spans(windows, rows.n_rows, cost // len(bands), longest)
+    most_tallies = min(max(stop - start for start, stop in spans) + longest, rows.n_rows) + 1
+    pick = target_picker(rows)
+
+    def run(mine: Iterator[tuple[tuple[int, int], tuple[int, int]]]) -> None:
+        memory = functools.cache(lambda width: _new_memory(pick(0, width), windows, longest))
+        tallies = np.empty(most_tallies * TALLY)
+        for (first, last), span in mine:
+            out = table[:, first:last] if last else shared
+            some, (lanes, work) = pick(first, last), memory(last - first)
+            ((source, _, _),), results = some.sources(*span), options.results(out)
+            whole, lanes.eps = Source(source.table.copy(), source.arrays), some.eps
+            whole.table[DROP] = 0
+            fit_windows(results, lanes, work, whole, windows, *span)
+            alone = Alone(*memory(1), Source(source.table.copy(), source.arrays), tallies)
+            settle_targets(results, lanes, alone, source, windows, *span)
+
+    tasks = list(itertools.product([(0, 0), *bands], spans))
+    share_apart(run, tasks) if rows.n_rows * cost > ALONE else run(iter(tasks))
+    return shared
+
+
+def _windows(frames: Frames, rows: Rows) -> Windows:
     starts = NO_INTEGERS if frames.starts is None else frames.starts
-    _fit(table, options, rows, Windows(frames.length, starts, tallies, False, NO_INTEGERS, 0))
+    tallies = _running_tallies(rows) if rows.drop or rows.is_weighted else NO_FLOATS
+    return Windows(frames.length, starts, tallies, False, NO_INTEGERS, 0)
+
+
+def _longest(windows: Windows, n_rows: int) -> int:
+    return min(windows.length, n_rows) or int((np.arange(n_rows) - windows.starts).max()) + 1
+
+
+def _spans(windows: Windows, n_rows: int, cost: int, longest: int) -> list[tuple[int, int]]:
+    """Cut up the rows. A span's first window is summed afresh, so it should be short beside it."""
+    if n_rows * cost <= ALONE:
+        return [(0, n_rows)]
+    spans = segments(n_rows, cost, min(2 * longest, n_rows // 4 + 1))
+    if not windows.fading:
+        return spans
+    edges = {n_rows, *(int(windows.starts[start]) for start, _ in spans)}
+    return list(itertools.pairwise(sorted(edges)))
+
+
+def _new_memory(rows: Rows, windows: Windows, longest: int) -> tuple[Lanes, Work]:
+    lanes, shape = new_lanes(rows, longest), (rows.n_terms, rows.size)
+    old, new = (new_block(*shape, lanes.capacity, 1, NO_FLOATS) for _ in range(2))
+    n_runs = 0 if windows.fading else longest // lanes.capacity
+    summaries = np.zeros((SUMMARIES + lanes.capacity + 2 + n_runs) * Summary.floats_needed(*shape))
+    places, backwards = np.empty(lanes.capacity, np.int64), np.zeros(lanes.capacity + 2 * FITS)
+    precise = new_precise(rows, lanes.capacity)
+    return lanes, Work(old, new, places, backwards, new_lanes(rows, 1), precise, summaries)
 
 
 def _fit(table: Array, options: Options, rows: Rows, windows: Windows) -> None:
     n_rows, size = rows.n_rows, rows.size
     ((source, _, _),), results = rows.sources(0, n_rows), options.results(table)
-    longest = min(windows.length, n_rows) or int((np.arange(n_rows) - windows.starts).max()) + 1
-
-    # A segment's first window is summed afresh, so it should be short beside the segment.
-    cost, spans = solve_cost(size) + 10 * size * size, [(0, n_rows)]
-    if n_rows * cost > ALONE:
-        spans = segments(n_rows, cost, min(2 * longest, n_rows // 4 + 1))
-    if windows.fading:
-        edges = {n_rows, *(int(windows.starts[start]) for start, _ in spans)}
-        spans = list(itertools.pairwise(sorted(edges)))
+    longest, cost = _longest(windows, n_rows), solve_cost(size) + 10 * size * size
 
     def run(mine: Iterator[tuple[int, int]]) -> None:
-        lanes = new_lanes(rows, longest)
-        old, new = (new_block(rows.n_terms, size, lanes.capacity, 1, NO_FLOATS) for _ in range(2))
-        n_runs = 0 if windows.fading else longest // lanes.capacity
-        n_summaries = SUMMARIES + lanes.capacity + 2 + n_runs
-        summaries = np.zeros(n_summaries * Summary.floats_needed(rows.n_terms, size))
-        places, backwards = np.empty(lanes.capacity, np.int64), np.zeros(lanes.capacity + 2 * FITS)
-        work = Work(
-            old,
-            new,
-            places,
-            backwards,
-            new_lanes(rows, 1),
-            new_precise(rows, lanes.capacity),
-            summaries,
-        )
+        lanes, work = _new_memory(rows, windows, longest)
         for span in mine:
             fit_windows(results, lanes, work, source, windows, *span)
 
-    # Threads work far apart, or each would wait for the other to clear the same new pages.
-    n_threads = get_num_threads()
-    reach = -(-len(spans) // n_threads)
-    share(run, [span for first in range(reach) for span in spans[first::reach]], n_threads)
+    share_apart(run, _spans(windows, n_rows, cost, longest))
 
 
 def _fit_fading(
@@ -161,7 +187,8 @@ def _fit_fading(
     spread(grow, n_rows, _GROWTH_COST)
     columns = [part for part in rows.parts if part.column]
     grown = Part(rows.weights() * growth if rows.is_weighted else growth, 0)
-    windows = Windows(0, starts, _running_tallies(weights), True, ages, 0)
+    tallies = _running_tallies(Rows([Part(weights, 0)], n_rows, 0, 0))
+    windows = Windows(0, starts, tallies, True, ages, 0)
     _fit(table, options, Rows([*columns, grown], n_rows, rows.n_terms - 1, 1, rows.drop), windows)
     finish_fading(options.results(table), windows, weights, growth, n_rows)
 
@@ -173,7 +200,8 @@ def _usable_weights(rows: Rows) -> Array:
     return np.where(np.isfinite(apply(nothing, columns)[:, 0]), rows.weights(), np.nan)
 
 
-def _running_tallies(weights: Array) -> Array:
-    tallies = np.empty((len(weights) + 1, TALLY))
-    write_tallies(tallies, weights, len(weights))
+def _running_tallies(rows: Rows) -> Array:
+    tallies, ((source, _, _),) = np.empty((rows.n_rows + 1, TALLY)), rows.sources(0, rows.n_rows)
+    block = new_block(rows.n_terms, rows.size, rows.n_rows, 1, NO_FLOATS)
+    write_tallies(tallies, block, source, 0, rows.n_rows)
     return tallies

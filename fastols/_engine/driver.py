@@ -106,9 +106,8 @@ def regress_summary(
         is_poor = regression.status & (FAILED | CANCELLED if with_sse else FAILED)
         return None if is_poor and not precise else regression
 
-    return _drive(
-        attempt, summary.tally[N_ROWS], None, _INTERCEPT * intercept + _LITERALLY * literally
-    )
+    task = _INTERCEPT * intercept + _LITERALLY * literally
+    return _drive(attempt, summary.tally[N_ROWS], None, task, summary)
 
 
 def regress_roughly(rows: Rows, gain: float) -> Regression:
@@ -125,8 +124,9 @@ def _drive(
     penalty: float = 0.0,
 ) -> Regression:
     """Try the fast tier, if there are enough rows to gain from it, and then the precise one."""
+    shape = rows or total
     is_long = n_rows > ALWAYS_PRECISE or (
-        rows and n_rows > rows.n_terms and rows.size - rows.n_terms > ALWAYS_PRECISE
+        shape and n_rows > shape.n_terms and shape.size - shape.n_terms > ALWAYS_PRECISE
     )
     if is_long and (regression := attempt(False, rows, task, total, penalty)):
         return regression

@@ -8,10 +8,22 @@ from samples import LAYOUTS, by_lapack, conditioned, ordinary
 
 import fastols
 from fastols._engine.driver import regress
+from fastols._engine.moments.fast_tier import add_fast
+from fastols._engine.moments.strips import strip_adder
+from fastols._engine.moments.summary import new_summary
 from fastols._engine.penalties.wide_ridge import wide_ridge
+from fastols._engine.rows.block import new_block
 from fastols._engine.solve import elimination
 from fastols._inputs.problem import read
-from fastols._jit.target import CACHED_COLUMNS, CACHED_ROWS, LINE, PANEL_ROWS, RUN_ROWS
+from fastols._jit.target import (
+    CACHED_COLUMNS,
+    CACHED_ROWS,
+    LANES,
+    LINE,
+    PANEL_ROWS,
+    RUN_ROWS,
+    STRIP_ROWS,
+)
 
 
 def around(*edges):
@@ -80,6 +92,76 @@ def test_layouts(rng, solve, layout, dtype):
     X, y, weights = (20 * X).astype(dtype), y.astype(dtype), rng.integers(0, 4, 275).astype(dtype)
     params = solve(*map(LAYOUTS[layout], (X, y, weights)))
     assert correct_digits(params, exact_fit(X, y, weights)) >= 13
+
+
+in_strips = pytest.mark.skipif(LANES < 4, reason="registers so narrow use the panel")
+
+
+def summed(add, rows):
+    shape = rows.n_terms, rows.size
+    summary, block = new_summary(*shape), new_block(*shape, rows.n_rows)
+    add(summary, new_summary(*shape), block, rows.source, 0, rows.n_rows)
+    return summary
+
+
+def assert_strips_match_the_panel(X, y, weights=None):
+    rows = read(X, y, weights)[0]
+    by_strips, by_panels = summed(strip_adder(rows), rows), summed(add_fast, rows)
+    assert_allclose(by_strips.data, by_panels.data, rtol=1e-13, atol=1e-13, equal_nan=False)
+    assert_array_equal(by_strips.eps, by_panels.eps)
+
+
+@in_strips
+@pytest.mark.parametrize("n_targets", [1, 2, 3, 11])
+@pytest.mark.parametrize("n_cols", [*range(3, 42), 57, 99, 244])
+def test_strips_of_every_width(rng, n_cols, n_targets):
+    assert_strips_match_the_panel(*ordinary(rng, 20_000 // n_cols + 257, n_cols, n_targets))
+
+
+@in_strips
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    "n_rows", around(8 * PANEL_ROWS, 8 * PANEL_ROWS + STRIP_ROWS, 9 * PANEL_ROWS, RUN_ROWS)
+)
+def test_strips_of_any_number_of_rows(rng, n_rows, weighted):
+    X, y = ordinary(rng, n_rows, 9)
+    assert_strips_match_the_panel(X, y, rng.integers(0, 4, n_rows) if weighted else None)
+
+
+@in_strips
+@pytest.mark.parametrize("layout", ["C", "every other row", "unaligned"])
+@pytest.mark.parametrize(("x_type", "y_type"), [("f8", "f8"), ("f4", "f8"), ("f8", "f4")])
+@pytest.mark.parametrize("n_cols", [8, 11])
+def test_strips_keep_the_digits(rng, n_cols, layout, x_type, y_type):
+    X, y = ordinary(rng, 1801, n_cols)
+    X, y = LAYOUTS[layout]((X + 1000).astype(x_type)), LAYOUTS[layout](y.astype(y_type))
+    assert_strips_match_the_panel(X, y)
+    assert_keeps_promise(fastols.fit(X, y), exact_fit(X, y))
+
+
+@in_strips
+@pytest.mark.parametrize("column", [0, 7, 8, 9])
+@pytest.mark.parametrize(
+    ("rest", "one", "is_sound"),
+    [(0.1, 0.1, True), (0.0, -0.0, True), (0.0, 1e-170, False), (0.0, 1e170, False)],
+)
+def test_strips_tell_a_constant_from_a_column_out_of_range(rng, column, rest, one, is_sound):
+    table = rng.standard_normal((3001, 10))
+    table[:, column], table[2001, column] = rest, one
+    rows = read(table[:, :9], table[:, 9])[0]
+    squares = summed(strip_adder(rows), rows).squares.hi
+    assert squares[1 + column] == 0.0 if is_sound else np.isnan(squares[1 + column])
+
+
+@in_strips
+def test_strips_see_a_gap_among_leading_rows_of_no_weight(rng):
+    X, y = ordinary(rng, 3000, 9)
+    weights = np.r_[np.zeros(600), rng.random(2400)]
+    X[:600] += 1e9
+    assert_strips_match_the_panel(X, y, weights)
+    X[5, 3] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        fastols.fit(X, y, weights=weights)
 
 
 def test_ill_conditioned_weighted_rows(rng):

@@ -17,7 +17,8 @@ posix_only = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork, sig
 
 
 @pytest.mark.parametrize(
-    ("n_rows", "n_cols"), [(2_000_003, 1), (300_000, 7), (20_000, 120), (9000, 420), (13_000, 810)]
+    ("n_rows", "n_cols"),
+    [(2_000_003, 1), (300_000, 7), (9000, 99), (20_000, 120), (9000, 420), (13_000, 810)],
 )
 @pytest.mark.parametrize("kind", ["plain", "noise-free", "weighted", "ill-conditioned"])
 def test_the_bits_do_not_depend_on_the_threads(rng, n_rows, n_cols, kind):
@@ -284,6 +285,7 @@ def test_no_kernel_reads_outside_its_input(python):
             fastols.fit(X, y, weights=w, cluster=keys)
             fastols.fit(X, y, cov="HC3").leverage(X)
             series = fenced(rng.integers(1, 99, (n_rows, 5)).astype(dtype), order, at_end)
+            fastols.fit(X, series)
             stack = [fenced(np.stack([values] * 3), order, at_end) for values in (X, y)]
             for options in ({}, {"weights": w, "missing": "drop"}):
                 fastols.fit_groups(X, y, keys, **options).predict(X, keys)

@@ -25,6 +25,16 @@ class FitNarrow(Fit):
     calls = {"small": 20, "large": 1}
 
 
+class FitDozensOfColumns(Fit):
+    shapes = {"small": (300, 60), "large": (400_000, 50)}
+    calls = {"small": 50, "large": 1}
+
+
+class FitInCache(Fit):
+    shapes = {"small": (1000, 32), "large": (3000, 130)}
+    calls = {"small": 50, "large": 10}
+
+
 class FitManyColumns(Fit):
     shapes = {"small": (2000, 100), "large": (4000, 1000)}
     calls = {"small": 3, "large": 1}

@@ -161,6 +161,7 @@ def board():
     yield dense(100, 5)
     yield regression("LinearRegression.fit", (100, 5), estimator, peers.SKLEARN)
     yield regression("linregress", (100, 1), peers.line(fastols.linregress), peers.LINREGRESS)
+    yield from itertools.starmap(dense, [(300, 60), (3000, 130)])
     yield from itertools.starmap(dense, [(10_000, 10), (10_000_000, 1), (2_000_000, 5), large])
     yield from (dense(*large, kind) for kind in ("Fortran", "float32", "noise-free"))
     yield from itertools.starmap(

@@ -12,6 +12,7 @@ from .._jit.cache import cache_folder
 from .._jit.decorator import declared
 from .many.grouped import WIDEST, scatter_adder
 from .many.sweep import UNROLLED, solver
+from .moments.strips import FLOATS, adder
 from .rows.formats import CODE, DTYPES, Layout, Role, reader
 from .rows.targets import tiled_evaluator
 
@@ -29,6 +30,8 @@ def compile_everything() -> tuple[int, Path | None]:
             reader(dtype, layout, Role.POWERS)
     tiled_evaluator(False)
     tiled_evaluator(True)
+    for x_type, y_type, weighted in itertools.product(FLOATS, FLOATS, (False, True)):
+        adder(x_type, y_type, weighted)
     for size in range(3, WIDEST + 1):
         scatter_adder(size, False)
         scatter_adder(size, True)

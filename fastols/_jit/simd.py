@@ -3,7 +3,7 @@
 Arithmetic works on scalars and vectors alike. Loads and stores assume no alignment.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,11 @@ def mantissa(a: Any) -> Any:
     """Return a / 2**exponent(a), in [1, 2), for a positive normal number."""
     fraction = _cast("bitcast", a, INTEGER) & ((1 << _MANTISSA_BITS) - 1)
     return _cast("bitcast", fraction | (_BIAS << _MANTISSA_BITS), DOUBLE)
+
+
+def either_bits(a: Any, b: Any) -> Any:
+    """Return a float that is zero only if both are, and otherwise anything, even NaN."""
+    return _cast("bitcast", _cast("bitcast", a, INTEGER) | _cast("bitcast", b, INTEGER), DOUBLE)
 
 
 @traced
@@ -247,6 +252,26 @@ def call(address: Any, *arguments: Any) -> None:
     builder().call(builder().inttoptr(address.llvm, signature.as_pointer()), values)
 
 
+def repeat(count: Any, step: Callable[[Any, list[Any]], list[Any]], state: list[Any]) -> list[Any]:
+    """Emit a loop that does ``state = step(i, state)`` for each i below `count`."""
+    slots = [cgutils.alloca_once_value(builder(), value.llvm) for value in state]
+
+    def current() -> list[Any]:
+        return [Value(builder().load(slot)) for slot in slots]
+
+    with cgutils.for_range(builder(), count.llvm) as loop:
+        for slot, value in zip(slots, step(Value(loop.index), current()), strict=True):
+            builder().store(value.llvm, slot)
+    return current()
+
+
+def specialise(value: Any, cases: Iterable[int]) -> Iterator[int]:
+    """Emit the body of a loop over this once for each case, to run if `value` equals that."""
+    for case in cases:
+        with builder().if_then(builder().icmp_signed("==", *unify(value, case))):
+            yield case
+
+
 def shuffle(a: Any, b: Any, lanes: Sequence[int]) -> Any:
     """Pick `lanes` from `a` followed by `b`."""
     if len(lanes) == 1:
@@ -344,6 +369,17 @@ def load_raw(address: Any, dtype: np.dtype[Any], count: int) -> Any:
     """Load `count` adjacent items of any dtype as bare bits."""
     kind = lanes_of(ir.IntType(8 * dtype.itemsize), count)
     return Value(builder().load(builder().inttoptr(address.llvm, kind.as_pointer()), align=1))
+
+
+def load_raw_where(mask: Any, address: Any, dtype: np.dtype[Any]) -> Any:
+    """Do the same for the lanes of a mask. The others are zero, and their memory is not touched."""
+    bits, count = 8 * dtype.itemsize, width(mask.llvm.type)
+    kind = lanes_of(ir.IntType(bits), count)
+    operands = builder().inttoptr(address.llvm, kind.as_pointer()), _INT32(1), mask.llvm, kind(None)
+    signature = ir.FunctionType(kind, [operand.type for operand in operands])
+    name = f"llvm.masked.load.v{count}i{bits}.p0"
+    function = cgutils.get_or_insert_function(builder().module, signature, name)
+    return Value(builder().call(function, operands))
 
 
 def decode(bits: Any, dtype: np.dtype[Any]) -> tuple[Any, ...]:

@@ -51,6 +51,13 @@ PANEL_ROWS = 256
 RUN_PANELS = 32
 RUN_ROWS = RUN_PANELS * PANEL_ROWS
 
+# Rows that are shifted into strips at once, and so the products that a lane of their tiles adds.
+STRIP_ROWS = 64
+
+# Such a tile has a register's width of accumulators for each strip, one register for each strip
+# and one more: 16 of 16 registers, or 28 of 32.
+TILE_STRIPS = 3
+
 # Products a precise lane takes before its low word is set aside.
 FLUSH_PRODUCTS = 64
 

@@ -19,6 +19,7 @@ from .centring import add_sums
 from .fast_tier import add_fast, add_line, sum_run
 from .precise_tier import add_precise
 from .sparse_sums import accumulate_sparse, sparse_row_cost
+from .strips import strip_adder
 from .summary import Summary, new_summary, require_gram, row_start
 
 _Adder = Callable[[Summary, Summary, Block, Source, int, int], None]
@@ -46,7 +47,10 @@ def row_cost(n_terms: int, size: int) -> int:
 
 
 def fast_adder(rows: Rows) -> kernel[..., None]:
-    return add_line if rows.is_line and rows.n_rows >= _LONG_LINE else add_fast
+    if rows.is_line and rows.n_rows >= _LONG_LINE:
+        return add_line
+    # Bands have the bits of `add_fast` alone, and the number of threads decides if they are used.
+    return (strip_adder(rows) if rows.n_terms <= _NARROW else None) or add_fast
 
 
 def sums_sparsely(rows: Rows, *, precise: bool) -> bool:

@@ -41,8 +41,10 @@ _AHEAD = 256  # rows, which covers the latency of memory
 
 @subroutine
 def begin_run(block: Block, source: Source, start: int, count: int) -> None:
-    """Choose the shifts from `count` rows, and leave the tally as it was."""
+    """Choose the shifts from up to `count` rows, and leave the tally as it was."""
     keep_loops_rolled()
+    if not (source.weighted or source.drop):
+        count = minimum(count, 64)  # enough, where every row counts alike
     fill(block, source, start, count, block.zeros)
     tally, weights = load(block.tally), where(source.weighted, block.weights, block.panel)
     screen(block, source, count)
@@ -70,11 +72,11 @@ def sum_run(block: Block, source: Source, start: int, stop: int, first: int, las
     store(block.tally, splat(0.0))
     for i in range(first * block.gram_stride, last * block.gram_stride, LINE):
         store(block.gram + i, splat(0.0))
-    screened, weight_sum = source.weighted or source.drop, 0.0
+    weight_sum = 0.0
     for row in range(start, stop, block.capacity):
         count = minimum(block.capacity, stop - row)
         if block.tally[N_ROWS] == 0.0:
-            begin_run(block, source, row, count if screened else minimum(count, 64))
+            begin_run(block, source, row, count)
         weight_sum += pack(block, source, row, count, block.shift)
         for j in range(1, block.size):
             if block.peak[j] == 0.0:
@@ -137,7 +139,7 @@ def add_line(
     whole = start + (stop - start & -LANES)
     for row in range(start, whole, _LINE_RUN_ROWS):
         count = minimum(_LINE_RUN_ROWS, whole - row)
-        begin_run(block, source, row, minimum(count, 64))
+        begin_run(block, source, row, count)
         _sum_line(block, x + row, y + row, count)
         check_range(block, 0, block.size)
         add_sums(summary, spare, block, source)

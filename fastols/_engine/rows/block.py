@@ -17,7 +17,7 @@ from ..._jit.simd import (
     padded,
     where,
 )
-from ..._jit.target import LINE, PANEL_ROWS, PRECISE_HEIGHT, TILE_HEIGHT, TILE_WIDTH
+from ..._jit.target import LINE, PANEL_ROWS, PRECISE_HEIGHT, TILE_HEIGHT
 from ..._jit.tracing import Floats, record, traced
 from ..._jit.twofold import Twofolds
 from ..memory import Array, aligned_zeros
@@ -64,7 +64,8 @@ class Block:
 
     @property
     def gram_stride(self) -> Any:
-        return padded(self.n_terms + TILE_WIDTH + 1) | LINE
+        """Room for the terms, for a vector that starts at the last one, and for a square."""
+        return padded(self.n_terms + LINE) | LINE
 
     @property
     def gram_size(self) -> Any:
@@ -72,8 +73,8 @@ class Block:
 
     @property
     def _length(self) -> Any:
-        """The length of each vector, which covers a Gram row too."""
-        return padded(self.size + TILE_WIDTH + 1) | LINE
+        """The length of each vector, which covers a Gram row, or a line from any column."""
+        return padded(self.size + LINE) | LINE
 
     @property
     def _panel_start(self) -> Any:

@@ -23,6 +23,7 @@ board.add_argument("--only", metavar="REGEX", help="only the workloads whose nam
 may_write(command("sweep", "board.speed:sweep", "time every width from 1 to 40 beside the peers"))
 may_write(command("real", "board.real:run", "time fastols beside its peers on real data sets"))
 may_write(command("accuracy", "board.accuracy:run", "count correct digits beside the peers"))
+may_write(command("scaling", "board.scaling:run", "time large fits on more and more threads"))
 
 files = may_write(
     command("files", "board.formulas:files", "time a file's fit beside its bare scan")

@@ -18,7 +18,14 @@ from .._jit.decorator import kernel
 from .._jit.simd import absolute, call, clear, keep_loops_rolled, ldexp, padded, where
 from .._jit.tracing import Floats, traced
 from .memory import NO_FLOATS, scratch, touch
-from .moments.accumulate import HopelessError, accumulate, fast_adder, row_cost, sums_sparsely
+from .moments.accumulate import (
+    HopelessError,
+    accumulate,
+    fast_adder,
+    fewest_shared,
+    row_cost,
+    sums_sparsely,
+)
 from .moments.algebra import copied, merged, penalised
 from .moments.precise_tier import add_precise, add_singly
 from .moments.summary import Summary
@@ -267,7 +274,7 @@ def _is_small(rows: Rows) -> bool:
 @functools.lru_cache(maxsize=256)
 def _limits(n_terms: int, size: int) -> tuple[int, int, int, int]:
     """Return the rows that are too many, and the floats of a summary, a solution and scratch."""
-    most_rows = ALONE // row_cost(n_terms, size)  # longer problems gain more from threads
+    most_rows = fewest_shared(n_terms, size)
     room = block_length(n_terms, size, most_rows, 2) + _spare_length(n_terms, size, True)
     lengths = Summary.floats_needed(n_terms, size), Solution.floats_needed(n_terms, size)
     return most_rows, *lengths, room

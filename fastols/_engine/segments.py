@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
+from .._jit.simd import minimum
 from .._jit.target import PANEL_ROWS, TILE_HEIGHT
+from .._jit.tracing import traced
 from .threads import OrderedFold, each, get_num_threads, share
 
 _T = TypeVar("_T")
@@ -14,10 +16,12 @@ _T = TypeVar("_T")
 # Costs are in multiply-adds, of which a core does about 20,000 in a microsecond.
 SHORTEST = 2_000_000  # less is not worth handing to another thread
 ALONE = 3 * SHORTEST  # less is done before a second thread could pay for itself
+PAIRED = 1_000_000  # the same where compiled code hands the work over
 LONGEST = 2_000_000_000  # more would keep Ctrl-C waiting
 READ_COST = 12  # of moving one value from memory into a panel
 
-_BALANCED = 64  # segments enough for many threads to finish together
+# Segments enough for many threads to finish together: where Python runs between them, and not.
+_BALANCED, _FINELY_BALANCED = 64, 256
 
 
 def segments(n_rows: int, row_cost: int, fewest_rows: int = PANEL_ROWS) -> list[tuple[int, int]]:
@@ -28,9 +32,27 @@ def segments(n_rows: int, row_cost: int, fewest_rows: int = PANEL_ROWS) -> list[
     count = max(n_rows // max(cost // row_cost, fewest_rows), 1)
     if count > 2:
         count += count % 2
-    n_panels = -(-n_rows // PANEL_ROWS)
-    edges = sorted({min(n_panels * i // count * PANEL_ROWS, n_rows) for i in range(count + 1)})
+    return even_spans(n_rows, count)
+
+
+def count_segments(n_rows: int, row_cost: int, fewest_rows: int) -> int:
+    """Return how many segments to cut for workers that claim them in compiled code."""
+    whole, most = n_rows * row_cost, max(n_rows // fewest_rows, 1)
+    count = max(min(2 * whole // PAIRED, _FINELY_BALANCED, most), 1)
+    # The commonest numbers of threads divide a power of two, and so finish together.
+    return max(1 << count.bit_length() - 1, min(8 * whole // LONGEST, most))
+
+
+def even_spans(n_rows: int, count: int) -> list[tuple[int, int]]:
+    edges = sorted({segment_start(n_rows, count, i) for i in range(count + 1)})
     return list(itertools.pairwise(edges))
+
+
+@traced
+def segment_start(n_rows: Any, count: Any, index: Any) -> Any:
+    """Return the first row of one of `count` segments of whole panels."""
+    n_panels = (n_rows + (PANEL_ROWS - 1)) // PANEL_ROWS
+    return minimum(n_panels * index // count * PANEL_ROWS, n_rows)
 
 
 def triangle_bands(n_terms: int, size: int, count: int) -> list[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""A small thread pool for kernels, which release the GIL.
+"""How many threads a call may use, and how Python shares out calls to kernels among them.
 
 Numba's own ``parallel=True`` ends the process when it is used from two threads or after a fork.
 """
@@ -9,10 +9,9 @@ import contextvars
 import functools
 import operator
 import os
-import queue
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import threadpoolctl
@@ -124,6 +123,8 @@ def share(work: Callable[[Iterator[_T]], None], tasks: Iterable[_T], n_threads: 
         work(iter(left))
         return
 
+    from .pool import pool  # which loads Numba, as importing fastols must not
+
     def take() -> Iterator[_T]:
         with contextlib.suppress(IndexError):
             while True:
@@ -146,7 +147,7 @@ def share(work: Callable[[Iterator[_T]], None], tasks: Iterable[_T], n_threads: 
     errors: list[BaseException] = []
     locks = [threading.Lock() for _ in range(min(n_threads, len(left)) - 1)]
     try:
-        _pool.offer([functools.partial(assist, busy) for busy in locks])
+        pool.offer([functools.partial(assist, busy) for busy in locks])
         run()
     finally:
         left.clear()
@@ -190,32 +191,7 @@ class OrderedFold(Generic[_T]):
                 self._lock.release()
 
 
-class _Pool:
-    """Helpers that start on demand. A hand-off takes a third as long as ThreadPoolExecutor's."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._n_helpers = 0
-
-    def offer(self, jobs: Sequence[Callable[[], None]]) -> None:
-        with contextlib.suppress(RuntimeError):  # no new threads, as at interpreter shutdown
-            while self._n_helpers < len(jobs):
-                threading.Thread(target=self._serve, name="fastols", daemon=True).start()
-                self._n_helpers += 1
-        for job in jobs[: self._n_helpers]:
-            self._jobs.put(job)
-
-    def _serve(self) -> None:
-        while True:
-            self._jobs.get()()
-
-
-_pool = _Pool()
 # A lock outlives its owner, and passes to the next object at that address.
 _locks: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
-    os.register_at_fork(after_in_child=_pool.reset)
     os.register_at_fork(after_in_child=_locks.clear)

@@ -62,6 +62,7 @@ class Value:
     _subtract, __rsub__ = _binary("fsub", "sub"), _binary("fsub", "sub", reflected=True)
     __mul__ = __rmul__ = _binary("fmul", "mul")
     __truediv__, __rtruediv__ = _binary("fdiv", ""), _binary("fdiv", "", reflected=True)
+    __floordiv__, __mod__ = _binary("", "udiv"), _binary("", "urem")  # of counts, never negative
     __and__, __or__ = _binary("", "and_"), _binary("", "or_")
     __lshift__, __rshift__ = _binary("", "shl"), _binary("", "ashr")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))

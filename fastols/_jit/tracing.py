@@ -119,6 +119,13 @@ def as_llvm(argument: Any) -> ir.Value:
     return _unwrap(argument)[1]
 
 
+def record_at(cls: type[_T], address: Value) -> _T:
+    """Read a record from memory, in traced code."""
+    kind = annotated_type(cls)
+    pointer = builder().inttoptr(address.llvm, default_manager[kind].get_value_type().as_pointer())
+    return _wrap(kind, builder().load(pointer))
+
+
 def _trace(
     into: ir.IRBuilder, function: Callable[..., Any], kinds: Sequence[types.Type], values: Any
 ) -> Any:

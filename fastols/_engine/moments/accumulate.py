@@ -12,12 +12,23 @@ from ..rows.block import N_ROWS, Block, new_block
 from ..rows.csr import sparse_matrix
 from ..rows.parts import Rows
 from ..rows.source import Source
-from ..segments import ALONE, LONGEST, READ_COST, SHORTEST, segments, triangle_bands
+from ..segments import (
+    ALONE,
+    LONGEST,
+    PAIRED,
+    READ_COST,
+    SHORTEST,
+    count_segments,
+    even_spans,
+    segments,
+    triangle_bands,
+)
 from ..threads import OrderedFold, get_num_threads, share
 from .algebra import merge_into
 from .centring import add_sums
 from .fast_tier import add_fast, add_line, sum_run
 from .precise_tier import add_precise
+from .relay import plan_relay, sum_in_relay
 from .sparse_sums import accumulate_sparse, sparse_row_cost
 from .strips import strip_adder
 from .summary import Summary, new_summary, require_gram, row_start
@@ -29,6 +40,7 @@ _LONG_LINE = 1024
 
 _PRECISE_COST = 5
 _PROBED = 8  # segments; with fewer, a probe would save too little
+_PLACES = 64  # from which a probe takes its second sample, at most
 
 # Folding a segment into the total costs as much as a hundred rows. Shorter ones pay only as the
 # two halves of a short input.
@@ -44,6 +56,12 @@ _NARROW = 100
 def row_cost(n_terms: int, size: int) -> int:
     """Return the cost of one row in the fast tier."""
     return size * (n_terms // 2 + READ_COST)
+
+
+def fewest_shared(n_terms: int, size: int) -> int:
+    """Return the rows from which threads may gain more than a single compiled call saves."""
+    alone, paired = (cost // row_cost(n_terms, size) for cost in (ALONE, PAIRED))
+    return alone if size == 3 else min(max(paired, 2 * _SHORTEST_HALF), alone)  # 3 may be a line
 
 
 def fast_adder(rows: Rows) -> kernel[..., None]:
@@ -81,60 +99,99 @@ def accumulate(
     if sums_sparsely(rows, precise=precise):
         return accumulate_sparse(rows)
     n_rows, n_terms, size = rows.n_rows, rows.n_terms, rows.size
-    add, spans, n_threads = _schedule(rows, precise)
+    add = add_precise if precise else fast_adder(rows)
+    cost, fewest_rows, count, most_threads = _cut(n_rows, n_terms, size, add, precise)
+    spans = [(0, n_rows)] if count == 1 else None
+    if not rows.source:  # Python finds each stretch of these rows, so it takes longer segments
+        spans = segments(n_rows, cost, fewest_rows) if n_rows * cost >= ALONE else [(0, n_rows)]
+        count = len(spans)
+    n_threads = min(get_num_threads(), most_threads)
 
-    def summer() -> Callable[..., Summary]:
-        """Return a function, with working memory of its own, that adds spans to a summary."""
-        block, spare = new_block(n_terms, size, n_rows, 1 + precise), new_summary(n_terms, size)
+    probe = None
+    if will_do and count >= _PROBED and n_rows * cost >= _PROBED * ALONE:
+        probe = functools.partial(_probe, will_do, rows, add, precise, min(count, _PLACES))
+    leaves_idle = count < 2 * n_threads and count != n_threads
+    if not precise and n_terms > (_NARROW if leaves_idle else _WIDE) and n_rows * cost >= ALONE:
+        return _fold(rows, _add_in_bands, precise, spans or even_spans(n_rows, count), 1, probe)
+    if spans:
+        return _fold(rows, add, precise, spans, n_threads, probe)
+    assert rows.source
+    plan = plan_relay(n_rows, n_terms, size, add, 1 + precise, cost, count, min(n_threads, count))
+    return sum_in_relay(plan, rows.source, probe)
 
-        def add_spans(summary: Summary, *some: tuple[int, int]) -> Summary:
-            for span in some:
-                for stretch in rows.sources(*span):
-                    add(summary, spare, block, *stretch)
-            return summary
 
-        return add_spans
+@functools.lru_cache(maxsize=256)
+def _cut(
+    n_rows: int, n_terms: int, size: int, add: _Adder, precise: bool
+) -> tuple[int, int, int, int]:
+    """Return a row's cost, a segment's fewest rows, the segments, and the threads with room."""
+    cost = row_cost(n_terms, size)
+    fewest_rows = min(_FEWEST_ROWS, max(n_rows // 2, _SHORTEST_HALF, 4 * n_terms))
+    if precise:
+        cost, fewest_rows = cost * _PRECISE_COST, PANEL_ROWS
+    elif n_terms > _WIDE:
+        fewest_rows = RUN_ROWS * 3 // 4
+    elif add is add_line:
+        cost = READ_COST  # it fills no panel
+    count = count_segments(n_rows, cost, fewest_rows)
+    return cost, fewest_rows, count, require_gram(n_terms, size, n_rows)
 
+
+def _summer(rows: Rows, add: _Adder, precise: bool) -> Callable[..., Summary]:
+    """Return a function, with working memory of its own, that adds spans to a summary."""
+    shape = rows.n_terms, rows.size
+    block, spare = new_block(*shape, rows.n_rows, 1 + precise), new_summary(*shape)
+
+    def add_spans(summary: Summary, *spans: tuple[int, int]) -> Summary:
+        for span in spans:
+            for stretch in rows.sources(*span):
+                add(summary, spare, block, *stretch)
+        return summary
+
+    return add_spans
+
+
+def _fold(
+    rows: Rows,
+    add: _Adder,
+    precise: bool,
+    spans: list[tuple[int, int]],
+    n_threads: int,
+    probe: Callable[[Summary], None] | None,
+) -> Summary:
+    """Do as `sum_in_relay` does, for rows or an adder that need Python."""
     if len(spans) == 1:
-        return summer()(new_summary(n_terms, size), *spans)
-    parts = _Parts(n_terms, size)
+        return _summer(rows, add, precise)(new_summary(rows.n_terms, rows.size), *spans)
+    parts = _Parts(rows.n_terms, rows.size)
     fold = OrderedFold(parts.merge)
 
     def sum_segments(mine: Iterator[tuple[int, tuple[int, int]]]) -> None:
-        add_spans = summer()
+        add_spans = _summer(rows, add, precise)
         for index, span in mine:
             part = add_spans(parts.empty(), span)
-            if index == 0 and will_do and len(spans) >= _PROBED and _rejects(will_do, part):
-                sample = ((start, start + (stop - start) // len(spans)) for start, stop in spans)
-                if _rejects(will_do, add_spans(new_summary(n_terms, size), *sample)):
-                    raise HopelessError
+            if probe and index == 0:
+                probe(part)
             fold.add(index, part)
 
     share(sum_segments, enumerate(spans), n_threads)
     return fold.total
 
 
-def _schedule(rows: Rows, precise: bool) -> tuple[_Adder, list[tuple[int, int]], int]:
-    """Return how to sum a segment, the segments, and how many to sum at once."""
-    n_rows, n_terms, size = rows.n_rows, rows.n_terms, rows.size
-    add: _Adder = fast_adder(rows)
-    cost = row_cost(n_terms, size)
-    fewest_rows = min(_FEWEST_ROWS, max(n_rows // 2, _SHORTEST_HALF, 4 * n_terms))
-    if precise:
-        add, cost, fewest_rows = add_precise, cost * _PRECISE_COST, PANEL_ROWS
-    elif n_terms > _WIDE:
-        fewest_rows = RUN_ROWS * 3 // 4
-    elif add is add_line:
-        cost = READ_COST  # it fills no panel
-    if n_rows * cost < ALONE:
-        return add, [(0, n_rows)], 1
-
-    n_threads = min(get_num_threads(), require_gram(n_terms, size, n_rows))
-    spans = segments(n_rows, cost, fewest_rows)
-    leaves_idle = len(spans) < 2 * n_threads and len(spans) != n_threads
-    if not precise and n_terms > (_NARROW if leaves_idle else _WIDE):
-        return _add_in_bands, spans, 1
-    return add, spans, n_threads
+def _probe(
+    will_do: Callable[[Summary], bool],
+    rows: Rows,
+    add: _Adder,
+    precise: bool,
+    n_places: int,
+    first: Summary,
+) -> None:
+    """Raise if neither the first segment will do, nor a sample from so many places."""
+    if _rejects(will_do, first):
+        spans = even_spans(rows.n_rows, n_places)
+        sample = ((start, start + (stop - start) // n_places) for start, stop in spans)
+        summary = _summer(rows, add, precise)(new_summary(rows.n_terms, rows.size), *sample)
+        if _rejects(will_do, summary):
+            raise HopelessError
 
 
 def _rejects(will_do: Callable[[Summary], bool], sample: Summary) -> bool:

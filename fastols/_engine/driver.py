@@ -18,14 +18,7 @@ from .._jit.decorator import kernel
 from .._jit.simd import absolute, call, clear, keep_loops_rolled, ldexp, padded, where
 from .._jit.tracing import Floats, traced
 from .memory import NO_FLOATS, scratch, touch
-from .moments.accumulate import (
-    HopelessError,
-    accumulate,
-    fast_adder,
-    fewest_shared,
-    row_cost,
-    sums_sparsely,
-)
+from .moments.accumulate import HopelessError, accumulate, fast_adder, fewest_shared, sums_sparsely
 from .moments.algebra import copied, merged, penalised
 from .moments.precise_tier import add_precise, add_singly
 from .moments.summary import Summary
@@ -34,7 +27,6 @@ from .rows.evaluate import add_residual_squares, residual_squares
 from .rows.faults import TOO_FAR_APART, no_usable_rows, raise_first_fault
 from .rows.parts import Rows
 from .rows.source import Source
-from .segments import ALONE
 from .solve.cholesky import (
     PIVOT_FLOOR,
     THREADED,

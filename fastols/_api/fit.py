@@ -86,7 +86,7 @@ def fit(
         request = read_request(cov, cluster is not None, lags, frequency)
     columns = None
     passes: Passes
-    if is_dask(X, y, weights, *(cluster[:2] if type(cluster) in (list, tuple) else [cluster])):
+    if is_dask(X, y, weights) or (request and is_dask(*_leading(cluster))):
         from .dask import Partitioned
 
         problem = Partitioned(X, y, weights, cluster, drop)
@@ -109,3 +109,8 @@ def fit(
     result = Fit(regression, schema, frequency, columns, robust)
     warn_of_dropped(result)
     return result
+
+
+def _leading(cluster: Data) -> Data:
+    """Return the first two ways of clustering, or the first two keys."""
+    return cluster[:2] if type(cluster) in (list, tuple) else [cluster]

@@ -42,8 +42,9 @@ def add_batch(
     rows, schema = read(X, y, weights, drop, labels, model=known, spare_ok=False)
     if not rows.n_rows:
         return totals
-    schema = schema if known is None else known.joined(schema)
-    return Totals(extended(summary, rows, with_sse=with_sse), schema)
+    schema = schema if known is None or known is schema else known.joined(schema)
+    # `Totals()` would take a tenth of a one-row update.
+    return tuple.__new__(Totals, (extended(summary, rows, with_sse=with_sse), schema))
 
 
 def combine(first: Totals | None, second: Totals | None) -> Totals | None:

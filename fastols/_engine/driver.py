@@ -125,7 +125,7 @@ def _drive(
     """Try the fast tier, if there are enough rows to gain from it, and then the precise one."""
     shape = rows or total
     is_long = n_rows > ALWAYS_PRECISE or (
-        shape and n_rows > shape.n_terms and shape.size - shape.n_terms > ALWAYS_PRECISE
+        shape and shape.size - shape.n_terms > ALWAYS_PRECISE and n_rows > shape.n_terms
     )
     if is_long and (regression := attempt(False, rows, task, total, penalty)):
         return regression

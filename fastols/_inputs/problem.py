@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import numpy as np
+from numpy import ndarray
 
 from .._engine.rows.formats import Role
 from .._engine.rows.parts import Labels, Rows
@@ -49,8 +49,10 @@ def read(
         exponent. `weights` are then the roots of the weights.
     """
     key, arrays = _format_of(X, y, weights, drop, labels, powers)
-    if (known := _formats.get(key)) and (model is None or _suits(known[1], model, y)):
-        return known[0].moved_to(arrays), known[1]
+    if known := _formats.get(key):
+        rows, schema = known
+        if model is None or model is schema or _suits(schema, model, y):
+            return rows.moved_to(arrays), schema
 
     features = _features(X, labels.X, model, spare_ok)
     if powers:
@@ -69,30 +71,30 @@ def _format_of(
     X: Any, y: Any, weights: Any, drop: bool, labels: Labels, powers: Any
 ) -> tuple[_Key, tuple[Any, ...]]:
     """Return the key of the format and the arrays, if they are plain and of one length."""
-    if type(X) is not np.ndarray or not X.ndim or not (n_rows := len(X)):
+    if type(X) is not ndarray or not X.ndim or not (n := len(X)):
         return (), ()
     key: _Key
     arrays: tuple[Any, ...]
     if y is ...:
-        key, arrays = (id(labels), drop, powers, X.dtype, X.strides, X.shape[1:]), (X,)
-    elif type(y) is np.ndarray and y.ndim and len(y) == n_rows:
+        key, arrays = (id(labels), drop, powers, X.dtype, X.strides, X.size // n), (X,)
+    elif type(y) is ndarray and y.ndim and len(y) == n:
         key = (
             id(labels),
             drop,
             powers,
             X.dtype,
             X.strides,
-            X.shape[1:],
+            X.size // n,
             y.dtype,
             y.strides,
-            y.shape[1:],
+            y.size // n,
         )
         arrays = X, y
     else:
         return (), ()
     if weights is None:
         return key, arrays
-    if type(weights) is not np.ndarray or weights.shape != (n_rows,):
+    if type(weights) is not ndarray or weights.shape != (n,):
         return (), ()
     return (*key, weights.dtype, weights.strides), (*arrays, weights)
 
@@ -104,7 +106,7 @@ def _suits(given: Schema, model: Schema, y: Any) -> bool:
 def _features(X: Any, name: str, model: Schema | None, spare_ok: bool) -> Table:
     if model is None:
         return Table(X, name, 1)
-    if model.design is not None and not isinstance(X, np.ndarray):
+    if model.design is not None and not isinstance(X, ndarray):
         from .formula.tables import features_of
 
         return features_of(model.design, X, model.positions)

@@ -24,9 +24,9 @@ def run(task: Callable[..., Array], arguments: dict[str, Any], shape: tuple[int,
     return map_rows(task, arguments, shape)
 
 
-def evaluate(model: Model, schema: Schema, X: Any, *y: Any) -> Array:
+def evaluate(model: Model, schema: Schema, X: Any, y: Any = ...) -> Array:
     """Return the predictions, or the residuals if `y` is given."""
-    values = apply(model, read(X, *y, model=schema)[0])
+    values = apply(model, read(X, y, model=schema)[0])
     return values if schema.target_shape else values.ravel()
 
 

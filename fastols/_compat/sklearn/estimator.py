@@ -114,6 +114,8 @@ class LinearModel(BaseEstimator):
         terms = self._terms(coef, state.get("intercept_", fitted.get("intercept_")))
         model = Model(np.zeros(sum(terms.shape)), terms)
         X = as_matrix(X, coef.shape[-1], self)
+        if type(X) is np.ndarray:  # which is no Dask array, and may be too small to spare the test
+            return _predict(model, coef, X)
         return run(functools.partial(_predict, model, coef), {"X": X}, coef.shape[:-1])
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
@@ -175,7 +177,7 @@ class LinearModel(BaseEstimator):
     def _terms(self, coef: NDArray[Any], intercept: Any) -> NDArray[np.float64]:
         """Return the params to predict with, from attributes that the user may have changed."""
         shape = len(coef) if coef.ndim == 2 else 1, 1 + coef.shape[-1]
-        if coef.dtype == np.float32 and "_learned" in self.__dict__:
+        if coef.dtype.char == "f" and "_learned" in self.__dict__:
             unrounded = self._learned.solved().params  # with an offset, rounding would cost digits
             rounded = unrounded.astype(np.float32)
             is_same = rounded.shape == shape and (rounded[:, 1:] == coef).all()
@@ -200,5 +202,5 @@ class LinearModel(BaseEstimator):
 def _predict(model: Model, coef: NDArray[Any], X: Any) -> NDArray[Any]:
     """Return the predictions in the shape and the dtype of ``X @ coef.T``."""
     rows, schema = read(X, labels=LABELS)
-    single = coef.dtype == np.float32 and schema.is_single
+    single = schema.is_single and coef.dtype == np.float32
     return apply(model, rows, check=True, single=single).reshape(-1, *coef.shape[:-1])

@@ -112,6 +112,21 @@ _PLAIN = Labels()
 class Rows:
     """The rows of one problem. A mask follows the part that it hides, and any weights come last."""
 
+    __slots__ = (
+        "_edges",
+        "_has_moved",
+        "_parts",
+        "drop",
+        "index",
+        "is_direct",
+        "is_line",
+        "labels",
+        "n_rows",
+        "n_terms",
+        "size",
+        "source",
+    )
+
     def __init__(
         self,
         parts: Sequence[Part],

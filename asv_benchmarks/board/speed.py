@@ -7,10 +7,12 @@ from asv_benchmarks.board import (
     docs,
     drop_ins,
     formulas,
+    learning,
     machine,
     many,
     odd,
     peers,
+    targets,
     workloads,
 )
 from asv_benchmarks.board.timing import race
@@ -25,7 +27,7 @@ _TITLES = [
     "its digits",
     "of limit",
 ]
-_PARTS = workloads, dependent, drop_ins, many, formulas, odd
+_PARTS = workloads, dependent, learning, targets, drop_ins, many, formulas, odd
 _SWEEP_CELLS = 20_000_000
 
 

@@ -216,6 +216,7 @@ def _as_indicators(form: _Format) -> Any:
     return read_codes
 
 
+@subroutine
 def _substitute(part: Integers, first: int, count: int, to: Cells) -> None:
     """Take sums of other columns from some, in two words, and only then shift them all.
 
@@ -248,7 +249,7 @@ def _substitute(part: Integers, first: int, count: int, to: Cells) -> None:
 def reader(dtype: np.dtype[Any], layout: Layout, role: Role) -> subroutine[..., None]:
     """Return the kernel that reads one kind of part."""
     if role is Role.RESIDUALS:
-        return subroutine(_substitute)
+        return _substitute
     as_values = _by_rows if layout is Layout.ROWS else _by_columns
     build = {Role.POWERS: _as_powers, Role.CODES: _as_indicators}.get(role, as_values)
     order = "" if dtype.isnative else "swapped"

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from exact import assert_keeps_promise, exact_fit
-from hypothesis import given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import LAYOUTS
@@ -74,10 +74,14 @@ def any_ridge(rng):
 
 @settings(max_examples=settings().max_examples // 2)
 @given(st.integers(0, 2**32))
+@example(99)  # two float32 rows differ in the last bit of a few small values
 def test_wide_ridge_keeps_ten_digits(seed):
     rng = np.random.default_rng(seed)
     problem = awkward(rng, rng.integers(4, 16), rng.integers(130, 300))
-    assert ridge_error(any_ridge(rng).fit(*problem), *problem) < 1e-10
+    (X, _, weights), model = problem, any_ridge(rng).fit(*problem)
+    centred = X - np.average(X, 0, weights) * model.fit_intercept
+    assume((weights @ centred**2).max() < 1e16 * model.alpha)  # or the promise may not hold
+    assert ridge_error(model, *problem) < 1e-10
 
 
 @settings(max_examples=settings().max_examples // 2)

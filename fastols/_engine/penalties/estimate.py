@@ -27,6 +27,7 @@ _NO_SKETCH = np.empty((0, 0))
 # The columns' Gram matrix beats two-word work on the rows up to so many columns a row, and keeps
 # ten digits while their sums of squares are at most so many times the penalty.
 _NEARLY_SQUARE, _MOST_SQUARES = 4, 1e17
+_AFFORDABLE = 1024  # columns, for which it is worth its greater accuracy at any height
 _RESIDUE = 5e-13  # of the centred norm of a column
 
 
@@ -119,7 +120,8 @@ def _ridge(rows: Rows, goal: Goal, penalty: float) -> Estimate:
     if (params := wide_ridge(rows, goal.intercept, penalty)) is None:
         dual = Dual(with_slack(rows, penalty), goal.intercept)
         squares = dual.largest * dual.largest * float(np.nansum(dual.weights))
-        if rows.n_terms <= _NEARLY_SQUARE * rows.n_rows and squares < _MOST_SQUARES * penalty:
+        widest = max(_NEARLY_SQUARE * rows.n_rows, _AFFORDABLE)
+        if rows.n_terms <= widest and squares < _MOST_SQUARES * penalty:
             return summarise(rows, goal._replace(penalties=(penalty,)))[1]
         params = minimum_norm_wide(dual, literally=True)[0]
     return Estimate(params[:, : rows.n_terms], None)

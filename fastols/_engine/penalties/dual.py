@@ -133,14 +133,18 @@ def _doubled(part: Part) -> Part:
     return replace(part, array=part.values.astype(np.float64)) if is_single else part
 
 
-def minimum_norm_wide(dual: Dual, *, literally: bool = False) -> tuple[NDArray[np.float64], int]:
+def minimum_norm_wide(
+    dual: Dual, *, literally: bool = False, n_leading: int = 0
+) -> tuple[NDArray[np.float64], int]:
     """Return what `minimum_norm` does, for more columns than rows that may be dependent.
 
-    `literally` takes even the inputs' rounding for information, as a ridge fit does.
+    `literally` takes even the inputs' rounding for information, as a ridge fit does. The last
+    `n_leading` features are tried first, whatever their size.
     """
     rows, intercept, weights, n_terms = dual.rows, dual.intercept, dual.weights, dual.rows.n_terms
     sizes = np.frexp(np.abs(dual.X).max(axis=0, initial=1e-320))[1].astype(float)
     classify(sizes, n_terms - 1)
+    sizes[len(sizes) - n_leading :] = -1.0
     order = by_class(sizes)
     kept = independent_columns(rows, order, weights, intercept)
     if not literally:

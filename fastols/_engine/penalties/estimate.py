@@ -27,7 +27,8 @@ _NO_SKETCH = np.empty((0, 0))
 # The columns' Gram matrix beats two-word work on the rows up to so many columns a row, and keeps
 # ten digits while their sums of squares are at most so many times the penalty.
 _NEARLY_SQUARE, _MOST_SQUARES = 4, 1e17
-_AFFORDABLE = 1024  # columns, for which it is worth its greater accuracy at any height
+# The rows' own features are the best conditioned basis, until X's squares are so many times theirs.
+_MOST_OVER_SLACK = 1e36
 _RESIDUE = 5e-13  # of the centred norm of a column
 
 
@@ -120,10 +121,10 @@ def _ridge(rows: Rows, goal: Goal, penalty: float) -> Estimate:
     if (params := wide_ridge(rows, goal.intercept, penalty)) is None:
         dual = Dual(with_slack(rows, penalty), goal.intercept)
         squares = dual.largest * dual.largest * float(np.nansum(dual.weights))
-        widest = max(_NEARLY_SQUARE * rows.n_rows, _AFFORDABLE)
-        if rows.n_terms <= widest and squares < _MOST_SQUARES * penalty:
+        if rows.n_terms <= _NEARLY_SQUARE * rows.n_rows and squares < _MOST_SQUARES * penalty:
             return summarise(rows, goal._replace(penalties=(penalty,)))[1]
-        params = minimum_norm_wide(dual, literally=True)[0]
+        n_leading = rows.n_rows if squares < _MOST_OVER_SLACK * penalty else 0
+        params = minimum_norm_wide(dual, literally=True, n_leading=n_leading)[0]
     return Estimate(params[:, : rows.n_terms], None)
 
 

@@ -115,13 +115,13 @@ def assert_strips_match_the_panel(X, y, weights=None):
 @pytest.mark.parametrize("n_targets", [1, 2, 3, 11])
 @pytest.mark.parametrize("n_cols", [*range(3, 42), 57, 99, 244])
 def test_strips_of_every_width(rng, n_cols, n_targets):
-    assert_strips_match_the_panel(*ordinary(rng, 20_000 // n_cols + 257, n_cols, n_targets))
+    assert_strips_match_the_panel(*ordinary(rng, 2**15 // n_cols + 1025, n_cols, n_targets))
 
 
 @in_strips
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
-    "n_rows", around(8 * PANEL_ROWS, 8 * PANEL_ROWS + STRIP_ROWS, 9 * PANEL_ROWS, RUN_ROWS)
+    "n_rows", around(16 * PANEL_ROWS, 16 * PANEL_ROWS + STRIP_ROWS, 17 * PANEL_ROWS, RUN_ROWS)
 )
 def test_strips_of_any_number_of_rows(rng, n_rows, weighted):
     X, y = ordinary(rng, n_rows, 9)
@@ -133,7 +133,7 @@ def test_strips_of_any_number_of_rows(rng, n_rows, weighted):
 @pytest.mark.parametrize(("x_type", "y_type"), [("f8", "f8"), ("f4", "f8"), ("f8", "f4")])
 @pytest.mark.parametrize("n_cols", [8, 11])
 def test_strips_keep_the_digits(rng, n_cols, layout, x_type, y_type):
-    X, y = ordinary(rng, 1801, n_cols)
+    X, y = ordinary(rng, 3301, n_cols)
     X, y = LAYOUTS[layout]((X + 1000).astype(x_type)), LAYOUTS[layout](y.astype(y_type))
     assert_strips_match_the_panel(X, y)
     assert_keeps_promise(fastols.fit(X, y), exact_fit(X, y))

@@ -270,7 +270,7 @@ def test_no_kernel_reads_outside_its_input(python):
 
         count = 0
         for n_rows, n_cols, dtype, order, at_end in itertools.product(
-            [13, 64, 71, 256, 263, 5001], [1, 2, 3, 9], ["f8", "f4", "i1"], "CF", [True, False]
+            [13, 64, 71, 256, 263, 7001], [1, 2, 3, 9], ["f8", "f4", "i1"], "CF", [True, False]
         ):
             shapes = (n_rows, n_cols), (n_rows,), (n_rows,)
             arrays = (rng.integers(1, 99, shape).astype(dtype) for shape in shapes)

@@ -31,7 +31,7 @@ class FitDozensOfColumns(Fit):
 
 
 class FitInCache(Fit):
-    shapes = {"small": (1000, 32), "large": (3000, 130)}
+    shapes = {"small": (2000, 32), "large": (3000, 130)}
     calls = {"small": 50, "large": 10}
 
 

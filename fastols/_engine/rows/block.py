@@ -37,7 +37,7 @@ _VECTORS = 4 + MERGE_SCRATCH
 
 @record
 class Block:
-    """A panel and its Gram matrix. Both buffers must start as zeros.
+    """A panel and its Gram matrix. All but the columns that `fill` writes must start as zeros.
 
     The panel holds `capacity` rows of ``[1, X, y]``, shifted and multiplied by the root
     weights, one column after another. So the first column of the Gram matrix holds the sums.
@@ -189,5 +189,8 @@ def block_in(room: Any, source: Source, n_rows: Any, words: int) -> tuple[Block,
     shape = source.table[N_TERMS], source.table[SIZE], _capacity(n_rows), words
     data = floats_at((address_of(room) + 8 * LINE - 1) & (-8 * LINE))
     data_floats, gram_floats = Block.floats_needed(*shape)
-    clear(data, data_floats + gram_floats)
-    return Block(data, data + data_floats, *shape), data + (data_floats + gram_floats)
+    block, length = Block(data, data + data_floats, *shape), data_floats + gram_floats
+    filled = block._panel_start + block.size * block.stride
+    clear(data, block._panel_start)
+    clear(data + filled, length - filled)
+    return block, data + length

@@ -9,14 +9,17 @@ import time
 import timeit
 from unittest import mock
 
+import numpy as np
+
 import fastols
 from asv_benchmarks.benchmarks import problems
 from asv_benchmarks.board import docs, machine
 from fastols._engine import segments, threads
 from fastols._engine.moments import accumulate, algebra, relay
+from fastols._engine.rows.block import MERGE_SCRATCH
 from fastols._jit.decorator import declared
 
-_SHAPES = [(10_000_000, 5), (1_000_000, 20), (400_000, 50), (300_000, 200), (20_000, 1000)]
+_SHAPES = [(10**7, 5), (10**6, 20), (5 * 10**6, 20), (10**6, 50), (300_000, 200), (20_000, 1000)]
 _REPEATS = 5
 
 
@@ -84,7 +87,9 @@ def serial_seconds(call):
         alone = timeit.timeit(call, number=1) - sum(shared)
         if not merges:
             return alone
-        merge = functools.partial(algebra.merge_into, algebra.copied(merges[0]), merges[0])
+        part = merges[0]
+        room = np.empty(MERGE_SCRATCH * part.size)
+        merge = functools.partial(algebra.merge, algebra.copied(part), part, room)
         return alone + len(merges) * min(timeit.repeat(merge, number=1, repeat=_REPEATS))
 
     with contextlib.ExitStack() as stack:

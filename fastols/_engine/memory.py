@@ -23,7 +23,7 @@ Array = NDArray[np.float64]
 NO_FLOATS = np.empty(0)  # for an argument that a kernel will not use
 NO_INTEGERS = np.empty(0, np.int64)
 
-_KEPT = 1 << 16  # floats, which serve up to about 50 columns
+_KEPT = 1 << 17  # floats, which serve up to about 100 columns; only those in use take memory
 _TOUCHED = 1 << 18  # floats in a huge page
 
 

@@ -498,3 +498,24 @@ def test_labels_with_digits_and_declared_categories_stay_levels(cells):
     frame = pd.DataFrame({"v": cells, "y": [1, 2]})
     for data in (frame, pl.from_pandas(frame), pa.table(frame)):
         assert set(fit_formula("y ~ 0 + v", data).names) == {f"v[{cell}]" for cell in cells}
+
+
+@pytest.mark.parametrize("term", ["t", "I(t / 7)"])
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.arange(3).astype("M8[D]"),
+        np.arange(3).astype("m8[s]"),
+        ["2024-01-01", "2024-01-02", "2024-01-04"],
+    ],
+)
+def test_numbers_and_times_do_not_stand_for_each_other(term, times):
+    formula, pair = f"y ~ {term}", [{"y": [1, 2, 4], "t": t} for t in ([1.0, 2, 3], times)]
+    for first, second in (pair, pair[::-1]):
+        model = Moments(formula=formula).update(first)
+        fit = pickle.loads(pickle.dumps(fit_formula(formula, first)))
+        other = Moments(formula=formula).update(second)
+        for call, given in ((fit.predict, second), (model.update, second), (model.merge, other)):
+            with pytest.raises(ValueError, match=r"`t` holds .* one type"):
+                call(given)
+        assert np.isnan(fit.predict({"t": [np.nan]})).all()

@@ -28,7 +28,13 @@ def merge_levels(first: Totals, second: Totals) -> Totals:
             f"Cannot merge: `.` stands for {list(ours.formula.dot)} here but for "
             f"{list(theirs.formula.dot)} in `other`. Name the columns in the formula."
         )
-    design = ours.joined(theirs.shapes, (theirs if theirs.shapes else ours).formula.weights)
+    if ours.formula.learned != theirs.formula.learned:
+        raise ValueError(
+            "Cannot merge: one was saved by a release that took a spline's knots in the order "
+            "given, so their columns differ. Add the other's rows with `update`."
+        )
+    weights = (theirs if theirs.shapes else ours).formula.weights
+    design = ours.joined(theirs.shapes, weights, theirs.formula.kinds)
     summary, schema = _moved(first, design)
     return Totals(merged(summary, _moved(second, design).summary), schema)
 

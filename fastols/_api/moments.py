@@ -16,7 +16,7 @@ from .._engine.threads import lock_of
 from .._inputs.options import counts_repeats, drops_rows
 from .._inputs.table import Data, as_one_row
 from .._results.one_fit import Fit
-from .._results.state import State, check_version, from_state, to_state
+from .._results.state import State, from_state, migrated, to_state
 from .model_file import read_state, write_state
 from .totals import Totals, add_batch, combine
 from .warning import warn_of_dropped
@@ -349,7 +349,7 @@ class Moments:
         return state
 
     def __setstate__(self, state: State) -> None:
-        check_version(state["version"])
+        state = dict(migrated(state))
         formula = {"text": None, "weights": None} if state["formula"] is None else state["formula"]
         if not isinstance(formula, dict):
             raise ValueError("its formula is damaged")

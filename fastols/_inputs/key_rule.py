@@ -8,7 +8,7 @@ import datetime
 import decimal
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -36,6 +36,18 @@ class Time:
         if self.is_duration:
             return f"{days} days {'+' * (days < 0)}{clock}"
         return self.zoned or f"{np.datetime64(days, 'D')} {clock}".removesuffix(" 00:00:00")
+
+
+class Alias(str):
+    """A level that an earlier format saved by name alone, and the keys that it stands for."""
+
+    keys: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, name: str, keys: Iterable[Any]) -> "Alias":
+        alias = cls(name)
+        alias.keys = tuple(keys)
+        return alias
 
 
 Key: TypeAlias = bool | int | float | str | Time | tuple[Any, ...]  # `str` gives its name
@@ -100,12 +112,15 @@ def united(keys: Sequence[Key], n_distinct: int | None = None) -> list[Key]:
 
     Two such texts for one key are an error, if both are among the first `n_distinct`.
     """
-    if len(kinds := set(map(type, keys))) < 2 or str not in kinds:
+    if Alias in (kinds := set(map(type, keys))):
+        aliases = {key: own for own in keys if isinstance(own, Alias) for key in (own, *own.keys)}
+        keys = [aliases.get(key, key) for key in keys]
+    if len(kinds) < 2 or str not in kinds:
         return list(keys)
     others = {key: key for key in keys if not isinstance(key, str)}
     known = {str(key): key for key in others} | others
     meant = {
-        key: known.get(key, known.get(spelt(key), known.get(_time_in(key), key)))
+        key: known.get(key, known.get(spelt(key), known.get(time_in(key), key)))
         for key in keys
         if isinstance(key, str)
     }
@@ -128,6 +143,8 @@ def places_among(keys: Sequence[Key], levels: Sequence[Key]) -> list[int]:
 
 def key_to_state(key: Key) -> Any:
     """Return a key as a JSON value."""
+    if isinstance(key, Alias):
+        return {"name": str(key), "keys": list(map(key_to_state, key.keys))}
     if isinstance(key, Time):
         return {"duration": key.is_duration, "nanoseconds": key.nanoseconds, "zoned": key.zoned}
     return list(map(key_to_state, key)) if isinstance(key, tuple) else key
@@ -137,6 +154,8 @@ def key_from_state(saved: Any) -> Key:
     match saved:
         case {"duration": bool(is_duration), "nanoseconds": int(count), "zoned": str(zoned)}:
             return Time(is_duration, count, zoned)
+        case {"name": str(name), "keys": list(keys)}:
+            return Alias.of(name, map(key_from_state, keys))
         case list():
             return tuple(map(key_from_state, saved))
         case int() | float() | str():
@@ -144,7 +163,8 @@ def key_from_state(saved: Any) -> Key:
     raise ValueError("the levels of its formula are damaged")
 
 
-def _time_in(text: str) -> Any:
+def time_in(text: str) -> Any:
+    """Return the time that ISO text spells, or else None."""
     try:
         return key_of(datetime.datetime.fromisoformat(text)) if text[4:5] == "-" else None
     except (ValueError, OverflowError):

@@ -3,7 +3,6 @@
 This is the format that docs/file-format.md describes. Unlike a summary's buffer, it is stable.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 
 from .._engine.moments.summary import Summary, new_summary, row_start
 from .._engine.rows.block import MEAN_DECAY, N_ROWS, SQUARED_DECAY
-from .._inputs.key_rule import spelt
 from .._inputs.schema import Schema
 
 VERSION = 2
@@ -66,29 +64,16 @@ def migrated(state: Mapping[str, Any]) -> Mapping[str, Any]:
     if state["version"] == VERSION:
         return state
     new = {**state, "version": VERSION}
-    if (formula := state.get("formula")) and "factors" in formula:
-        factors = {name: _typed_levels(saved) for name, saved in formula["factors"].items()}
-        # A column called 1 was taken for the intercept, and so left out of the dot.
-        dot = [name for name in formula["dot"] if name != "1" or name in factors or not factors]
-        added = {"as_patsy": False, "padded": False, "weighted_by": formula.get("weights")}
-        new["formula"] = {**formula, **added, "factors": factors, "dot": dot}
+    if isinstance(formula := state.get("formula"), dict):
+        from .._inputs.formula.version_1 import migrated_formula
+
+        new["formula"] = migrated_formula(formula)
     if arrays := state.get("arrays"):  # whose rows count as if they had not decayed
         tally = np.concatenate([arrays["tally"], arrays["tally"][:1], [1.0]])
         new["arrays"] = {**arrays, "tally": tally, "was_large": np.zeros_like(arrays["eps"])}
     if "options" in state:  # the table of many fits lacked its row for decay
         new["table"] = np.insert(state["table"], 2 * state["options"]["n_terms"] + 9, 0.0, axis=0)
     return new
-
-
-def _typed_levels(saved: Any) -> Any:
-    """Version 1 had only the names of levels. Each becomes what it spells, if it keeps its name."""
-    if not isinstance(saved, dict):
-        return saved
-    keys = {name: spelt(name) for names in saved.values() for name in names}
-    counts = Counter(keys.values())
-    typed = {name: key for name, key in keys.items() if str(key) == name and counts[key] == 1}
-    lists = {field: [typed.get(name, name) for name in names] for field, names in saved.items()}
-    return {**lists, "text": False}
 
 
 def from_state(state: Mapping[str, Any], n_terms: int | None = None) -> tuple[Summary, Schema]:

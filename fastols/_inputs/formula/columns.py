@@ -1,6 +1,9 @@
 """One column of a batch, as numbers or as coded labels."""
 
+import datetime
 import re
+from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -8,7 +11,7 @@ import numpy as np
 import pandas
 from numpy.typing import NDArray
 
-from ..batches import unrounded
+from ..batches import Batch, unrounded
 from ..dates import ISO_DATE, ZONE
 from ..frames import read_column
 from ..key_rule import Key, keys_of
@@ -21,6 +24,7 @@ Use = Literal["numbers", "labels", "either"]  # "either" leaves it to the type o
 
 _LABELLED = (nw.String, nw.Categorical, nw.Enum)
 _ISO = re.compile(ISO_DATE), re.compile(ISO_DATE + ZONE)
+_TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 _DAY = np.timedelta64(1, "D")
 
 
@@ -58,6 +62,23 @@ def kind_of(series: Any) -> Literal["text", "labels", "booleans", "times", "numb
     native = series.to_native()
     is_period = isinstance(getattr(native, "dtype", None), pandas.PeriodDtype)
     return "labels" if dtype in _LABELLED or is_period or are_numerals(native) else "numbers"
+
+
+def kinds_in(batch: Batch, names: Iterable[str], known: Mapping[str, str]) -> dict[str, str]:
+    """Return which of some columns hold numbers and which times, unless they hold only gaps."""
+    kinds = {}
+    for name in names:
+        series = batch.column(name)
+        if series.dtype.is_numeric():
+            if known.get(name, "numbers") == "numbers" or not nulls_in(series, name).all():
+                kinds[name] = "numbers"
+        elif len(present := series.drop_nulls()):
+            (first,) = present[:1].to_list()
+            if isinstance(first, _TIMES) or any(iso.fullmatch(str(first)) for iso in _ISO):
+                kinds[name] = "dates or durations"
+            elif isinstance(first, Real):
+                kinds[name] = "numbers"
+    return kinds
 
 
 def read_as(series: Any, name: str, use: Use) -> NDArray[Any] | Coded:

@@ -22,7 +22,7 @@ from ..batches import Batch
 from ..key_rule import Key, key_from_state, key_to_state, places_among, united
 from ..wording import listed
 from .blocks import Block, combinations, parts_of, places
-from .columns import Coded, Use, gaps_in
+from .columns import Coded, Use, gaps_in, kinds_in
 from .contrasts import Coding, treatment
 from .levels import Levels, is_numeral
 from .parse import UNNAMED_WEIGHTS, Formula
@@ -130,9 +130,25 @@ class Design:
             is_category = factor.is_ordered if values.batch.is_from_file else factor.is_declared
             shapes[name] = Levels(seen, factor.order, not is_category)
         settled = self.shapes and all(_fits(self.shapes[name], shapes[name]) for name in shapes)
-        return self.joined(shapes, values.formula.weights) if settled or values.kept.any() else None
+        if not (settled or values.kept.any()):
+            return None
+        kinds = self._kinds_in(values.batch, values.formula.uses, shapes)
+        return self.joined(shapes, values.formula.weights, kinds)
 
-    def joined(self, shapes: Mapping[str, Shape], weights: str | None) -> "Design":
+    def _kinds_in(
+        self, batch: Batch, uses: Mapping[str, set[Use]], shapes: Mapping[str, Shape]
+    ) -> dict[str, str]:
+        """Return the kinds of the columns that are not just labels."""
+        names = (
+            name
+            for name, own in uses.items()
+            if "numbers" in own or ("either" in own and not isinstance(shapes.get(name), Levels))
+        )
+        return kinds_in(batch, names, self.formula.kinds)
+
+    def joined(
+        self, shapes: Mapping[str, Shape], weights: str | None, kinds: dict[str, str]
+    ) -> "Design":
         """Return the running design with these levels too. It is this one if they add nothing."""
         both = dict(self.shapes)
         for name, theirs in shapes.items():
@@ -150,11 +166,13 @@ class Design:
                 allowed = factor.levels
                 if allowed and -1 in (found := places_among(theirs.seen, allowed)):
                     raise _unknown_level(name, theirs.seen[found.index(-1)], allowed)
-        if weights != self.formula.weights != UNNAMED_WEIGHTS:
-            return Design(
-                replace(self.formula, weights=UNNAMED_WEIGHTS if self.shapes else weights), both
-            )
-        return self if both == self.shapes else Design(self.formula, both)
+        formula = self.formula
+        formula.check_kinds(kinds)
+        if weights != formula.weights != UNNAMED_WEIGHTS:
+            formula = replace(formula, weights=UNNAMED_WEIGHTS if self.shapes else weights)
+        if not kinds.keys() <= formula.kinds.keys():
+            formula = replace(formula, kinds=formula.kinds | kinds)
+        return self if both == self.shapes and formula is self.formula else Design(formula, both)
 
     @cached_property
     def final(self) -> "Design":
@@ -224,6 +242,7 @@ class Design:
 
     def new_rows(self, batch: Batch) -> Rows:
         """Return the features of rows to predict, none of which may have an unknown level."""
+        self.formula.check_kinds(self._kinds_in(batch, self.formula.feature_uses, self.shapes))
         factors = {
             name: self.formula.factors[name].evaluate(batch, self.formula.learned, use)
             for name, use in self.uses.items()
@@ -274,7 +293,9 @@ class Design:
 
 
 def _final_levels(given: Sequence[Key] | None, levels: Levels) -> Sequence[Key]:
-    return united([*given, *levels.seen])[: len(given)] if given else levels.in_order()
+    if not given:
+        return levels.in_order()
+    return united([*given, *levels.seen, *levels.order])[: len(given)]
 
 
 def _shape_to_state(shape: Shape) -> Any:

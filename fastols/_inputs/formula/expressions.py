@@ -34,6 +34,8 @@ class Scope:
 
 
 class Node:
+    in_float64 = False  # whether it widens float32 and rounds large integers, as in `Formula`
+
     @property
     def batchable(self) -> bool:
         """Whether this step can do without whole columns."""
@@ -87,9 +89,10 @@ class Column(Node):
         is_boolean = self.use == "either" and kind_of(series) == "booleans"
         values = read_as(series, self.name, "numbers" if is_boolean else self.use)
         scope.gaps.append(gaps_in(values))
-        if isinstance(values, Coded) or (scope.narrow and values.dtype == np.float32):
+        if isinstance(values, Coded):
             return values
-        return values if is_large(values) else as_floats(values)
+        is_kept = (scope.narrow and values.dtype == np.float32) or is_large(values)
+        return values if is_kept and not self.in_float64 else as_floats(values)
 
     def gives_floats(self, batch: Batch) -> bool:
         return batch.column(self.name).dtype.is_float()
@@ -150,12 +153,12 @@ class Transformed(Node):
         x = x if isinstance(x, np.ndarray) else read_as(x, self.text, "numbers")
         if x.ndim != 1:
             raise ValueError(f"it takes one column, but was given {x.shape[1]}")
-        return x if is_large(x) else as_floats(x)
+        return x if is_large(x) and not self.in_float64 else as_floats(x)
 
     def operand(self, scope: Scope) -> Any:
         x = self.input(scope.batch, scope.learned)
         scope.gaps.append(gaps_in(x))
-        return self.transform.apply(x, scope.learned[self.text] if self.transform.learns else {})
+        return self.transform.apply(x, scope.learned.get(self.text, {}))
 
 
 def _widened(value: Any) -> Any:

@@ -32,6 +32,8 @@ class Formula:
     as_patsy: bool = False  # whether names are patsy's even where they depend on a spelling or type
     learned: dict[str, Learned] = field(default_factory=dict)
     weights: str | None = None  # the column that its rows were weighted by
+    kinds: dict[str, str] = field(default_factory=dict)  # which columns held numbers, which times
+    in_float64: bool = False  # whether expressions first made every column so, as in version 1
 
     @classmethod
     def parse(
@@ -88,6 +90,7 @@ class Formula:
             "dot": list(self.dot),
         }
         state |= {"as_patsy": self.as_patsy, "weighted_by": self.weights}
+        state |= {"kinds": self.kinds, "in_float64": self.in_float64}
         return {**state, "constants": self.constants, "learned": self.learned}
 
     @classmethod
@@ -101,7 +104,26 @@ class Formula:
         )
         if not isinstance(weights := state["weighted_by"], str | None):
             raise ValueError("its formula is damaged")
-        return replace(formula, learned=dict(state["learned"]), weights=weights)
+        in_float64 = bool(state.get("in_float64"))
+        for node in formula.nodes:
+            node.in_float64 = in_float64
+        learned, kinds = dict(state["learned"]), dict(state.get("kinds", {}))
+        return replace(
+            formula, learned=learned, weights=weights, kinds=kinds, in_float64=in_float64
+        )
+
+    @property
+    def nodes(self) -> Iterator[Node]:
+        return _nodes([*self.targets, *self.factors.values()])
+
+    def check_kinds(self, kinds: Mapping[str, str]) -> None:
+        """Raise if a column has changed between numbers and times, which are read as days."""
+        for name, kind in kinds.items():
+            if (known := self.kinds.get(name, kind)) != kind:
+                raise ValueError(
+                    f"`{name}` holds {kind}, but in the model's other rows it holds {known}. Give "
+                    "it one type throughout."
+                )
 
     @property
     def intercept(self) -> bool:
@@ -112,7 +134,7 @@ class Formula:
         """The columns that the formula reads, and what as."""
         return _uses([*self.targets, *self.factors.values()])
 
-    @property
+    @cached_property
     def feature_uses(self) -> dict[str, set[Use]]:
         """Those that a prediction reads."""
         return _uses(list(self.factors.values()))
@@ -120,8 +142,9 @@ class Formula:
     @property
     def learners(self) -> list[Transformed]:
         """The transforms that depend on the data."""
-        nodes = _nodes([*self.targets, *self.factors.values()])
-        return [node for node in nodes if isinstance(node, Transformed) and node.transform.learns]
+        return [
+            node for node in self.nodes if isinstance(node, Transformed) and node.transform.learns
+        ]
 
     @property
     def unbatchable(self) -> list[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..wording import one_line
 
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`([^`]*)`"""
-_TOKEN = re.compile(
+TOKEN = re.compile(
     rf"[rbfu]?(?:{_QUOTED})|[\d.]{{1,99}}[eE][-+]\d+|[\w.]+|%in%|\*\*|//|<<|>>|[<>=!]=|\S"
 )
 NAME = re.compile(r"[\w.]+")
@@ -36,7 +36,7 @@ class Written(NamedTuple):
 def tokens_of(text: str) -> list[str]:
     """Split a formula or an expression. A name loses backticks that it does not need."""
     tokens = []
-    for found in _TOKEN.finditer(text):
+    for found in TOKEN.finditer(text):
         if found[0] in "'\"`":
             raise ValueError(
                 f"Cannot parse {shortened(text)!r}: a quote, {found[0]}, is not closed."

@@ -118,6 +118,7 @@ class _Spline:
             raise ValueError("it has no private options")
         if (knots := options.get("knots")) is not None:
             options["knots"] = sorted(knots)
+        self._given_knots: Any = knots
         if max(df or 0, len(knots or ())) > _MOST_KNOTS or options.get("degree", 0) > _MOST_DEGREE:
             raise ValueError(f"it may have {_MOST_KNOTS:,} columns, of degree up to {_MOST_DEGREE}")
         self._name = name
@@ -125,6 +126,15 @@ class _Spline:
         self.learns = "constraints" in options or any(
             options.get(option) is None for option in ("knots", "lower_bound", "upper_bound")
         )
+
+    @property
+    def unsorted_knots(self) -> list[float] | None:
+        """The whole knot vector of a fixed B-spline, with its knots as given, if out of order."""
+        options = self._options
+        if self._name != "bs" or self.learns or self._given_knots == options["knots"]:
+            return None
+        knots = [options["lower_bound"], *self._given_knots, options["upper_bound"]]
+        return np.pad(knots, options.get("degree", 3), mode="edge").tolist()
 
     def observe(self, x: Array) -> Array:
         return as_floats(x)

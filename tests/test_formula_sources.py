@@ -121,3 +121,10 @@ def test_progress_is_reported_for_a_watched_path(tmp_path):
 def test_unusable_data_is_named(data, error, message):
     with pytest.raises(error, match=message):
         fit_formula("y ~ x", data)
+
+
+def test_a_batch_may_start_with_many_incomplete_rows():
+    x = np.arange(3000.0)
+    result = fit_formula("y ~ x", {"x": x, "y": np.where(x < 2500, np.nan, 2 * x + 1)})
+    assert (result.nobs, result.n_missing) == (500, 2500)
+    assert_allclose(result.params, [1, 2])

@@ -236,3 +236,15 @@ def test_version_1_models_keep_what_a_new_one_would_refuse():
     assert_allclose(saved["fit"].predict(row), [3])
     model = saved["moments"].update(row).update(row | {"side": ["south"], "one": ["a"]})
     assert model.names == ("day[T.2024-02-01]", "side[T.north]", "side[T.south]", "one[T.a]")
+
+
+def test_a_rare_text_key_at_the_end_of_a_long_column_is_found():
+    keys = ["b", "a"] * 1000 + ["c", "c"]
+    x = np.arange(len(keys), dtype=float)
+    for column in (pl.Series(keys), pd.Series(keys, dtype="string")):
+        result = fit_formula("y ~ g", {"y": x, "g": column})
+        assert result.names == ("Intercept", "g[T.b]", "g[T.c]")
+        assert_allclose(result.params, [1000, -1, 1000.5])
+    assert fit_formula("y ~ g", pl.DataFrame({"y": x, "g": keys})).params[2] == pytest.approx(
+        1000.5
+    )

@@ -437,7 +437,8 @@ def test_wide_selections_come_in_shorter_batches(monkeypatch):
     assert list(map(len, Files(save(counting(120)), ["y"]).batches(["y", "x"]))) == [50, 50, 20]
 
 
-def test_progress_rises_to_one():
+def test_progress_rises_to_one(monkeypatch):
+    monkeypatch.setattr(pipeline, "_BATCH_ROWS", MANY)
     save(counting(2 * MANY), "1.csv")
     save(counting(2 * MANY), "2.csv")
     seen = []

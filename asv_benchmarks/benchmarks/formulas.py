@@ -51,6 +51,18 @@ class FormulaParquet(Formula):
         return path
 
 
+class FormulaParquetOfNumbers(FormulaParquet):
+    shapes = {"small": (240, 3), "large": (2_000_000, 5)}
+
+    def prepare(self, *shape):
+        import pandas
+
+        public("fit_formula")
+        self.problem = problems.regression(*shape)
+        frame = pandas.DataFrame(self.problem.X).add_prefix("x").assign(y=self.problem.y)
+        return self.fitter(self.source(frame))
+
+
 class CommandOnCsv(FormulaParquet):
     shapes, name = {"small": (240, 3), "large": (100_000, 5)}, "data.csv"
 

@@ -10,14 +10,15 @@ from pathlib import Path
 
 import numpy as np
 import polars
+import polars_ds
 import pyfixest
 import statsmodels.formula.api
 
 import fastols
 from asv_benchmarks.benchmarks import problems
-from asv_benchmarks.board import docs, machine
+from asv_benchmarks.board import docs, machine, peers
 from asv_benchmarks.board.accuracy import exact
-from asv_benchmarks.board.workloads import Workload
+from asv_benchmarks.board.workloads import Workload, regression
 
 FLIGHTS = "arr_delay ~ dep_delay + distance + C(carrier) + C(origin) + C(month)"
 
@@ -41,6 +42,27 @@ def _in_order(fit, read):
     return prepare
 
 
+def _on_parquet(fit, read):
+    def prepare(X, y):
+        frame, names = peers.polars_frame(X, y)
+        folder = tempfile.TemporaryDirectory()  # which lasts as long as the call
+        frame.write_parquet(Path(folder.name, "data.parquet"))
+        return lambda: fit(Path(folder.name, "data.parquet"), names), read
+
+    return prepare
+
+
+def _fit_by_polars_ds(path, names):
+    return polars.read_parquet(path).select(polars_ds.lin_reg(*names, target="y", add_bias=True))
+
+
+def _parquet_rows():
+    ours = _on_parquet(lambda path, _: fastols.fit_formula("y ~ .", path), lambda fit: fit.params)
+    theirs = _on_parquet(_fit_by_polars_ds, lambda result: np.roll(result.item().to_numpy(), 1))
+    for shape in ((2_000_000, 5), (500_000, 20)):
+        yield regression("fit_formula on Parquet", shape, ours, {"polars-ds": theirs})
+
+
 def board():
     by_statsmodels = {
         "statsmodels": _in_order(
@@ -52,6 +74,7 @@ def board():
     yield Workload("fit_formula, 336,776 flights", _flights, native, by_pyfixest | by_statsmodels)
     face = _in_order(lambda f: fastols.ols(FLIGHTS, f).fit(), lambda r: r.params)
     yield Workload("ols, 336,776 flights", _flights, face, by_statsmodels)
+    yield from _parquet_rows()
 
 
 def _read_by_polars(path, columns):

@@ -1,5 +1,6 @@
 """Columns of keys, such as groups or clusters, as codes and sorted levels."""
 
+import contextlib
 import sys
 from collections.abc import Sequence
 from numbers import Real
@@ -170,12 +171,12 @@ def _from_pandas(column: Any, name: str) -> Keys:
     is_text = isinstance(dtype, pandas.StringDtype)
     if is_text and len(column) < _FEW_ROWS:
         return _from_objects(np.asarray(array))
-    codes, distinct = pandas.factorize(array, sort=is_text)
+    codes, distinct = array.factorize() if is_text else pandas.factorize(array)
     values = np.asarray(distinct)
-    if is_text and is_plain_text(values.tolist()):
-        return Keys(
-            codes.astype(np.int64, copy=False), (values,), (None,), codes.min(initial=0) >= 0
-        )
+    if is_text and codes.min() >= 0 and is_plain_text(values.tolist()):
+        order = distinct.argsort()
+        codes = recode(codes.astype(np.int64, copy=False), order.argsort().astype(np.int64))
+        return Keys(codes, (values[order],), (None,), True)
     return _from_dictionary(codes, values)
 
 
@@ -205,9 +206,18 @@ def _from_series(series: Any, name: str) -> Keys:
     if dtype == nw.String:  # with categories of its own, which leaves the global ones alone
         native = native.cast(polars.Categorical(polars.Categories.random()))
     codes, distinct = encode((native.to_physical() if is_text else native.rank("dense")).to_numpy())
-    examples = np.empty(len(distinct), np.intp)
-    examples[codes] = np.arange(len(native))
-    return _spread(_from_dictionary(codes, _objects(native.gather(examples).to_list())), gaps)
+    values = _objects(native.gather(_examples(codes, len(distinct))).to_list())
+    return _spread(_from_used(codes, values), gaps)
+
+
+def _examples(codes: Codes, n_codes: int) -> NDArray[np.intp]:
+    """Return a row that has each code. The first few rows often have them all."""
+    rows = np.full(n_codes, -1)
+    for some in (codes[: 16 * n_codes + _FEW_ROWS], codes):
+        rows[some] = np.arange(len(some))
+        if rows.min(initial=0) >= 0:
+            break
+    return rows
 
 
 def _from_arrow(column: Any) -> Keys:
@@ -217,7 +227,7 @@ def _from_arrow(column: Any) -> Keys:
     encoded = stored.dictionary_encode().unify_dictionaries().combine_chunks()
     codes, values = encoded.indices, encoded.dictionary
     if are_numerals(column):
-        values = _objects(list(map(spelt, values.to_pylist())))
+        values = _spelt_by(values)
     elif extension:  # such as UUIDs, and pandas' periods
         values = np.asarray(extension.wrap_array(values).to_pandas(), object)
     elif getattr(values.type, "tz", None):
@@ -228,20 +238,36 @@ def _from_arrow(column: Any) -> Keys:
     return _from_dictionary(codes.to_numpy(), values, encoded.type.ordered)
 
 
+def _spelt_by(texts: Any) -> NDArray[Any]:
+    """Return the key that each Arrow text spells. Plain integers are left to Arrow."""
+    with contextlib.suppress(ValueError):
+        if (whole := texts.cast("int64")).cast(texts.type).equals(texts) and not texts.null_count:
+            return whole.to_numpy()
+    return _objects(list(map(spelt, texts.to_pylist())))
+
+
 def _from_dictionary(codes: NDArray[Any], values: NDArray[Any], ordered: bool = False) -> Keys:
     """Return the keys of rows given as places among some values, or -1. Some may be unused."""
     given, (codes, used) = codes, encode(codes)
-    n_gaps = np.count_nonzero(used[:1] < 0)
-    keys = _from_array(values[used[n_gaps:]], None)
+    n_gaps = int(np.count_nonzero(used[:1] < 0))
+    is_own = not np.may_share_memory(codes, given)
+    keys = _from_used(codes, values[used[n_gaps:]], n_gaps, ordered, is_own)
+    return keys._replace(declared=values) if ordered else keys
+
+
+def _from_used(
+    codes: Codes, values: NDArray[Any], n_gaps: int = 0, ordered: bool = False, is_own: bool = True
+) -> Keys:
+    """Return the keys of codes that all occur. They may be overwritten if the array `is_own`."""
+    keys = _from_array(values, None)
     if ordered:
         order = np.array([code for code in dict.fromkeys(keys.codes.tolist()) if code >= 0], int)
         places = np.append(order.argsort(), -1)
         keys = keys._replace(codes=places[keys.codes], levels=(keys.levels[0][order],))
     table = np.append(np.full(n_gaps, -1), keys.codes)
     if not np.array_equal(table, np.arange(len(table))):
-        codes = recode(codes, table, out=None if np.may_share_memory(codes, given) else codes)
-    complete = keys.complete and not n_gaps
-    return Keys(codes, keys.levels, (None,), complete, values if ordered else ())
+        codes = recode(codes, table, out=codes if is_own else None)
+    return Keys(codes, keys.levels, (None,), keys.complete and not n_gaps)
 
 
 def _from_array(values: NDArray[Any], gaps: NDArray[np.bool_] | None) -> Keys:

@@ -148,7 +148,8 @@ def _by_table(keys: NDArray[Any]) -> tuple[Codes, NDArray[Any]] | None:
     levels = (np.flatnonzero(present) + lowest).astype(keys.dtype)
     if lowest == 0 and len(levels) == len(present):
         return integers, levels
-    return recode(integers, present.cumsum() - 1, lowest), levels
+    out = None if np.may_share_memory(integers, keys) else integers
+    return recode(integers, present.cumsum() - 1, lowest, out), levels
 
 
 def _present(keys: Codes, lowest: int, room: int) -> Codes | None:

@@ -24,7 +24,7 @@ _HEAD_LINES = 1000
 _HEAD_BYTES = 2**20
 _SAMPLE_ROWS = 100
 # Blocks are large enough to outweigh a fixed cost for each of their columns.
-_BLOCK_BYTES, _BYTES_A_COLUMN, _MOST_BLOCK_BYTES = 2**21, 2**16, 2**24
+_BLOCK_BYTES, _BYTES_A_COLUMN, _MOST_BLOCK_BYTES = 2**20, 2**16, 2**24
 _LONGEST_ROW = 2**21  # bytes
 
 _TEXT = pa.dictionary(pa.int32(), pa.string())

@@ -190,7 +190,7 @@ class _ParquetFile:
             values = values.storage
         try:
             if not (is_coded or pa.types.is_string(shared.type)):
-                return values.cast(shared.type)
+                return values if values.type == shared.type else values.cast(shared.type)
             if not pa.types.is_dictionary(values.type):
                 values = values.cast(shared.type).dictionary_encode()
             return pa.DictionaryArray.from_arrays(

@@ -12,7 +12,7 @@ from ..._engine.threads import get_num_threads
 
 _T = TypeVar("_T")
 _U = TypeVar("_U")
-_BATCH_ROWS = 2**18
+_BATCH_ROWS = 2**19
 _BATCH_CELLS = 2**22  # 32 MB of numbers
 _MOST_THREADS = 16  # each holds its own piece of the file
 
@@ -43,13 +43,15 @@ def mapped(function: Callable[[_T], _U], items: Iterator[_T]) -> Generator[_U, N
     """Do what `map` does, but work a few items ahead on other threads."""
     n_threads = min(get_num_threads(), _MOST_THREADS)
     first = list(itertools.islice(items, 2))
-    if n_threads == 1 or len(first) < 2:
-        yield from map(function, itertools.chain(first, items))
+    is_short, items = len(first) < 2, itertools.chain(iter(first), items)
+    del first  # so that they are freed once they have been used
+    if n_threads == 1 or is_short:
+        yield from map(function, items)
         return
     pending: collections.deque[Future[_U]] = collections.deque()
     pool = ThreadPoolExecutor(n_threads, "fastols")
     try:
-        for item in itertools.chain(first, items):
+        for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > n_threads + 1:
                 yield pending.popleft().result()

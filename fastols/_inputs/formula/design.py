@@ -130,7 +130,7 @@ class Design:
             is_category = factor.is_ordered if values.batch.is_from_file else factor.is_declared
             shapes[name] = Levels(seen, factor.order, not is_category)
         settled = self.shapes and all(_fits(self.shapes[name], shapes[name]) for name in shapes)
-        if not (settled or values.kept.any()):
+        if not (settled or values.has_complete_row()):
             return None
         kinds = self._kinds_in(values.batch, values.formula.uses, shapes)
         return self.joined(shapes, values.formula.weights, kinds)
@@ -144,7 +144,8 @@ class Design:
             for name, own in uses.items()
             if "numbers" in own or ("either" in own and not isinstance(shapes.get(name), Levels))
         )
-        return kinds_in(batch, names, self.formula.kinds)
+        at_hand = filter(batch.columns.__contains__, names)  # `Values.take` keeps only keys
+        return kinds_in(batch, at_hand, self.formula.kinds)
 
     def joined(
         self, shapes: Mapping[str, Shape], weights: str | None, kinds: dict[str, str]

@@ -1,8 +1,7 @@
 """The values of a formula's factors on one batch."""
 
 import copy
-import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,8 @@ from ..options import NATIVE
 from .columns import Coded, gaps_in, nulls_in, read_numbers
 from .integers import as_floats
 from .parse import Formula
+
+_FEW_ROWS = 1000
 
 
 def read_targets(formula: Formula, batch: Batch) -> dict[str, NDArray[Any]]:
@@ -35,7 +36,7 @@ def _read_weights(batch: Batch, name: str) -> NDArray[Any]:
     return as_floats(weights) if np.ma.isMaskedArray(weights) else weights
 
 
-def _taken(factor: NDArray[Any] | Coded, rows: NDArray[np.int64]) -> NDArray[Any] | Coded:
+def _taken(factor: NDArray[Any] | Coded, rows: Any) -> NDArray[Any] | Coded:
     return factor._replace(codes=factor.codes[rows]) if isinstance(factor, Coded) else factor[rows]
 
 
@@ -59,15 +60,28 @@ class Values:
         self.key_gaps = {key: nulls_in(batch.column(key), key) for key in keys}
         self._weights_name = weights
 
-    def _gaps(self) -> dict[Any, NDArray[np.bool_]]:
+    def _gaps(self, rows: slice) -> Iterator[tuple[Any, NDArray[np.bool_]]]:
         inputs: dict[Any, Any] = {**self.targets, **self.factors, self._weights_name: self.weights}
-        gaps = {name: gaps_in(values) for name, values in inputs.items() if values is not None}
-        return gaps | self.key_gaps
+        for name, values in inputs.items():
+            if values is not None:
+                yield name, gaps_in(_taken(values, rows))
+        yield from ((key, gaps[rows]) for key, gaps in self.key_gaps.items())
+
+    def _complete(self, rows: slice) -> NDArray[np.bool_]:
+        lacking = np.zeros(len(range(self.batch.n_rows)[rows]), bool)
+        for _, gaps in self._gaps(rows):
+            lacking |= gaps
+        return np.logical_not(lacking, out=lacking)
 
     @cached_property
     def kept(self) -> NDArray[np.bool_]:
         """Which rows have every value."""
-        return ~functools.reduce(np.logical_or, self._gaps().values())
+        return self._complete(slice(None))
+
+    def has_complete_row(self) -> bool:
+        """Look in the first few rows first, which mostly spares a pass over the others."""
+        is_long = self.batch.n_rows > _FEW_ROWS
+        return bool((is_long and self._complete(slice(_FEW_ROWS)).any()) or self.kept.any())
 
     def keys(self, names: Sequence[str]) -> list[Keys]:
         return [encode_column(self.batch.column(name), name) for name in names]
@@ -87,13 +101,14 @@ class Values:
     def require_complete(self) -> None:
         if not self.kept.all():
             row = int(self.kept.argmin())
-            name = next(name for name, gaps in self._gaps().items() if gaps[row])
+            name = next(name for name, gaps in self._gaps(slice(row, row + 1)) if gaps[0])
             message = f"`{name}` has a missing value at row {row}. {NATIVE.gap_remedy}"
             raise ValueError(self.batch.locate(message))
 
     def occurring(self, name: str) -> tuple[Key, ...]:
         """Return the levels of a category among the kept rows, from the commonest."""
         coded: Any = self.factors[name]
-        counts = np.bincount(coded.codes[self.kept].astype(np.intp, copy=False))
+        kept = coded.codes if self.kept.all() else coded.codes[self.kept]
+        counts = np.bincount(kept.astype(np.intp, copy=False))
         codes = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         return tuple(coded.levels[code] for code in codes.tolist())

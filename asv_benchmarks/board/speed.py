@@ -10,6 +10,7 @@ from asv_benchmarks.board import (
     learning,
     machine,
     many,
+    mid_size,
     odd,
     peers,
     targets,
@@ -27,7 +28,7 @@ _TITLES = [
     "its digits",
     "of limit",
 ]
-_PARTS = workloads, dependent, learning, targets, drop_ins, many, formulas, odd
+_PARTS = workloads, mid_size, dependent, learning, targets, drop_ins, many, formulas, odd
 _SWEEP_CELLS = 20_000_000
 
 

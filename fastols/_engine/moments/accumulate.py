@@ -50,7 +50,7 @@ _FEWEST_ROWS, _SHORTEST_HALF = 4096, 1024
 _WIDE = 800
 
 # With fewer terms than this they never do, since each would have to read all the input.
-_NARROW = 100
+_NARROW = 200
 
 
 def row_cost(n_terms: int, size: int) -> int:

@@ -92,7 +92,8 @@ def extended(total: Summary | None, rows: Rows, *, with_sse: bool) -> Summary:
     That stays true when such summaries are merged or decay, and for any subset of the columns.
     """
     attempt = _in_one_call if _is_small(rows) else _on_threads
-    return _drive(attempt, rows.n_rows, rows, _UNSOLVED + _WITH_SSE * with_sse, total).summary
+    task = _UNSOLVED | _WITH_SSE if with_sse else _UNSOLVED
+    return _drive(attempt, rows.n_rows, rows, task, total).summary
 
 
 def regress_summary(

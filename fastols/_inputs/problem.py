@@ -48,7 +48,18 @@ def read(
         For a polynomial, the number of powers of ``X / 2**exponent`` from the 0th, and that
         exponent. `weights` are then the roots of the weights.
     """
-    key, arrays = _format_of(X, y, weights, drop, labels, powers)
+    key: _Key = ()  # unless the arrays are plain and of one length
+    arrays: tuple[Any, ...] = ()
+    if type(X) is ndarray and X.ndim and (n := len(X)):
+        if y is ...:
+            key, arrays = (id(labels), drop, powers, X.dtype, X.strides, X.size // n), (X,)
+        elif type(y) is ndarray and y.ndim and len(y) == n:
+            p, k, arrays = X.size // n, y.size // n, (X, y)
+            key = id(labels), drop, powers, X.dtype, X.strides, p, y.dtype, y.strides, k
+        if key and weights is not None:
+            is_plain = type(weights) is ndarray and weights.shape == (n,)
+            key = (*key, weights.dtype, weights.strides) if is_plain else ()
+            arrays = *arrays, weights
     if known := _formats.get(key):
         rows, schema = known
         if model is None or model is schema or _suits(schema, model, y):
@@ -65,38 +76,6 @@ def read(
             _formats.clear()
         _formats[key] = rows.emptied(), schema
     return rows, schema
-
-
-def _format_of(
-    X: Any, y: Any, weights: Any, drop: bool, labels: Labels, powers: Any
-) -> tuple[_Key, tuple[Any, ...]]:
-    """Return the key of the format and the arrays, if they are plain and of one length."""
-    if type(X) is not ndarray or not X.ndim or not (n := len(X)):
-        return (), ()
-    key: _Key
-    arrays: tuple[Any, ...]
-    if y is ...:
-        key, arrays = (id(labels), drop, powers, X.dtype, X.strides, X.size // n), (X,)
-    elif type(y) is ndarray and y.ndim and len(y) == n:
-        key = (
-            id(labels),
-            drop,
-            powers,
-            X.dtype,
-            X.strides,
-            X.size // n,
-            y.dtype,
-            y.strides,
-            y.size // n,
-        )
-        arrays = X, y
-    else:
-        return (), ()
-    if weights is None:
-        return key, arrays
-    if type(weights) is not ndarray or weights.shape != (n,):
-        return (), ()
-    return (*key, weights.dtype, weights.strides), (*arrays, weights)
 
 
 def _suits(given: Schema, model: Schema, y: Any) -> bool:

@@ -77,7 +77,9 @@ def _checker(c: Any, kind: str, flags: int) -> ir.Function:
         builder.module, ir.FunctionType(_INT32, [_POINTER, _POINTER]), "PyType_IsSubtype"
     )
     ndarray = c.context.get_python_api(builder).get_c_object(_NDARRAY)
-    require("!=", builder.call(is_subtype, [_field(builder, obj, _TYPE, _POINTER), ndarray]), 0)
+    its_type = _field(builder, obj, _TYPE, _POINTER)
+    with builder.if_then(builder.icmp_unsigned("!=", its_type, ndarray), likely=False):
+        require("!=", builder.call(is_subtype, [its_type, ndarray]), 0)
     dtype = _field(builder, obj, _DTYPE, _POINTER)
     require("==", _field(builder, dtype, _KIND, BYTE), ord(kind))
     require("==", _field(builder, dtype, _ITEM_SIZE, INTEGER), 8)

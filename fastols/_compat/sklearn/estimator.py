@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ..._engine.penalties.estimate import Goal
 from ..._engine.rows.evaluate import Model, apply
 from ..._engine.threads import lock_of
-from ..._inputs.arrays import is_dask
+from ..._inputs.arrays import is_dask, is_sparse
 from ..._inputs.problem import read
 from ..._inputs.table import Data
 from ..._results.per_row import run
@@ -194,7 +194,8 @@ class LinearModel(BaseEstimator):
 
     def _match_names(self, X: Any, *, reset: bool) -> None:
         """Record or check column names as scikit-learn does, which is slow, if there may be any."""
-        if type(X) is not np.ndarray or "feature_names_in_" in self.__dict__:
+        is_plain = type(X) is np.ndarray or is_sparse(X)
+        if not is_plain or "feature_names_in_" in self.__dict__:
             frame = getattr(X, "_meta", X)  # a Dask frame's names, without its rows
             validate_data(self, frame, reset=reset, skip_check_array=True, ensure_2d=False)
 

@@ -35,8 +35,8 @@ from .summary import Summary, new_summary, require_gram, row_start
 
 _Adder = Callable[[Summary, Summary, Block, Source, int, int], None]
 
-# From so many rows on, one feature is worth its own kernel.
-_LONG_LINE = 1024
+# From so many rows on, some shapes are worth a kernel of their own.
+_LONG = 1024
 
 _PRECISE_COST = 5
 _PROBED = 8  # segments; with fewer, a probe would save too little
@@ -65,7 +65,9 @@ def fewest_shared(n_terms: int, size: int) -> int:
 
 
 def fast_adder(rows: Rows) -> kernel[..., None]:
-    if rows.is_line and rows.n_rows >= _LONG_LINE:
+    if rows.n_rows < _LONG:
+        return add_fast
+    if rows.is_line:
         return add_line
     # Bands have the bits of `add_fast` alone, and the number of threads decides if they are used.
     return (strip_adder(rows) if rows.n_terms <= _NARROW else None) or add_fast

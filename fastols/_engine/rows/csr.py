@@ -42,7 +42,13 @@ class SparseColumns:
         self.matrix, self.edges = matrix, range(0, matrix.shape[0], SHORTEST_CHUNK)
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
-        return self.matrix[rows].toarray()
+        matrix = self.matrix
+        if rows != slice(0, 1) or not matrix.shape[0]:
+            return matrix[rows].toarray()
+        # The first row is read for its format, and SciPy's slicing would slow a small fit.
+        row, stored = np.zeros((1, matrix.shape[1]), matrix.dtype), slice(matrix.indptr[1])
+        row[0, matrix.indices[stored]] = matrix.data[stored]
+        return row
 
 
 def _check_indices(matrix: Any) -> None:

@@ -18,6 +18,7 @@ from .formats import Layout, Role, reader
 from .source import LINE_SIZE, Source
 
 _pack_line = struct.Struct(f"{LINE_SIZE}q").pack
+_blank = object.__new__
 _BATCH_CELLS = 1 << 19  # the most that a thread converts or copies at once
 SHORTEST_CHUNK = 2048  # rows; shorter chunks are cheaper to join than to visit
 
@@ -152,7 +153,7 @@ class Rows:
     def moved_to(self, arrays: tuple[NDArray[Any], ...]) -> "Rows":
         """Return rows in other arrays, of any length but with the dtypes and strides of these."""
         assert self.source
-        rows = Rows.__new__(Rows)
+        rows = _blank(Rows)
         rows._parts, rows._has_moved, rows.n_rows = self._parts, True, len(arrays[0])
         rows.n_terms, rows.size = self.n_terms, self.size
         rows.drop, rows.labels, rows.index = self.drop, self.labels, None

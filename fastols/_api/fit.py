@@ -95,12 +95,13 @@ def fit(
         regression = regress_summary(summary, intercept, with_sse=True)
     else:
         rows, schema, keys = read_problem(X, y, weights, cluster, drop)
-        if is_wide(rows):
+        if rows.n_terms > rows.n_rows and is_wide(rows):
             rows, columns = narrowed(rows, intercept)
-        if columns is None and splits_by_targets(rows):
+            regression = regress(rows, intercept, with_sse=True, precise=True)
+        elif schema.target_shape and splits_by_targets(rows):
             regression = regress_in_bands(rows, intercept)
         else:
-            regression = regress(rows, intercept, with_sse=True, precise=columns is not None)
+            regression = regress(rows, intercept, with_sse=True)
         if not (request or regression.status or columns is not None):
             return Fit(regression, schema, frequency)
         passes = at_hand(rows, keys)

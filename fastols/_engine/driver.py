@@ -295,6 +295,8 @@ def _in_one_call(
     regression = Regression(summary, solution, status, task & _INTERCEPT > 0, not precise)
     if not status:
         return regression
+    if status & FAILED and not precise:
+        return None
     regression = _without_noise(regression, task)
     if regression.status & FAILED:
         if precise:

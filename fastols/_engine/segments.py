@@ -19,6 +19,7 @@ ALONE = 3 * SHORTEST  # less is done before a second thread could pay for itself
 PAIRED = 1_000_000  # the same where compiled code hands the work over
 LONGEST = 2_000_000_000  # more would keep Ctrl-C waiting
 READ_COST = 12  # of moving one value from memory into a panel
+_BAND = 16 * TILE_HEIGHT  # the fewest rows of a matrix for one thread
 
 # Segments enough for many threads to finish together: where Python runs between them, and not.
 _BALANCED, _FINELY_BALANCED = 64, 256
@@ -96,5 +97,8 @@ def fold_segments(
 
 def in_bands(finish: Callable[[int, int], object], top: int, bottom: int) -> None:
     """Share out rows `top` to `bottom` among the threads, in whole tiles."""
-    step = TILE_HEIGHT * max((bottom - top) // (8 * TILE_HEIGHT * get_num_threads()), 16)
-    each(lambda start: finish(start, min(start + step, bottom)), range(top, bottom, step))
+    if bottom - top > _BAND:
+        step = max(TILE_HEIGHT * ((bottom - top) // (8 * TILE_HEIGHT * get_num_threads())), _BAND)
+        each(lambda start: finish(start, min(start + step, bottom)), range(top, bottom, step))
+    elif bottom > top:
+        finish(top, bottom)

@@ -11,6 +11,7 @@ from .robust import NOTHING, Robust
 
 # A robust covariance cannot tell an eigenvalue from zero below this share of its entries.
 _SINGULAR = 1e-11
+_IS_SINGULAR = "the covariance of the restrictions is singular"
 
 
 class _Form(NamedTuple):
@@ -101,15 +102,16 @@ class Covariance(NamedTuple):
                 return fvalues, f"{limit}, not {count}"
         if not np.isfinite(self.scale).all():
             return fvalues, "there are no residual degrees of freedom"
+        is_defined = ~self._undefined(contrasts).any(axis=1)
+        if not np.count_nonzero(is_defined):
+            return fvalues, _IS_SINGULAR
         gaps = np.ldexp(gaps, -exponent)
         (margin, statistic), *others = (form.quadratic(gaps) for form in self._forms(scaled))
         for other_margin, other in others:
             statistic = np.where(other_margin > margin, other, statistic)
             margin = np.maximum(margin, other_margin)
-        is_sound = (margin > _SINGULAR) & ~self._undefined(contrasts).any(axis=1)
-        np.divide(statistic, count, out=fvalues, where=is_sound)
-        is_singular = np.isnan(fvalues).any()
-        return fvalues, "the covariance of the restrictions is singular" if is_singular else ""
+        np.divide(statistic, count, out=fvalues, where=(margin > _SINGULAR) & is_defined)
+        return fvalues, _IS_SINGULAR if np.isnan(fvalues).any() else ""
 
     def spreads(self) -> list[Array]:
         """Return matrices whose products with ``[1, X - shift]`` give the variance of a mean.

@@ -38,6 +38,19 @@ def add_gram_product(out: Floats, rows: SparseRows, vector: Floats, level: float
     return total
 
 
+@kernel
+def add_column_sums(out: Floats, rows: SparseRows) -> None:
+    """Add three weighted sums to each column's row of `out`: of nonzeros, values and squares."""
+    keep_loops_rolled()
+    for i in range(rows.count):
+        weight = rows.side[i]
+        for at in range(rows.starts[i], rows.starts[i + 1]):
+            sums, value = out + 3 * rows.columns[at], rows.values[at]
+            sums[0] += weight if value != 0.0 else 0.0
+            sums[1] += weight * value
+            sums[2] += weight * value * value
+
+
 class _Scatter:
     """The scatter of a sparse X, which is never formed: each product is one pass over the rows."""
 
@@ -49,12 +62,11 @@ class _Scatter:
         self.run, self.weights, self.n_products = run, np.ascontiguousarray(run.side[:, 0]), 0
         self.n_rows, total = tally[N_ROWS], self.weights.sum()
         self.shares = self.weights / total * intercept
-        self.mean, stored = self.X.T @ self.shares, self.weights.repeat(np.diff(run.starts))
-        squares = np.bincount(run.columns, run.values**2 * stored, n_cols)
+        add_column_sums(sums := np.zeros((n_cols, 3)), replace(run, side=self.weights))
+        stored, self.mean, squares = sums[:, 0], sums[:, 1] / total * intercept, sums[:, 2]
         self.diagonal = np.maximum(squares - total * self.mean**2, 1e-12 * squares)
         # A column's unit is the size of its stored values, so that a rare dummy is not a small one.
-        stored[run.values == 0] = 0.0
-        self.stored = np.bincount(run.columns, stored, n_cols) * (self.n_rows / total)
+        self.stored = stored * (self.n_rows / total)
         self.units = np.sqrt(squares / np.maximum(self.stored, 1e-300))
         self.eps, self.df = float(rows.eps[1]), self.n_rows - np.count_nonzero(squares) - intercept
         self.is_tiny = is_tiny(

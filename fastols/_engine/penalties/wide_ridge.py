@@ -226,20 +226,20 @@ def wide_ridge(rows: Rows, intercept: bool, penalty: float) -> Array | None:
     """Return each target's params, unless float64 cannot give ten digits of them."""
     require_gram(rows.n_rows, rows.n_rows, rows.n_rows)
     weights = rows.weights()
-    if not (weights.max(initial=0.0) > 0 and weights.min() >= 0 and weights.max() < np.inf):
+    if not (0 < (heaviest := weights.max(initial=0.0)) < np.inf and weights.min() >= 0):
         return None
     X, y = as_arrays(rows)
-    heavy = np.flatnonzero(weights >= weights.max() / 100)
+    heavy = np.flatnonzero(weights >= heaviest / 100)
     sampled = heavy[:: len(heavy) // _SAMPLED | 1]
     shift, y_shift = (_median(side[sampled]) * intercept for side in (X, y))
-    shares = weights / weights.max()
+    shares = weights / heaviest
     A, slack = _Shifted(X, shift, shares / shares.sum()), penalty / weights
     is_used, factor = weights > 0, Factor(rows.n_rows, 1 + y.shape[1])
     A.write_gram(factor)
     squares, slack[~is_used] = factor.diagonal.copy(), 0.0
-    is_whole = rows.eps[1:].min() == EXACT
-    largest = np.maximum(np.abs(shift).max(), np.abs(y, dtype=float).max()) + np.sqrt(squares.max())
-    if not largest < (2**53 if is_whole else 1e100) or not (slack[is_used] > 1e-200).all():
+    largest = np.abs(shift).max() + np.abs(y, dtype=float).max() + np.sqrt(squares.max())
+    is_in_range = largest < 2**53 or (largest < 1e100 and rows.eps[1:].min() > EXACT)
+    if not is_in_range or not (slack[is_used] > 1e-200).all():
         return None
     factor.diagonal += slack
     if not _factorise(factor, is_used, (slack >= _MARGIN * squares)[is_used].all()):
@@ -278,9 +278,10 @@ def _refine(
 ) -> tuple[Array, Array, Array] | None:
     """Return the params for A, z, and the error that each target allows in coefficient x sd."""
     params, z = np.zeros((len(y), 1 + len(A.shift))), np.zeros(y.shape)
-    rest, level, coef = y, params[:, 0], params[:, 1:]
+    rest, level, coef, ones = y, params[:, 0], params[:, 1:], np.ones((1, len(slack)))
     for count in range(_MOST_STEPS):
-        for_ones, step = np.split(factor.solve(np.vstack([np.ones(len(slack)), rest])), [1])
+        solved = factor.solve(np.concatenate([ones, rest]))
+        for_ones, step = solved[:1], solved[1:]
         if intercept:
             rise = (step + z).sum(axis=1, keepdims=True) / for_ones.sum()
             level += rise[:, 0]

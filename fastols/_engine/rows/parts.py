@@ -230,10 +230,9 @@ class Rows:
     @property
     def is_single(self) -> bool:
         """Whether every feature is float32."""
-        arrays = self.source.arrays if self.source else [part.array[0:1] for part in self.parts]
-        for part, array in zip(self._parts, arrays, strict=True):
+        for part in self.parts:
             is_feature = 0 < part.column < self.n_terms and part.role is not Role.MASK
-            if is_feature and array.dtype.char != "f":
+            if is_feature and part.array[0:1].dtype.char != "f":
                 return False
         return True
 

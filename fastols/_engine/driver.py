@@ -220,8 +220,11 @@ def _on_threads(
         raise no_usable_rows(rows)
     with contextlib.suppress(HopelessError):
         batch = accumulate(rows, precise=precise, will_do=None if precise or penalty else will_do)
-        rough, solved = joined(batch), _with_penalty if penalty and not precise else _solved
-        regression = solved(precise, rough, task)
+        rough = joined(batch)
+        if penalty and not precise:
+            regression = _with_penalty(rough, task)
+        else:
+            regression = _solved(precise, rough, task)
         if regression.status & FAILED and not precise and sums_sparsely(rows, precise=False):
             regression = _solved(True, rough, task)  # those sums are exact
         if regression.status & FAILED:
@@ -240,7 +243,7 @@ def _on_threads(
     return regression
 
 
-def _with_penalty(precise: bool, summary: Summary, task: int) -> Regression:
+def _with_penalty(summary: Summary, task: int) -> Regression:
     """Solve in float64 for coefficients alone, which often stand more gain than variances do."""
     gain = _RIDGE_GAIN * allowed_gain(summary, bool(task & _INTERCEPT))
     regression = _factored(False, summary, task, gain)

@@ -18,6 +18,7 @@ from .solve.verification import verified_digits
 _LEAST_COST = 4 * ALONE  # from which substitutes repay their setting up
 _ROWS_A_TERM = 32  # the same, for the search and the check, which are O(p³) on one thread
 _MOST_TERMS = 2000  # the search for more would keep Ctrl-C waiting
+_FIRST_ROWS = 32  # in which a column is searched for a fraction
 
 
 def regress_with_substitutes(
@@ -79,7 +80,7 @@ def _rank_may_differ(regression: Regression, rows: Rows) -> bool:
     """Return whether it matters that columns which begin with whole numbers may be exact."""
     if not regression.has_dropped:
         return False
-    first = rows.between(0, _ROWS_A_TERM)
+    first = rows.between(0, _FIRST_ROWS)
     first = first[np.isfinite(first).all(axis=1)]
     eps = np.where((first != np.floor(first)).any(axis=0), regression.summary.eps, EXACT)
     if np.array_equal(eps, regression.summary.eps):

@@ -66,7 +66,7 @@ _IN_FLIGHT = 8  # sums, with which none has to wait for its last product
 _FEWEST_FEATURES, _LARGEST_SIZE = 3, 256
 
 # Less is not worth a kernel that takes longer to compile than the panel's.
-_FEWEST_ROWS, _FEWEST_VALUES = 1024, 2**15
+_FEWEST_VALUES = 2**15
 
 
 @traced
@@ -292,7 +292,7 @@ def adder(x_type: np.dtype[Any], y_type: np.dtype[Any], weighted: bool) -> kerne
 def strip_adder(rows: Rows) -> kernel[..., None] | None:
     """Return the kernel for many rows of a float X and y with adjacent values, and any weights."""
     n_rows, n_features, size, source = rows.n_rows, rows.n_terms - 1, rows.size, rows.source
-    if n_rows < _FEWEST_ROWS or n_rows * size < _FEWEST_VALUES or rows.drop or not source:
+    if n_rows * size < _FEWEST_VALUES or rows.drop or not source:
         return None
     if n_features < _FEWEST_FEATURES or size > _LARGEST_SIZE or LANES < 4:
         return None

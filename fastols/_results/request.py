@@ -16,6 +16,20 @@ class Request(NamedTuple):
     frequency: bool = False  # whether weights count repeats of a row
     corrected: bool = True  # for clusters and HAC, by the small-sample factor
     uniform: bool = False  # for HAC, whether all lags weigh the same
+    absorbed: int = 0  # further parameters, which the small-sample factors add to the rank
+    by_fewest: bool = False  # for two ways, whether each term takes the factor of the smaller G
+
+    def with_effects(self, absorbed: int) -> "Request":
+        """Return the request for demeaned rows, with fixest's factors."""
+        self._refuse(("HC2", "HC3"), "absorbed effects")
+        return self._replace(absorbed=absorbed, by_fewest=True)
+
+    def _refuse(self, kinds: tuple[str, ...], model: str) -> None:
+        if self.kind in kinds:
+            raise ValueError(
+                f'{self.kind} errors are not available with {model}. Use cov="HC1", or `cluster` '
+                "alone."
+            )
 
 
 def read_request(cov: Any, clustered: bool, lags: Any, frequency: bool) -> Request | None:

@@ -82,10 +82,10 @@ class _Meat(NamedTuple):
 def estimate(regression: Regression, request: Request, passes: Passes) -> Robust:
     """Return the covariance, from one more pass over the rows. A few hard cases take two."""
     nobs = count_observations(regression.summary, request.frequency)
-    rank = regression.rank
+    df = nobs - regression.rank - request.absorbed
     if request.kind == "HAC":
         request = request._replace(lags=_lags(request, nobs))
-    if rank == 0:
+    if regression.rank == 0:
         n_terms = regression.summary.n_terms
         undefined = np.full((len(regression.sse), n_terms, n_terms), np.nan)
         empty = Sandwich(undefined[:, :0, :0]), Sandwich(undefined)
@@ -95,7 +95,7 @@ def estimate(regression: Regression, request: Request, passes: Passes) -> Robust
     def meat(basis: Array | None, residuals: int = _RESIDUALS.get(request.kind, PLAIN)) -> _Meat:
         how = scoring(regression, residuals, repeated, basis)
         found = _MEATS.get(request.kind, _by_row)(how, request, passes)
-        if (factor := _factor(request, nobs, rank)) == 1.0:
+        if (factor := _factor(request, nobs, df)) == 1.0:
             return found
         return _Meat(Sandwich(found.gram.meat * factor, found.gram.bread), *found[1:])
 
@@ -116,7 +116,7 @@ def estimate(regression: Regression, request: Request, passes: Passes) -> Robust
     if first.n_pinned:
         reach = meat(whitener.T @ centred, PINNED).gram.diagonals()
         variances[~(reach <= 1e-12 * regression.variance)] = np.nan
-    least = NOTHING / (nobs - rank) if nobs > rank else np.nan
+    least = NOTHING / df if df > 0 else np.nan
     blank_undefined(variances, least, regression.solution)
     return Robust(
         request.kind, request.lags, first.n_clusters, whitened, direct, variances, first.n_pinned
@@ -131,10 +131,10 @@ def _lags(request: Request, nobs: float) -> int:
     return request.lags
 
 
-def _factor(request: Request, nobs: float, rank: int) -> float:
-    if nobs <= rank or not request.corrected or request.kind in ("HC0", "HC2", "HC3"):
+def _factor(request: Request, nobs: float, df: float) -> float:
+    if df <= 0 or not request.corrected or request.kind in ("HC0", "HC2", "HC3"):
         return 1.0
-    return (nobs - (request.kind == "cluster")) / (nobs - rank)
+    return (nobs - (request.kind == "cluster")) / df
 
 
 def _by_row(how: Scoring, request: Request, passes: Passes) -> _Meat:
@@ -212,15 +212,16 @@ def _united(parts: Sequence[_Clustered]) -> _Clustered:
 def _by_cluster(how: Scoring, request: Request, passes: Passes) -> _Meat:
     """Two ways add up, less the clusters that they have in common."""
     held = passes(functools.partial(_sum_clusters, how), _joined)
-    terms, counts = [], []
-    for totals, sign in zip((_united(parts).totals for parts in held), (1, 1, -1), strict=False):
-        count = np.count_nonzero(totals[:, 0])
-        counts.append(count)
-        if count < 2:
-            raise ValueError("Clustered errors need at least 2 clusters, but `cluster` has 1.")
+    ways = [_united(parts).totals for parts in held]
+    counts = [int(np.count_nonzero(totals[:, 0])) for totals in ways]
+    if min(counts) < 2:
+        raise ValueError("Clustered errors need at least 2 clusters, but `cluster` has 1.")
+    terms = []
+    for totals, own, sign in zip(ways, counts, (1, 1, -1), strict=False):
+        count = min(counts) if request.by_fewest else own
         gram = gram_of(totals[:, 1:].reshape(len(totals), len(how.terms), -1))
         terms.append(gram * (sign * count / (count - request.corrected)))
-    return _Meat(Sandwich(functools.reduce(operator.add, terms)), tuple(map(int, counts[:2])))
+    return _Meat(Sandwich(functools.reduce(operator.add, terms)), tuple(counts[:2]))
 
 
 _MEATS = {"HAC": _by_time, "cluster": _by_cluster}

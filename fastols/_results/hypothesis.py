@@ -51,6 +51,40 @@ def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
     return matrix, values + np.zeros(len(matrix))
 
 
+class Combinations(NamedTuple):
+    """Restrictions to test one at a time: ``matrix @ params == values``."""
+
+    matrix: Array
+    values: Array
+    names: tuple[str, ...]
+    is_single: bool  # whether one was written alone, so that results need no axis for them
+
+
+def combinations(hypothesis: Any, names: Sequence[str]) -> Combinations:
+    """Read a hypothesis as `restrictions` does, and name each of its rows."""
+    matrix, values = restrictions(hypothesis, names)
+    if not matrix.any(axis=1).all():
+        raise ValueError("Each restriction must involve a param, but one has none.")
+    if isinstance(hypothesis, str):
+        is_single = len(matrix) == 1 and not _levels_of(hypothesis, names)
+    else:
+        first = hypothesis[0] if isinstance(hypothesis, tuple) else None
+        given = first if np.ndim(first) else hypothesis
+        is_single = np.ndim(given) == 1 and not isinstance(next(iter(given)), str)
+    spelled = (_spelled(row, value, names) for row, value in zip(matrix, values, strict=True))
+    return Combinations(matrix, values, tuple(spelled), is_single)
+
+
+def _spelled(row: Array, value: float, names: Sequence[str]) -> str:
+    """Return a restriction as one would write it, such as "a - 2*b = 1"."""
+    text = ""
+    for j in np.flatnonzero(row):
+        multiple = "" if abs(row[j]) == 1 else f"{abs(row[j]):.12g}*"
+        signs = (" + ", " - ") if text else ("", "-")
+        text += signs[int(row[j] < 0)] + multiple + names[j]
+    return f"{text} = {value:.12g}" if value else text
+
+
 def _require_finite(*arrays: Array) -> None:
     if not all(np.isfinite(array).all() for array in arrays):
         raise ValueError("A hypothesis must hold only finite numbers.")
@@ -74,13 +108,23 @@ def independent_rows(matrix: Array) -> NDArray[np.intp]:
     return np.sort(order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-13)]) - 1
 
 
+def without_levels(name: str) -> str:
+    """Return the name of the term that a column belongs to, such as "g:x" for "g[T.b]:x"."""
+    return _TRAILING_LEVEL.sub("", name)
+
+
+def _levels_of(text: str, names: Sequence[str]) -> list[int]:
+    """Return the columns of the category that `text` names, if it names one."""
+    if text in names:
+        return []
+    return [j for j, name in enumerate(names) if without_levels(name) == text]
+
+
 def _equations(text: str, names: Sequence[str]) -> list[Array]:
     """Return rows that, times ``[params, 1]``, are zero under the hypothesis."""
     units = np.eye(len(names) + 1)
-    if text not in names:
-        members = [j for j, name in enumerate(names) if _TRAILING_LEVEL.sub("", name) == text]
-        if members:  # every level of a category
-            return list(units[members])
+    if members := _levels_of(text, names):
+        return list(units[members])
 
     # A name can hold any character, so each gives way to an identifier before Python parses it.
     places = {name: f"_param{j}_" for j, name in enumerate(names)}

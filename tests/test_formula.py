@@ -273,7 +273,7 @@ def test_the_callers_functions_and_constants_are_seen_but_never_hide_ours():
         ("y ~ np.log(price)", "uses 'price', which is not a column"),
         ("x + z", "has no target"),
         ("y ~ x +* z", "Cannot parse"),
-        ("y ~ x | shop", "Cannot parse"),
+        ("y ~ (x | shop)", "Cannot parse"),
         ("y ~ I(x +)", "Cannot parse"),
         ("y ~ I(x == 'a)", "Cannot parse"),
         ("y ~ 0", "has no terms"),

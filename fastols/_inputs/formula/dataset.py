@@ -1,5 +1,6 @@
 """`Dataset`: a formula joined to its data, which it can read as often as the data allows."""
 
+import collections
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -44,6 +45,8 @@ class Dataset:
         The fields of `FileOptions`.
     as_patsy : bool
         As in `Formula`.
+    with_parts : bool
+        Whether the caller honours absorbed effects and instruments. If not, they are an error.
     """
 
     def __init__(
@@ -57,6 +60,7 @@ class Dataset:
         drop: bool = True,
         options: Mapping[str, Any],
         as_patsy: bool = False,
+        with_parts: bool = False,
     ) -> None:
         apart: dict[str, Any] = {}
 
@@ -74,6 +78,8 @@ class Dataset:
             known, self.formula = formula, _keeping_date_levels(formula)
         else:
             known, self.formula = None, Formula.parse(formula, None, namespace or {})
+        if not with_parts:
+            self.formula.require_one_part()
         required = list(dict.fromkeys([*self.formula.uses, *extras]))
         self.batches = open_batches(data, required, options)
         columns = self.batches.columns
@@ -190,6 +196,15 @@ def _refuse_another_model(formula: Formula) -> None:
             f"The minus before the tilde in {formula.text!r} would only remove a target. Put "
             "arithmetic in `I(...)`."
         )
+    sides = [*formula.terms, *((target.name,) for target in formula.targets)]
+    counts = collections.Counter(map(frozenset, sides if formula.endogenous else ()))
+    for term in formula.endogenous + formula.instruments:
+        if counts[frozenset(term)] > 1:
+            raise ValueError(
+                f"`{':'.join(term)}` is in two parts of {formula.text!r}. Write it once: exogenous "
+                "terms before the bar, which are their own instruments, then `| endogenous ~ "
+                "instruments`."
+            )
     if formula.intercept and ("Intercept",) in formula.terms:
         raise ValueError(
             "A column is called Intercept, as the formula's own is. Rename it, leave it out with "

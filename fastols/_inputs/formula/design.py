@@ -27,7 +27,7 @@ from .contrasts import Coding, treatment
 from .levels import Levels, is_numeral
 from .parse import UNNAMED_WEIGHTS, Formula
 from .slips import refuse_slips
-from .terms import check_size, patsy_plans, reduced_plans
+from .terms import check_size, final_plans, reduced_plans
 from .values import Values
 
 MOST_COLUMNS = 2000  # the time to sum a row grows with their square
@@ -57,8 +57,11 @@ class Design:
             if isinstance(shape, Levels)
         }
         check_size(formula.terms, self._levels)
-        planner = patsy_plans if final else reduced_plans
-        plans = planner(formula.terms, self._levels) if shapes else []
+        if final and shapes:
+            self._sides = final_plans(formula, self._levels)
+        else:
+            self._sides = [reduced_plans(formula.terms, self._levels) if shapes else [], [], []]
+        plans = [plan for side in self._sides for plan in side]
         self._check_width(plans)
         self.blocks = [
             Block({name: self._coding(name, whole) for name, whole in plan.items()})
@@ -110,6 +113,29 @@ class Design:
 
     def has_only_words(self, name: str) -> bool:
         return name in self._levels and not any(map(is_numeral, self._levels[name]))
+
+    @property
+    def n_endogenous(self) -> int:
+        """The number of final columns that come after the exogenous ones."""
+        return self._n_columns_from(1) - self.n_instruments
+
+    @property
+    def n_instruments(self) -> int:
+        """The number of final columns that come last, after the endogenous ones."""
+        return self._n_columns_from(2)
+
+    def _n_columns_from(self, side: int) -> int:
+        final = self if self.is_final else self.final
+        return sum(block.width for block in final.blocks[sum(map(len, final._sides[:side])) :])
+
+    @cached_property
+    def structural(self) -> "Design":
+        """The design without its instruments, which is all that a prediction needs."""
+        if not self.formula.instruments:
+            return self
+        formula = self.formula.without_instruments()
+        shapes = {name: shape for name, shape in self.shapes.items() if name in formula.factors}
+        return Design(formula, shapes, self.is_final, self._padded)
 
     # Growing
 

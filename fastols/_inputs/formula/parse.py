@@ -1,6 +1,7 @@
 """`Formula`: targets and terms, with their names resolved against some data."""
 
 import functools
+import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,7 +10,7 @@ from ..._engine.threads import cached_property
 from .columns import Use
 from .expressions import Column, Node, Transformed
 from .factors import Factor
-from .syntax import split
+from .syntax import Effect, Side, split
 from .tokens import Written
 from .transforms import Learned
 from .translate import Translator
@@ -28,7 +29,10 @@ class Formula:
     constants: dict[str, Any]  # the caller's variables that it uses
     targets: tuple[Factor, ...]
     factors: dict[str, Factor]
-    terms: tuple[Term, ...]
+    terms: tuple[Term, ...]  # of every part
+    endogenous: tuple[Term, ...]
+    instruments: tuple[Term, ...]
+    effects: tuple[Effect, ...]
     as_patsy: bool = False  # whether names are patsy's even where they depend on a spelling or type
     learned: dict[str, Learned] = field(default_factory=dict)
     weights: str | None = None  # the column that its rows were weighted by
@@ -45,8 +49,12 @@ class Formula:
         *,
         trusted: bool = True,
         as_patsy: bool = False,
+        structural: bool = False,
     ) -> "Formula":
-        """Resolve a formula as `Translator` does. "." leaves out the `reserved` columns."""
+        """Resolve a formula as `Translator` does. "." leaves out the `reserved` columns.
+
+        If `structural`, the instruments are passed over, and need no columns.
+        """
         if not isinstance(text, str):
             raise TypeError(
                 f'`formula` must be a string such as "y ~ x"; got {type(text).__name__}.'
@@ -62,17 +70,22 @@ class Formula:
                 return Factor(code, translator.column(code, use), use)
             return Factor.of(code, written.syntax(), use, translator, as_patsy)
 
-        left, right, *_ = split(text, (), as_patsy)
+        def resolved(side: Side) -> list[list[Factor]]:
+            return [[factor(written, "either") for written in term] for term in side]
+
+        left, right, inside, outside, effects, *_ = split(text, (), as_patsy)
         targets = tuple(factor(written, "numbers") for (written,) in left)
-        taken = {*reserved, *(node.name for node in _nodes(targets) if isinstance(node, Column))}
+        endogenous, instruments = resolved(inside), resolved([] if structural else outside)
+        elsewhere = [*targets, *itertools.chain(*endogenous, *instruments)]
+        taken = {*reserved, *_uses(elsewhere, effects)}
         dot = tuple(name for name in columns or () if name not in taken) if "." in text else ()
         if dot and (expanded := split(text, dot, as_patsy).right) != right:
             right = expanded
         else:
             dot = ()
-        if columns is not None and not right:
+        if columns is not None and not (right or endogenous):
             raise ValueError(f"The formula {text!r} has no terms.")
-        terms = [[factor(written, "either") for written in term] for term in right]
+        terms = resolved(right) + endogenous + instruments
         factors = {each.name: each for term in terms for each in term}
         if clash := next(
             (each for term in terms for each in term if factors[each.name] is not each), None
@@ -80,8 +93,8 @@ class Formula:
             raise ValueError(
                 f"`{clash.name}` is both a column and an expression. Rename the column."
             )
-        names = tuple(tuple(each.name for each in term) for term in terms)
-        return cls(text, dot, translator.constants, targets, factors, names, as_patsy)
+        parts = _names(terms), _names(endogenous), _names(instruments), effects
+        return cls(text, dot, translator.constants, targets, factors, *parts, as_patsy)
 
     def to_state(self) -> dict[str, Any]:
         state: dict[str, Any] = {
@@ -91,6 +104,8 @@ class Formula:
         }
         state |= {"as_patsy": self.as_patsy, "weighted_by": self.weights}
         state |= {"kinds": self.kinds, "in_float64": self.in_float64}
+        if self.endogenous:
+            state["structural"] = not self.instruments
         return {**state, "constants": self.constants, "learned": self.learned}
 
     @classmethod
@@ -98,9 +113,14 @@ class Formula:
         """Undo `to_state`. Whatever the text says, the result can apply only known functions."""
         dot = state["dot"]
         others = [name for name in state["columns"] if name not in dot]
-        columns, as_patsy = dot + others, bool(state["as_patsy"])
         formula = cls.parse(
-            state["text"], columns, state["constants"], others, trusted=False, as_patsy=as_patsy
+            state["text"],
+            dot + others,
+            state["constants"],
+            others,
+            trusted=False,
+            as_patsy=bool(state["as_patsy"]),
+            structural=bool(state.get("structural")),
         )
         if not isinstance(weights := state["weighted_by"], str | None):
             raise ValueError("its formula is damaged")
@@ -129,14 +149,23 @@ class Formula:
     def intercept(self) -> bool:
         return () in self.terms
 
+    @property
+    def exogenous(self) -> tuple[Term, ...]:
+        return self.terms[: len(self.terms) - len(self.endogenous) - len(self.instruments)]
+
+    def without_instruments(self) -> "Formula":
+        terms = self.exogenous + self.endogenous
+        factors = {name: self.factors[name] for term in terms for name in term}
+        return replace(self, factors=factors, terms=terms, instruments=())
+
     @cached_property
     def uses(self) -> dict[str, set[Use]]:
         """The columns that the formula reads, and what as."""
-        return _uses([*self.targets, *self.factors.values()])
+        return _uses([*self.targets, *self.factors.values()], self.effects)
 
     @cached_property
     def feature_uses(self) -> dict[str, set[Use]]:
-        """Those that a prediction reads."""
+        """Those that a prediction's features are made of."""
         return _uses(list(self.factors.values()))
 
     @property
@@ -163,8 +192,18 @@ class Formula:
                 "one frame in memory. A spline needs its `knots`, `lower_bound` and `upper_bound`."
             )
 
+    def require_one_part(self) -> None:
+        if self.effects or self.endogenous:
+            remedy = ", or write `C(...)` before the bar for dummies" if self.effects else ""
+            raise ValueError(
+                f"{'Absorbed effects' if self.effects else 'Instruments'}, as in {self.text!r}, "
+                "are only for one fit of all the rows. Use `fit_formula` or `fastols fit`, without "
+                f"groups{remedy}."
+            )
+
     def require_row_wise(self) -> None:
         """Raise unless a row alone settles its values, so that later rows change none."""
+        self.require_one_part()
         self.require_batchable()
         if learners := self.learners:
             raise ValueError(
@@ -174,11 +213,18 @@ class Formula:
             )
 
 
-def _uses(factors: Sequence[Factor]) -> dict[str, set[Use]]:
+def _names(terms: list[list[Factor]]) -> tuple[Term, ...]:
+    return tuple(tuple(each.name for each in term) for term in terms)
+
+
+def _uses(factors: Sequence[Factor], effects: Sequence[Effect] = ()) -> dict[str, set[Use]]:
     uses: dict[str, set[Use]] = {}
     for node in _nodes(factors):
         if isinstance(node, Column):
             uses.setdefault(node.name, set()).add(node.use)
+    for effect in effects:
+        for name in effect.columns:
+            uses.setdefault(name, set()).add("labels")
     return uses
 
 

@@ -1,5 +1,9 @@
-"""Split a formula into terms and factors, by patsy's grammar. Nothing is evaluated."""
+"""Split a formula into terms and factors, by patsy's grammar and with fixest's further parts.
 
+Nothing is evaluated.
+"""
+
+import ast
 import functools
 import itertools
 from collections.abc import Iterable
@@ -25,9 +29,19 @@ _ENDS = {"~", "+", "-", "*", "/", "%in%", ":", "**", "^", "|", ")", ""}
 Side = list[tuple[Written, ...]]  # the factors of each term; the intercept has none
 
 
+class Effect(NamedTuple):
+    """An absorbed factor, with a level for each combination of its columns' keys."""
+
+    name: str
+    columns: tuple[str, ...]
+
+
 class Split(NamedTuple):
     left: Side
     right: Side
+    endogenous: Side
+    instruments: Side
+    effects: tuple[Effect, ...]
     names: list[str]  # the bare names on the right, those that are subtracted included
     subtracts_target: bool
 
@@ -43,7 +57,7 @@ class _GrammarError(Exception):
 
 @functools.lru_cache(maxsize=256)
 def split(text: str, dot: tuple[str, ...], as_patsy: bool = False) -> Split:
-    """Return the terms on each side of the tilde, where "." stands for the columns in `dot`."""
+    """Return the terms in each part of a formula, where "." stands for the columns in `dot`."""
     parser = _Parser(tokens_of(text), dot, as_patsy)
     try:
         left = [] if parser.next in ("~", "") else parser.sum().terms
@@ -52,19 +66,21 @@ def split(text: str, dot: tuple[str, ...], as_patsy: bool = False) -> Split:
             raise ValueError(f'The formula {text!r} has no target. Write it as "y ~ a + b".')
         parser.expect("~")
         right, bars_intercept = parser.sum() if parser.next else _Sum([])
+        effects = parser.effects()
+        endogenous, instruments = parser.instruments()
         parser.expect("")
     except _GrammarError as error:
         raise ValueError(f"Cannot parse the formula {shortened(text)!r}: {error}.") from None
     if any(len(term) != 1 for term in left):
         raise ValueError(f"Each target in {text!r} must be one column. Put arithmetic in `I(...)`.")
-    return Split(
-        left, right if bars_intercept else _distinct([(), *right]), parser.names, subtracts_target
-    )
+    if effects or not bars_intercept:
+        right = _distinct([(), *right])
+    return Split(left, right, endogenous, instruments, effects, parser.names, subtracts_target)
 
 
 def same_formula(first: str, second: str) -> bool:
     """Return whether two texts give the same terms in the same order, "." included."""
-    return split(first, (".",))[:2] == split(second, (".",))[:2]
+    return split(first, (".",))[:5] == split(second, (".",))[:5]
 
 
 def _distinct(terms: Iterable[tuple[Written, ...]]) -> Side:
@@ -78,7 +94,8 @@ class _Parser:
     """Recursive descent, with a method for each precedence from the lowest."""
 
     def __init__(self, tokens: list[str], dot: tuple[str, ...], as_patsy: bool) -> None:
-        self._tokens, self._at, self._dot = [*tokens, ""], 0, dot
+        self._tokens, self._at = [*tokens, ""], 0
+        self._dot: tuple[str, ...] | None = dot
         self._print = as_patsy_prints if as_patsy else as_python_prints
         self._n_steps = self._depth = 0
         self.names: list[str] = []
@@ -99,6 +116,72 @@ class _Parser:
                 f"{self.next!r} is out of place" if self.next else "it ends too soon"
             )
         self._take(token)
+
+    def effects(self) -> tuple[Effect, ...]:
+        """Read ``| a + b^c``, if that comes next."""
+        if self.next != "|" or self._part_has_tilde():
+            return ()
+        self._take("|")
+        if self._take("0"):
+            return ()
+        found: dict[frozenset[str], Effect] = {}
+        while not found or self._take("+"):
+            columns = {self._absorbed_column(): None}
+            while self._take("^"):
+                columns[self._absorbed_column()] = None
+            found.setdefault(frozenset(columns), Effect("^".join(columns), tuple(columns)))
+        if self.next in (":", "*"):
+            raise _GrammarError("absorbed effects are crossed with ^, as in `year^state`")
+        return tuple(found.values())
+
+    def _absorbed_column(self) -> str:
+        start, self._at = self._at, self._ends_of_pieces()[-1]
+        inner = self._tokens[start : self._at]
+        if inner[:2] == ["C", "("] and inner[-1] == ")":
+            inner = inner[2:-1]
+        match inner:
+            case ["Q", "(", quoted, ")"] if quoted[0] in "'\"":
+                return str(ast.literal_eval(Written(quoted, False).syntax()))
+            case [name] if name[0] == "`" or (NAME.fullmatch(name) and name.strip(".0123456789")):
+                return name.strip("`")
+            case [name, "[", *_]:
+                raise _GrammarError(
+                    f"varying slopes cannot be absorbed. Absorb {name}, and put a term such as "
+                    f"`C({name}):x` before the bar"
+                )
+        raise _GrammarError(
+            f"an absorbed effect must be a column, which `{as_patsy_prints(inner)}` is not. Add it "
+            "to the data"
+        )
+
+    def instruments(self) -> tuple[Side, Side]:
+        """Read ``| d ~ z``, if that comes next."""
+        if self.next != "|":
+            return [], []
+        if self._part_has_tilde():
+            endogenous, instruments = self._side_after("|"), self._side_after("~")
+            if self.next != "|":
+                return endogenous, instruments
+        raise _GrammarError('its parts must come as in "y ~ x | firm + year | d ~ z"')
+
+    def _side_after(self, separator: str) -> Side:
+        self.expect(separator)
+        self._dot = None
+        side = self.sum()
+        if side.bars_intercept or () in side.terms or not side.terms:
+            raise _GrammarError(
+                "`| d ~ z` needs a term on each side, and leaves the intercept to the first part"
+            )
+        return side.terms
+
+    def _part_has_tilde(self) -> bool:
+        """Return whether the part after this bar has a tilde outside its brackets."""
+        depth = 0
+        for token in self._tokens[self._at + 1 : -1]:
+            depth += (token in "([{") - (token in ")]}")
+            if not depth and token in ("|", "~"):
+                return token == "~"
+        return False
 
     def sum(self) -> _Sum:
         terms: dict[frozenset[Written], tuple[Written, ...]] = {}
@@ -217,6 +300,8 @@ class _Parser:
         if token in ("0", "1"):
             return _Sum([()] * int(token), token == "0")
         if token == ".":
+            if self._dot is None:
+                raise _GrammarError("endogenous terms and instruments must be named, without `.`")
             return _Sum([(Written(name, True),) for name in self._dot])
         if token.replace(".", "").isdecimal():
             raise _GrammarError(f"a term holds a constant, {token}. Put arithmetic in `I(...)`")

@@ -1,5 +1,6 @@
 """New rows in a fitted design, as the tables that a `Fit` reads."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +12,13 @@ from numpy.typing import NDArray
 from ..._engine.rows.formats import Role
 from ..._engine.rows.parts import Part, Rows
 from ..arrays import is_dask
-from ..batches import as_batch, is_frame
+from ..batches import Batch, as_batch, is_frame
+from ..keys import Keys
 from ..table import Table, pandas_index
 from .blocks import parts_of
 from .design import Design
 from .parse import UNNAMED_WEIGHTS
-from .values import Values, read_targets
+from .values import Values, read_keys_in, read_targets
 
 
 @dataclass
@@ -29,14 +31,24 @@ class _Picked:
         return self.rows.between(rows.start, rows.stop)[:, 1 + np.array(self.positions)]
 
 
-def features_of(design: Design, frame: Any, positions: Sequence[int] | None) -> Table:
-    """Return the design's columns for a frame, or only those at `positions`."""
+def _new_batch(frame: Any) -> Batch:
     if not is_frame(frame):
         raise TypeError(
             "A formula's fit predicts from a frame in memory, a dict of columns or a Dask frame; "
             f"got {type(frame).__name__}."
         )
-    batch = as_batch(frame)
+    return as_batch(frame)
+
+
+def effects_of(design: Design, frame: Any) -> list[list[Keys]]:
+    """Return the keys in the columns of each absorbed factor, as `Values.effects` does."""
+    keys_in = functools.cache(functools.partial(read_keys_in, _new_batch(frame)))
+    return [list(map(keys_in, effect.columns)) for effect in design.formula.effects]
+
+
+def features_of(design: Design, frame: Any, positions: Sequence[int] | None) -> Table:
+    """Return the design's columns for a frame, or only those at `positions`."""
+    batch = _new_batch(frame)
     names = design.names if positions is None else [design.names[j] for j in positions]
     if not batch.n_rows:
         return Table.of([Part(np.empty((0, len(names))), 1, len(names))], 0, names)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 
-from .parse import Term
+from .parse import Formula, Term
 
 # Factors to multiply, each with whether it is whole. A category that is not loses a column.
 Plan = dict[str, bool]
@@ -29,17 +29,32 @@ def reduced_plans(terms: Sequence[Term], categories: Collection[str]) -> list[Pl
     return [{name: name not in categories for name in piece} for piece in pieces.values() if piece]
 
 
-def patsy_plans(terms: Sequence[Term], categories: Collection[str]) -> list[Plan]:
+def final_plans(formula: Formula, categories: Collection[str]) -> list[list[Plan]]:
+    """Return the blocks of the exogenous terms, of the endogenous ones and of the instruments."""
+    spanned: set[frozenset[str]] = set()
+    exogenous = _patsy_plans(formula.exogenous, categories, spanned)
+    for term in formula.endogenous + formula.instruments:
+        if frozenset(term) in spanned:
+            raise ValueError(
+                f"`{':'.join(term)}` comes after the bar, but the terms before it already span it. "
+                "Those count as exogenous, so write each term in one place."
+            )
+    others = formula.endogenous, formula.instruments
+    return [exogenous, *(_patsy_plans(terms, categories, set(spanned)) for terms in others)]
+
+
+def _patsy_plans(
+    terms: Sequence[Term], categories: Collection[str], spanned: set[frozenset[str]]
+) -> list[Plan]:
     """Return the blocks of patsy's design, in its order, without the intercept.
 
     Terms with the same numeric factors go together, first those with none. Each supplies the
-    pieces that no earlier one did.
+    pieces that are not yet `spanned`, and adds them to that.
     """
     groups: dict[frozenset[str], list[Term]] = {frozenset(): []}
     for term in terms:
         groups.setdefault(frozenset(term).difference(categories), []).append(term)
     plans: list[Plan] = []
-    spanned: set[frozenset[str]] = set()
     for term in itertools.chain.from_iterable(sorted(group, key=len) for group in groups.values()):
         new = [piece for piece in _pieces(term, categories) if frozenset(piece) not in spanned]
         spanned.update(map(frozenset, new))

@@ -31,6 +31,10 @@ def read_targets(formula: Formula, batch: Batch) -> dict[str, NDArray[Any]]:
     return targets
 
 
+def read_keys_in(batch: Batch, name: str) -> Keys:
+    return encode_column(batch.column(name), name)._replace(names=(name,))
+
+
 def _read_weights(batch: Batch, name: str) -> NDArray[Any]:
     weights = read_numbers(batch.column(name), name)
     return as_floats(weights) if np.ma.isMaskedArray(weights) else weights
@@ -41,7 +45,10 @@ def _taken(factor: NDArray[Any] | Coded, rows: Any) -> NDArray[Any] | Coded:
 
 
 class Values:
-    """The factors, targets and weights of some rows. A gap in one of `keys` counts as well."""
+    """The factors, targets and weights of some rows.
+
+    A gap in one of `keys` or in an absorbed effect counts as well.
+    """
 
     def __init__(
         self,
@@ -57,8 +64,20 @@ class Values:
         }
         self.targets = read_targets(formula, batch)
         self.weights = None if weights is None else _read_weights(batch, weights)
-        self.key_gaps = {key: nulls_in(batch.column(key), key) for key in keys}
         self._weights_name = weights
+        self._keys: dict[str, Keys] = {}
+        self.effects()
+        self.key_gaps = {
+            name: gaps
+            for name in dict.fromkeys([*keys, *self._keys])
+            if (gaps := self._gaps_of_key(name)) is not None
+        }
+
+    def _gaps_of_key(self, name: str) -> NDArray[np.bool_] | None:
+        if keys := self._keys.get(name):
+            return None if keys.complete else keys.codes < 0
+        gaps = nulls_in(self.batch.column(name), name)
+        return gaps if gaps.any() else None
 
     def _gaps(self, rows: slice) -> Iterator[tuple[Any, NDArray[np.bool_]]]:
         inputs: dict[Any, Any] = {**self.targets, **self.factors, self._weights_name: self.weights}
@@ -84,7 +103,15 @@ class Values:
         return bool((is_long and self._complete(slice(_FEW_ROWS)).any()) or self.kept.any())
 
     def keys(self, names: Sequence[str]) -> list[Keys]:
-        return [encode_column(self.batch.column(name), name) for name in names]
+        """Return the keys in some columns, in every row, kept or not. Each is encoded once."""
+        for name in names:
+            if name not in self._keys:
+                self._keys[name] = read_keys_in(self.batch, name)
+        return [self._keys[name] for name in names]
+
+    def effects(self) -> list[list[Keys]]:
+        """Return the keys in the columns of each absorbed factor."""
+        return [self.keys(effect.columns) for effect in self.formula.effects]
 
     def take(self, rows: NDArray[np.int64], keys: Sequence[str]) -> "Values":
         """Return a copy of some rows, whose batch has only the columns of `keys`."""
@@ -93,7 +120,8 @@ class Values:
         some.batch = Batch(columns, len(rows), is_from_file=self.batch.is_from_file)
         some.factors = {name: _taken(factor, rows) for name, factor in self.factors.items()}
         some.targets = {name: target[rows] for name, target in self.targets.items()}
-        some.key_gaps = {key: self.key_gaps[key][rows] for key in keys}
+        some._keys = {}
+        some.key_gaps = {key: gaps[rows] for key, gaps in self.key_gaps.items() if key in keys}
         some.weights = None if self.weights is None else self.weights[rows]
         some.kept = self.kept[rows]
         return some

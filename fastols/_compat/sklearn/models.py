@@ -1,7 +1,5 @@
 """scikit-learn's `LinearRegression` and `Ridge`, with `partial_fit`."""
 
-import math
-import numbers
 from typing import Any
 
 import numpy as np
@@ -9,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn import linear_model
 
 from ..._engine.penalties.estimate import Goal
+from ..._inputs.amounts import check_amount
 from .estimator import LinearModel
 from .learned import Learned
 
@@ -86,7 +85,7 @@ class LinearRegression(LinearModel, linear_model.LinearRegression):
         return values.astype(learned.dtype)
 
     def _goal(self) -> Goal:
-        cutoff = None if self.tol is None else _check_amount("tol", self.tol)
+        cutoff = None if self.tol is None else check_amount("tol", self.tol)
         intercept = _check_flag("fit_intercept", self.fit_intercept)
         return Goal(intercept, (0.0,), _check_flag("positive", self.positive), cutoff)
 
@@ -169,7 +168,7 @@ class Ridge(LinearModel, linear_model.Ridge):
     def _goal(self) -> Goal:
         if self.solver not in _SOLVERS:
             raise ValueError(f"`solver` must be one of {', '.join(_SOLVERS)}; got {self.solver!r}.")
-        penalties = tuple(_check_amount("alpha", alpha) for alpha in np.ravel(self.alpha).tolist())
+        penalties = tuple(check_amount("alpha", alpha) for alpha in np.ravel(self.alpha).tolist())
         intercept = _check_flag("fit_intercept", self.fit_intercept)
         return Goal(intercept, penalties, _check_flag("positive", self.positive))
 
@@ -177,7 +176,7 @@ class Ridge(LinearModel, linear_model.Ridge):
         steps = self.max_iter
         if steps is not None and not (isinstance(steps, int | np.integer) and steps > 0):
             raise ValueError(f"`max_iter` must be None or at least 1; got {steps!r}.")
-        return _check_amount("tol", self.tol or _TOLERANCE), steps
+        return check_amount("tol", self.tol or _TOLERANCE), steps
 
     def _present(self, learned: Learned) -> dict[str, Any]:
         fitted = super()._present(learned)
@@ -193,9 +192,3 @@ def _check_flag(name: str, value: Any) -> bool:
     if value is not True and value is not False and not isinstance(value, np.bool_):
         raise ValueError(f"`{name}` must be True or False; got {value!r}.")
     return bool(value)
-
-
-def _check_amount(name: str, value: Any) -> float:
-    if not (isinstance(value, numbers.Real) and 0 <= float(value) < math.inf):
-        raise ValueError(f"`{name}` must be a finite number, 0 or more; got {value!r}.")
-    return float(value)

@@ -1,0 +1,25 @@
+"""Options that are amounts, such as a penalty or a tolerance."""
+
+import numbers
+import sys
+from typing import Any
+
+
+def check_amount(name: str, value: Any) -> float:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (
+        is_number and 0 <= (value if type(value) is int else float(value)) <= sys.float_info.max
+    ):
+        raise ValueError(f"`{name}` must be a finite number, 0 or more; got {value!r}.")
+    return float(value) + 0.0  # never -0.0
+
+
+def read_ridge(ridge: Any, *, is_robust: bool = False) -> float:
+    """Return the penalty of the option `ridge`, given whether robust errors were asked for too."""
+    alpha = check_amount("ridge", ridge)
+    if alpha and is_robust:
+        raise ValueError(
+            "A fit with `ridge` has no standard errors, so it takes no `cov`, `cluster` or `lags`. "
+            "Leave out either those or `ridge`."
+        )
+    return alpha

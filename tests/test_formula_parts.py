@@ -136,6 +136,8 @@ def test_a_saved_structural_design_reads_rows_without_instruments():
         ("y ~ x | d ~ z + d", "`d` is in two parts"),
         ("y ~ x | d ~ y", "`y` is in two parts"),
         ("y ~ d:g | d ~ z", "already span it"),
+        ("y ~ log(lag(x, 2)) | firm", r"as in `lag\(x, 2, by=firm, time=year\)`"),
+        ("y ~ x | firm | d ~ lag(d)", "Name the unit and the time"),
     ],
 )
 def test_a_mistaken_part_is_explained(formula, message):

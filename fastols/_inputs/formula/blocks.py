@@ -20,30 +20,43 @@ from .integers import as_floats, is_large
 
 @dataclass(frozen=True)
 class Block:
-    """Its columns run through those of the first factor fastest."""
+    """Its columns run through those of the first factor fastest, unless they are `chosen`."""
 
     codings: dict[str, Coding]
+    chosen: list[int] | None = None  # the columns to keep, in order, of a product of dummies
 
     @property
     def width(self) -> int:
+        if self.chosen is not None:
+            return len(self.chosen)
         return math.prod(len(coding.suffixes) for coding in self.codings.values())
 
+    def per_column(self, choices: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:
+        """Return what each column takes from `choices`, which has a list for each factor."""
+        every = list(combinations(choices))
+        return every if self.chosen is None else [every[j] for j in self.chosen]
+
+    def pieces(self) -> list[list[str]]:
+        """Return the names of each factor's own columns."""
+        return [
+            [(coding.label or name) + suffix for suffix in coding.suffixes]
+            for name, coding in self.codings.items()
+        ]
+
     def names(self) -> Iterator[str]:
-        codings = self.codings.items()
-        pieces = [[name + suffix for suffix in coding.suffixes] for name, coding in codings]
-        return map(":".join, combinations(pieces))
+        return map(":".join, self.per_column(self.pieces()))
 
     def baselines(self) -> list[bool]:
         """Return which columns are those of a level that was chosen as a baseline."""
         codings = self.codings.values()
         marks = [[j == coding.baseline for j in range(len(coding.suffixes))] for coding in codings]
-        return list(map(any, combinations(marks)))
+        return list(map(any, self.per_column(marks)))
 
     def parts(self, factors: Mapping[str, Any], column: int) -> list[Part]:
         """Describe the block to the kernels. A level that its coding lacks becomes a gap."""
         pairs = [(factors[name], coding) for name, coding in self.codings.items()]
         if all(coding.dummies for _, coding in pairs):
-            return [Part(_joint_codes(pairs), column, self.width, Role.CODES)]
+            return [Part(_joint_codes(pairs, self.chosen), column, self.width, Role.CODES)]
         if len(pairs) == 1 and not isinstance(pairs[0][0], Coded):
             return parts_of(pairs[0][0], column, self.width)
         product = _Product(pairs)
@@ -68,7 +81,7 @@ def places(coded: Coded, levels: Sequence[Key]) -> NDArray[np.intp]:
     return np.array([*places_among(coded.levels, levels), -1], np.intp)
 
 
-def _joint_codes(pairs: Sequence[tuple[Coded, Any]]) -> NDArray[Any]:
+def _joint_codes(pairs: Sequence[tuple[Coded, Any]], chosen: list[int] | None) -> NDArray[Any]:
     """Return for each row which column of a product of dummies is 1, as `Role.CODES` asks."""
     joint, step = None, 1
     width = math.prod(len(coding.suffixes) for _, coding in pairs)
@@ -80,7 +93,11 @@ def _joint_codes(pairs: Sequence[tuple[Coded, Any]]) -> NDArray[Any]:
         if joint is not None:
             codes = np.where((joint | codes) < 0, -1, np.minimum(joint + codes, width))
         joint = codes
-    return codes
+    if chosen is None:
+        return codes
+    table = np.array([len(chosen)] * (width + 1) + [-1], CODE)
+    table[chosen] = range(len(chosen))
+    return table.take(codes)
 
 
 class _Product:

@@ -18,6 +18,7 @@ class Coding(NamedTuple):
     matrix: NDArray[np.float64] | None = None  # a row for each level
     dummies: bool = False  # whether no level has more than a single 1
     baseline: int | None = None  # the column of a chosen baseline, if that has one
+    label: str = ""  # what comes before each suffix, if not the factor's name
 
 
 def treatment(levels: Sequence[Key], full: bool, reference: Any = None) -> Coding:

@@ -1,7 +1,9 @@
 """`Dataset`: a formula joined to its data, which it can read as often as the data allows."""
 
+import ast
 import collections
 import functools
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +19,8 @@ from .expressions import Column, Node, Transformed, evaluating
 from .integers import as_floats
 from .levels import Levels
 from .parse import UNNAMED_WEIGHTS, Formula
-from .syntax import split
+from .syntax import Side, split
+from .translate import dotted
 from .values import Values
 
 _T = TypeVar("_T")
@@ -191,7 +194,10 @@ def _keeping_date_levels(known: Design) -> Formula:
 
 def _refuse_another_model(formula: Formula) -> None:
     """Raise for a new formula that would not be the model that it looks like."""
-    if split(formula.text, ()).subtracts_target:
+    parts = split(formula.text, ())
+    if formula.effects:
+        _refuse_bare_lags(parts.left + parts.right + parts.endogenous + parts.instruments)
+    if parts.subtracts_target:
         raise ValueError(
             f"The minus before the tilde in {formula.text!r} would only remove a target. Put "
             "arithmetic in `I(...)`."
@@ -201,15 +207,28 @@ def _refuse_another_model(formula: Formula) -> None:
     for term in formula.endogenous + formula.instruments:
         if counts[frozenset(term)] > 1:
             raise ValueError(
-                f"`{':'.join(term)}` is in two parts of {formula.text!r}. Write it once: exogenous "
-                "terms before the bar, which are their own instruments, then `| endogenous ~ "
-                "instruments`."
+                f"`{formula.name_of(term)}` is in two parts of {formula.text!r}. Write it once: "
+                "exogenous terms before the bar, which are their own instruments, then `| "
+                "endogenous ~ instruments`."
             )
     if formula.intercept and ("Intercept",) in formula.terms:
         raise ValueError(
             "A column is called Intercept, as the formula's own is. Rename it, leave it out with "
             "`- Intercept`, or use it in place of the formula's with `- 1`."
         )
+
+
+def _refuse_bare_lags(terms: Side) -> None:
+    expressions = (written.syntax() for term in terms for written in term if not written.is_name)
+    for node in itertools.chain.from_iterable(map(ast.walk, expressions)):
+        if not (isinstance(node, ast.Call) and dotted(node.func) == "lag"):
+            continue
+        if not {"by", "time"} & {keyword.arg for keyword in node.keywords}:
+            raise ValueError(
+                f"`{ast.unparse(node)}` takes the row above, which in a panel may be another "
+                f"unit's. Name the unit and the time, as in `{ast.unparse(node)[:-1]}, by=firm, "
+                "time=year)`."
+            )
 
 
 def columns_to_read(

@@ -7,6 +7,7 @@ running one.
 """
 
 import collections
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -24,10 +25,11 @@ from ..wording import listed
 from .blocks import Block, combinations, parts_of, places
 from .columns import Coded, Use, gaps_in, kinds_in
 from .contrasts import Coding, treatment
+from .indicators import Profile, as_cells, profiles_in
 from .levels import Levels, is_numeral
-from .parse import UNNAMED_WEIGHTS, Formula
+from .parse import UNNAMED_WEIGHTS, Formula, Term
 from .slips import refuse_slips
-from .terms import check_size, final_plans, reduced_plans
+from .terms import Plan, check_size, final_plans, reduced_plans
 from .values import Values
 
 MOST_COLUMNS = 2000  # the time to sum a row grows with their square
@@ -57,16 +59,12 @@ class Design:
             if isinstance(shape, Levels)
         }
         check_size(formula.terms, self._levels)
-        if final and shapes:
-            self._sides = final_plans(formula, self._levels)
-        else:
-            self._sides = [reduced_plans(formula.terms, self._levels) if shapes else [], [], []]
-        plans = [plan for side in self._sides for plan in side]
+        self._plans = final_plans(formula, self._levels) if final and shapes else {}
+        plans = [plan for own in self._plans.values() for plan in own]
+        if shapes and not final:
+            plans = reduced_plans(formula.terms, self._levels)
         self._check_width(plans)
-        self.blocks = [
-            Block({name: self._coding(name, whole) for name, whole in plan.items()})
-            for plan in plans
-        ]
+        self.blocks = list(map(self._block, plans))
         self.names = tuple(name for block in self.blocks for name in block.names())
         if len(set(self.names)) < len(self.names):
             name = collections.Counter(self.names).most_common(1)[0][0]
@@ -74,7 +72,7 @@ class Design:
                 f"Two terms would both be called {name!r}. Rename a column or a level."
             )
 
-    def _check_width(self, plans: list[dict[str, bool]]) -> None:
+    def _check_width(self, plans: list[Plan]) -> None:
         sizes: dict[str, Any] = self.shapes | {name: len(of) for name, of in self._levels.items()}
         widths = [
             math.prod(sizes[name] - (not whole) for name, whole in plan.items()) for plan in plans
@@ -83,9 +81,10 @@ class Design:
             widest = plans[widths.index(max(widths))]
             count = math.prod(sizes[name] for name in widest)
             raise ValueError(
-                f"`{':'.join(widest)}` has {count:,} levels or more, which makes {sum(widths):,} "
-                f"columns, but a formula with categories may have {MOST_COLUMNS:,}. Group its rare "
-                "levels or, if it should be numbers, convert it."
+                f"`{self.formula.name_of((*widest,))}` has {count:,} levels or more, which makes "
+                f"{sum(widths):,} columns, but a formula with categories may have "
+                f"{MOST_COLUMNS:,}. Absorb it, as in `y ~ x | firm`, group its rare levels or, if "
+                "it should be numbers, convert it."
             )
         if sum(widths) > _MOST_WITHOUT_CATEGORIES:
             raise ValueError(
@@ -93,18 +92,25 @@ class Design:
                 f"{_MOST_WITHOUT_CATEGORIES:,}. Use fewer terms, or give `fit` the columns."
             )
 
+    def _block(self, plan: Plan) -> Block:
+        block = Block({name: self._coding(name, whole) for name, whole in plan.items()})
+        factors = [self.formula.factors[name] for name in plan]
+        return as_cells(block, factors, self.formula.intercept) if self.is_final else block
+
     def _coding(self, name: str, whole: bool) -> Coding:
+        factor = self.formula.factors[name]
+        contrast, label = (factor.contrast, factor.label) if self.is_final else (treatment, "")
         if isinstance(width := self.shapes[name], int):
-            return Coding([f"[{j}]" for j in range(width)] if width > 1 else [""])
-        contrast = self.formula.factors[name].contrast if self.is_final else treatment
+            return Coding([f"[{j}]" for j in range(width)] if width > 1 else [""], label=label)
         levels = self._levels[name]
         try:
             coding = contrast(levels, whole)
         except (TypeError, ValueError) as error:
             raise ValueError(f"Cannot code `{name}`: {str(error).rstrip('.')}.") from None
         if self._padded and not coding.suffixes:
-            return Coding([f"[T.{levels[0]}]"], levels, np.zeros((len(levels), 1)), dummies=True)
-        return coding
+            suffix = f"::{levels[0]}" if label else f"[T.{levels[0]}]"
+            coding = Coding([suffix], levels, np.zeros((len(levels), 1)), dummies=True)
+        return coding._replace(label=label) if label else coding
 
     @property
     def uses(self) -> dict[str, Use]:
@@ -114,19 +120,37 @@ class Design:
     def has_only_words(self, name: str) -> bool:
         return name in self._levels and not any(map(is_numeral, self._levels[name]))
 
+    @cached_property
+    def term_columns(self) -> dict[Term, range]:
+        """The final columns of each term but the intercept, in order."""
+        if not self.is_final:
+            return self.final.term_columns
+        columns, start, blocks = {}, 0, iter(self.blocks)
+        for term, plans in self._plans.items():
+            columns[term] = range(start, start := start + sum(next(blocks).width for _ in plans))
+        return columns
+
+    @property
+    def profiles(self) -> list[Profile]:
+        """The columns of each ``i(...)`` in a final design, by level."""
+        starts = itertools.accumulate((block.width for block in self.blocks), initial=0)
+        return [
+            profile
+            for block, start in zip(self.blocks, starts, strict=False)
+            for name, coding in block.codings.items()
+            if coding.label and not self.formula.factors[name].is_second
+            for profile in profiles_in(block, name, start)
+        ]
+
     @property
     def n_endogenous(self) -> int:
         """The number of final columns that come after the exogenous ones."""
-        return self._n_columns_from(1) - self.n_instruments
+        return sum(len(self.term_columns[term]) for term in self.formula.endogenous)
 
     @property
     def n_instruments(self) -> int:
         """The number of final columns that come last, after the endogenous ones."""
-        return self._n_columns_from(2)
-
-    def _n_columns_from(self, side: int) -> int:
-        final = self if self.is_final else self.final
-        return sum(block.width for block in final.blocks[sum(map(len, final._sides[:side])) :])
+        return sum(len(self.term_columns[term]) for term in self.formula.instruments)
 
     @cached_property
     def structural(self) -> "Design":
@@ -243,7 +267,8 @@ class Design:
                 choices.append(picks)
                 product = np.kron(matrix, product)
             columns = [place[frozenset(filter(None, picks))] for picks in combinations(choices)]
-            weights[start : start + block.width, columns] = product.T
+            chosen = slice(None) if block.chosen is None else block.chosen
+            weights[start : start + block.width, columns] = product.T[chosen]
             start += block.width
         return weights
 

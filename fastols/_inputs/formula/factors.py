@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..batches import Batch
 from ..key_rule import Key, key_of, united
-from .columns import Coded, Use, as_series, gaps_in, read_as, read_labels
+from .columns import Coded, Use, as_series, gaps_in, kind_of, read_as, read_labels
 from .contrasts import CONTRASTS, Coding, custom, treatment
 from .expressions import Node, evaluating
 from .transforms import Learned
@@ -28,6 +28,11 @@ class Factor:
     use: Use
     contrast: Contrast = treatment
     levels: tuple[Key, ...] | None = None  # if the formula lists them
+    # The rest is for a variable of `i(...)`.
+    label: str = ""  # with which its columns' names start
+    is_second: bool = False
+    has_reference: bool = False
+    is_whole: bool = False  # whatever the other terms span
 
     @classmethod
     def of(
@@ -62,7 +67,10 @@ class Factor:
                     values = pandas.arrays.IntegerArray(np.asarray(values), gaps_in(values))
                 coded = read_labels(as_series(values), self.name)
                 return coded._replace(are_floats=self.expression.gives_floats(batch))
-        return values if isinstance(values, np.ndarray) else read_as(values, self.name, use)
+        if isinstance(values, np.ndarray):
+            return values
+        is_switch = self.is_second and use == "either" and kind_of(values) == "booleans"
+        return read_as(values, self.name, "numbers" if is_switch else use)
 
 
 def _levels(name: str, values: Any, as_patsy: bool) -> tuple[Key, ...]:

@@ -1,5 +1,6 @@
 """`Formula`: targets and terms, with their names resolved against some data."""
 
+import ast
 import functools
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from ..._engine.threads import cached_property
 from .columns import Use
 from .expressions import Column, Node, Transformed
 from .factors import Factor
+from .indicators import indicator_factors
 from .syntax import Effect, Side, split
 from .tokens import Written
 from .transforms import Learned
@@ -62,19 +64,24 @@ class Formula:
         translator = Translator(columns, namespace, trusted)
 
         @functools.cache
-        def factor(written: Written, use: Use) -> Factor:
+        def factors_of(written: Written, use: Use) -> list[Factor]:
             code, is_name = written
             # A name with dots that is not a column's asks for an attribute, as in `date.dt.year`.
             owner = code.partition(".")[0]
             if is_name and (columns is None or code in columns or owner not in columns):
-                return Factor(code, translator.column(code, use), use)
-            return Factor.of(code, written.syntax(), use, translator, as_patsy)
+                return [Factor(code, translator.column(code, use), use)]
+            match syntax := written.syntax():
+                case ast.Call(ast.Name("i")) if not callable(namespace.get("i")):
+                    if use == "numbers":
+                        raise ValueError(f"A target must be numbers, but `{code}` is a category.")
+                    return indicator_factors(code, syntax, translator)
+            return [Factor.of(code, syntax, use, translator, as_patsy)]
 
         def resolved(side: Side) -> list[list[Factor]]:
-            return [[factor(written, "either") for written in term] for term in side]
+            return [[each for own in term for each in factors_of(own, "either")] for term in side]
 
         left, right, inside, outside, effects, *_ = split(text, (), as_patsy)
-        targets = tuple(factor(written, "numbers") for (written,) in left)
+        targets = tuple(factors_of(written, "numbers")[0] for (written,) in left)
         endogenous, instruments = resolved(inside), resolved([] if structural else outside)
         elsewhere = [*targets, *itertools.chain(*endogenous, *instruments)]
         taken = {*reserved, *_uses(elsewhere, effects)}
@@ -106,6 +113,8 @@ class Formula:
         state |= {"kinds": self.kinds, "in_float64": self.in_float64}
         if self.endogenous:
             state["structural"] = not self.instruments
+        if any(factor.label for factor in self.factors.values()):
+            state["indicators"] = True
         return {**state, "constants": self.constants, "learned": self.learned}
 
     @classmethod
@@ -113,10 +122,11 @@ class Formula:
         """Undo `to_state`. Whatever the text says, the result can apply only known functions."""
         dot = state["dot"]
         others = [name for name in state["columns"] if name not in dot]
+        own = {} if state.get("indicators") else {"i": object}  # any `i(...)` was the caller's
         formula = cls.parse(
             state["text"],
             dot + others,
-            state["constants"],
+            own | state["constants"],
             others,
             trusted=False,
             as_patsy=bool(state["as_patsy"]),
@@ -152,6 +162,10 @@ class Formula:
     @property
     def exogenous(self) -> tuple[Term, ...]:
         return self.terms[: len(self.terms) - len(self.endogenous) - len(self.instruments)]
+
+    def name_of(self, term: Term) -> str:
+        """Return a term as the formula writes it."""
+        return ":".join(name for name in term if not self.factors[name].is_second)
 
     def without_instruments(self) -> "Formula":
         terms = self.exogenous + self.endogenous

@@ -29,24 +29,26 @@ def reduced_plans(terms: Sequence[Term], categories: Collection[str]) -> list[Pl
     return [{name: name not in categories for name in piece} for piece in pieces.values() if piece]
 
 
-def final_plans(formula: Formula, categories: Collection[str]) -> list[list[Plan]]:
-    """Return the blocks of the exogenous terms, of the endogenous ones and of the instruments."""
+def final_plans(formula: Formula, categories: Collection[str]) -> dict[Term, list[Plan]]:
+    """Return the blocks of each exogenous term, then each endogenous one, then each instrument."""
+    categories = [name for name in categories if not formula.factors[name].is_whole]
     spanned: set[frozenset[str]] = set()
-    exogenous = _patsy_plans(formula.exogenous, categories, spanned)
+    plans = _patsy_plans(formula.exogenous, categories, spanned)
     for term in formula.endogenous + formula.instruments:
         if frozenset(term) in spanned:
             raise ValueError(
-                f"`{':'.join(term)}` comes after the bar, but the terms before it already span it. "
-                "Those count as exogenous, so write each term in one place."
+                f"`{formula.name_of(term)}` comes after the bar, but the terms before it already "
+                "span it. Those count as exogenous, so write each term in one place."
             )
-    others = formula.endogenous, formula.instruments
-    return [exogenous, *(_patsy_plans(terms, categories, set(spanned)) for terms in others)]
+    for terms in (formula.endogenous, formula.instruments):
+        plans |= _patsy_plans(terms, categories, set(spanned))
+    return plans
 
 
 def _patsy_plans(
     terms: Sequence[Term], categories: Collection[str], spanned: set[frozenset[str]]
-) -> list[Plan]:
-    """Return the blocks of patsy's design, in its order, without the intercept.
+) -> dict[Term, list[Plan]]:
+    """Return the blocks of each term in patsy's design, in its order, without the intercept.
 
     Terms with the same numeric factors go together, first those with none. Each supplies the
     pieces that are not yet `spanned`, and adds them to that.
@@ -54,14 +56,15 @@ def _patsy_plans(
     groups: dict[frozenset[str], list[Term]] = {frozenset(): []}
     for term in terms:
         groups.setdefault(frozenset(term).difference(categories), []).append(term)
-    plans: list[Plan] = []
+    plans: dict[Term, list[Plan]] = {}
     for term in itertools.chain.from_iterable(sorted(group, key=len) for group in groups.values()):
         new = [piece for piece in _pieces(term, categories) if frozenset(piece) not in spanned]
         spanned.update(map(frozenset, new))
         own = [{name: name not in categories for name in piece} for piece in new]
         while _absorb_one(own):
             pass
-        plans += filter(None, own)
+        if term:
+            plans[term] = list(filter(None, own))
     return plans
 
 

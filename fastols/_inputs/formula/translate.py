@@ -115,8 +115,9 @@ class Translator:
         match node:
             case ast.Constant(value):
                 return _plain(value)
-            case ast.UnaryOp(ast.USub(), ast.Constant(int(value) | float(value))):
-                return -value
+            case ast.UnaryOp(ast.USub(), operand):
+                if isinstance(number := self._constant(operand), int | float):
+                    return -number
             case ast.List(items) | ast.Tuple(items):
                 return [self._constant(item) for item in items]
             case ast.Name(name) if name in self._namespace:

@@ -1,8 +1,16 @@
-"""Options that are amounts, such as a penalty or a tolerance."""
+"""Checks of the options of penalised fits and estimators."""
 
 import numbers
 import sys
 from typing import Any
+
+import numpy as np
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if value is not True and value is not False and not isinstance(value, np.bool_):
+        raise ValueError(f"`{name}` must be True or False; got {value!r}.")
+    return bool(value)
 
 
 def check_amount(name: str, value: Any) -> float:

@@ -2,10 +2,12 @@
 
 import copy
 import functools
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import linear_model
 from sklearn.base import BaseEstimator
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -27,6 +29,7 @@ class LinearModel(BaseEstimator):
     """
 
     _FITTED: ClassVar[tuple[str, ...]]  # the names that `_present` may give
+    _LEARNED: ClassVar[type[Learned]] = Learned
 
     def _goal(self) -> Goal:
         """Check the options, and return what they ask for."""
@@ -59,12 +62,8 @@ class LinearModel(BaseEstimator):
         -------
         self
         """
-        learned = Learned.from_rows(X, y, sample_weight, self._goal(), *self._step_limits())
-        fitted = self._present(learned)
-        self._match_names(X, reset=True)
-        self._replace(learned)
-        self.__dict__.update(fitted)
-        return self
+        learned = self._LEARNED.from_rows(X, y, sample_weight, self._goal(), *self._step_limits())
+        return self._adopt(learned, X)
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Add rows to those of earlier calls and of any `fit`.
@@ -87,7 +86,7 @@ class LinearModel(BaseEstimator):
             if before is not None:
                 self._match_names(X, reset=False)
             matrix = as_matrix(X, before and before.schema.n_cols, self)
-            if learned := Learned.with_batch(before, matrix, y, sample_weight, goal):
+            if learned := self._LEARNED.with_batch(before, matrix, y, sample_weight, goal):
                 if before is None:
                     self._match_names(X, reset=True)
                 self._replace(learned)
@@ -135,6 +134,38 @@ class LinearModel(BaseEstimator):
         y, predictions, sample_weight = (p.compute() if is_dask(p) else p for p in parts)
         return r2_score(y, predictions, sample_weight=sample_weight)
 
+    def to_sklearn(self) -> Any:
+        """Return scikit-learn's own estimator, with copies of these parameters and this fit.
+
+        It needs no fastols, so it suits ONNX, SHAP and servers. Where a parameter is None here
+        for a stricter default, it gets scikit-learn's default.
+
+        Returns
+        -------
+        sklearn.base.BaseEstimator
+
+        Examples
+        --------
+        >>> import fastols
+        >>> original = fastols.Ridge(5.0).fit([[1], [2], [3], [4]], [2, 4, 6, 8]).to_sklearn()
+        >>> type(original).__module__.split(".")[0], original.predict([[5]])
+        ('sklearn', array([7.5]))
+        """
+        check_is_fitted(self)
+        kinds = type(self).__mro__
+        original = next(k for k in kinds if getattr(linear_model, k.__name__, None) is k)()
+        known = original.get_params(deep=False)
+        params = {name: getattr(self, name, default) for name, default in known.items()}
+        if params.get("tol", 0) is None:
+            del params["tol"]
+        names = {*self._FITTED, *vars(self), "singular_"}
+        fitted = (name for name in names if name.endswith("_") and not name.startswith("_"))
+        state = params | {name: getattr(self, name) for name in fitted if hasattr(self, name)}
+        if isinstance(state.get("cv"), Iterator):  # which is spent, and cannot be copied
+            state["cv"] = None
+        vars(original).update(copy.deepcopy(state))
+        return original
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_learned" in self.__dict__ or "coef_" in self.__dict__
 
@@ -158,8 +189,9 @@ class LinearModel(BaseEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        learned = {"_learned": Learned.from_state(state["_learned"])} if "_learned" in state else {}
-        super().__setstate__(state | learned)
+        if "_learned" in state:
+            state = state | {"_learned": self._LEARNED.from_state(state["_learned"])}
+        super().__setstate__(state)
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -186,6 +218,14 @@ class LinearModel(BaseEstimator):
         terms = np.empty(shape)
         terms[:, 0], terms[:, 1:] = intercept, coef
         return terms
+
+    def _adopt(self, learned: Learned, X: Data) -> Self:
+        """Become the fit of `X`, and forget any other."""
+        fitted = self._present(learned)
+        self._match_names(X, reset=True)
+        self._replace(learned)
+        self.__dict__.update(fitted)
+        return self
 
     def _replace(self, learned: Learned) -> None:
         for name in self._FITTED:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn import linear_model
 
 from ..._engine.penalties.estimate import Goal
-from ..._inputs.amounts import check_amount
+from ..._inputs.amounts import check_amount, check_flag
 from .estimator import LinearModel
 from .learned import Learned
 
@@ -86,8 +86,8 @@ class LinearRegression(LinearModel, linear_model.LinearRegression):
 
     def _goal(self) -> Goal:
         cutoff = None if self.tol is None else check_amount("tol", self.tol)
-        intercept = _check_flag("fit_intercept", self.fit_intercept)
-        return Goal(intercept, (0.0,), _check_flag("positive", self.positive), cutoff)
+        intercept = check_flag("fit_intercept", self.fit_intercept)
+        return Goal(intercept, (0.0,), check_flag("positive", self.positive), cutoff)
 
     def _step_limits(self) -> tuple[float, int | None]:
         return self.tol or _TOLERANCE, None
@@ -169,8 +169,8 @@ class Ridge(LinearModel, linear_model.Ridge):
         if self.solver not in _SOLVERS:
             raise ValueError(f"`solver` must be one of {', '.join(_SOLVERS)}; got {self.solver!r}.")
         penalties = tuple(check_amount("alpha", alpha) for alpha in np.ravel(self.alpha).tolist())
-        intercept = _check_flag("fit_intercept", self.fit_intercept)
-        return Goal(intercept, penalties, _check_flag("positive", self.positive))
+        intercept = check_flag("fit_intercept", self.fit_intercept)
+        return Goal(intercept, penalties, check_flag("positive", self.positive))
 
     def _step_limits(self) -> tuple[float, int | None]:
         steps = self.max_iter
@@ -186,9 +186,3 @@ class Ridge(LinearModel, linear_model.Ridge):
             "n_iter_": learned.n_steps or 1,
             "solver_": "sparse_cg" if learned.n_steps else "cholesky",
         }
-
-
-def _check_flag(name: str, value: Any) -> bool:
-    if value is not True and value is not False and not isinstance(value, np.bool_):
-        raise ValueError(f"`{name}` must be True or False; got {value!r}.")
-    return bool(value)

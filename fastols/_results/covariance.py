@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from .._engine.memory import Array
 from .._engine.solve.regression import Regression
-from .robust import NOTHING, Robust
+from .robust import NOTHING, Meat, Robust
 
 # A robust covariance cannot tell an eigenvalue from zero below this share of its entries.
 _SINGULAR = 1e-11
 _IS_SINGULAR = "the covariance of the restrictions is singular"
+NO_FREEDOM = "there are no residual degrees of freedom"
 
 
 class _Form(NamedTuple):
@@ -27,9 +28,14 @@ class _Form(NamedTuple):
     def unscaled(self) -> Array:
         return self.root.mT @ (self.core @ self.root)
 
+    def singly(self) -> tuple[Array, Array]:
+        """Return the share of each variance that cancellation leaves, and the variances."""
+        diagonal = (self.root * (self.core @ self.root)).sum(axis=1)
+        return diagonal / np.square(self.root).sum(axis=1), diagonal * self.scale[:, None]
+
     def margin(self) -> Array:
-        """Return the least share of a variance that cancellation leaves."""
-        shares = self.unscaled().diagonal(axis1=1, axis2=2) / np.square(self.root).sum(axis=1)
+        """Return the least of those shares."""
+        shares = self.singly()[0]
         return np.where(np.isnan(shares), 1.0, shares).min(axis=1)
 
     def quadratic(self, gaps: Array) -> tuple[Array, Array]:
@@ -90,18 +96,23 @@ class Covariance(NamedTuple):
             matrices[undefined[:, :, None] | undefined[:, None, :]] = np.nan
         return np.ldexp(matrices, exponent[:, :, None] + exponent[:, None, :])
 
+    def errors_of(self, contrasts: Array) -> Array:
+        """Return the standard error of each contrast alone."""
+        scaled, exponent = self._scaled(contrasts)
+        (shares, variances), *others = (form.singly() for form in self._forms(scaled))
+        for other_shares, other in others:
+            variances = np.where(other_shares > shares, other, variances)
+        return np.ldexp(np.sqrt(np.where(self._undefined(contrasts), np.nan, variances)), exponent)
+
     def wald(self, contrasts: Array, gaps: Array) -> tuple[Array, str]:
         """Return F for independent contrasts that are `gaps` from zero, and why any is NaN."""
         scaled, exponent = self._scaled(contrasts)
         count = len(contrasts)
         fvalues = np.full(len(exponent), np.nan)
-        if self.robust and self.robust.n_clusters:
-            fewest = min(self.robust.n_clusters)
-            if count >= fewest:
-                limit = f"{fewest} clusters can test at most {fewest - 1} restriction(s) at once"
-                return fvalues, f"{limit}, not {count}"
+        if self.robust and (note := _too_few(self.robust.n_clusters, self.robust.kind, count)):
+            return fvalues, note
         if not np.isfinite(self.scale).all():
-            return fvalues, "there are no residual degrees of freedom"
+            return fvalues, NO_FREEDOM
         is_defined = ~self._undefined(contrasts).any(axis=1)
         if not np.count_nonzero(is_defined):
             return fvalues, _IS_SINGULAR
@@ -147,8 +158,18 @@ class Covariance(NamedTuple):
             return np.zeros((len(self.scale), len(contrasts)), bool)
         return (np.isnan(self.errors()) & self.regression.kept) @ (contrasts != 0).T
 
+    def _root(self, scaled: Array) -> Array:
+        """Whiten the contrasts. One like a row with a large offset cancels unless it is centred."""
+        plain, centred = self.regression.whiteners()
+        root = plain @ scaled.T
+        if np.count_nonzero(scaled[:, 0]):
+            shifted = scaled - scaled[:, :1] * self.regression.summary.mean.hi[: scaled.shape[1]]
+            sizes = abs(shifted) @ abs(centred).sum(axis=0), abs(scaled) @ abs(plain).sum(axis=0)
+            root = np.where(np.less(*sizes), centred @ shifted.T, root)
+        return root
+
     def _forms(self, scaled: Array) -> list[_Form]:
-        root = (self.regression.whiteners()[0] @ scaled.T)[None]
+        root = self._root(scaled)[None]
         if not self.robust:
             return [_Form(root, np.eye(root.shape[1])[None], self.scale)]
         whitened, direct = self.robust.whitened.matrices(), self.robust.direct.matrices()
@@ -161,6 +182,26 @@ class Covariance(NamedTuple):
             _Form(root, whitened / largest[:, None, None], largest),
             _Form(errors * scaled.T, direct / (divisors * divisors.mT), np.ones(1)),
         ]
+
+
+def chi_squares(meat: Meat, kind: str, directions: Array, gaps: Array) -> tuple[Array, str]:
+    """Return Wald's statistic for the sums of whitened scores along orthonormal `directions`."""
+    if note := _too_few(meat.n_clusters, kind, len(directions)):
+        return np.full(len(gaps), np.nan), note
+    grams = meat.gram.matrices()
+    largest = _or_one(np.abs(grams).max(axis=(1, 2)))
+    form = _Form(directions.T[None], grams / largest[:, None, None], largest)
+    margin, statistic = form.quadratic(gaps)
+    is_sound = margin > _SINGULAR
+    return np.where(is_sound, statistic, np.nan), "" if is_sound.all() else _IS_SINGULAR
+
+
+def _too_few(n_clusters: tuple[int, ...], kind: str, count: int) -> str:
+    """Return why there are too few clusters to test `count` restrictions, if there are."""
+    if count < (fewest := min(n_clusters, default=count + 1)):
+        return ""
+    what = "periods" if kind == "DK" else "clusters"
+    return f"{fewest} {what} can test at most {fewest - 1} restriction(s) at once, not {count}"
 
 
 def _or_one(divisors: Array) -> Array:

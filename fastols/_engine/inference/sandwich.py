@@ -76,7 +76,7 @@ def add_scores(
 ) -> float:
     """Add scores to their `clusters` and, if `singly`, to the Gram matrices. Count pinned rows."""
     keep_loops_rolled()
-    n_targets, width, n_pinned = block.size - block.n_terms, out.n_terms, 0.0
+    n_targets, width, n_pinned = scoring.n_targets, out.n_terms, 0.0
     scores, stride = out.panel, out.stride
     for row in range(start, stop, block.capacity):
         count = minimum(block.capacity, stop - row)
@@ -130,7 +130,7 @@ def add_moving_sums(
 ) -> None:
     """Add the products of the scores' moving sums, but for the head, to the Gram matrices."""
     keep_loops_rolled()
-    n_targets, width = block.size - block.n_terms, out.n_terms
+    n_targets, width = scoring.n_targets, out.n_terms
     scores, stride = out.panel, out.stride
     for row in range(start, stop, block.capacity):
         count = minimum(block.capacity, stop - row)
@@ -167,7 +167,7 @@ def total_scores(
     rows: Rows, how: Scoring, ways: Sequence[tuple[Codes, int]], singly: bool
 ) -> ScoreTotals:
     """Sum scores by each of `ways` (codes, and how many there are) and, if `singly`, by row."""
-    n_targets, width = rows.size - rows.n_terms, how.basis.height or rows.n_terms
+    n_targets, width = how.n_targets, how.basis.height or rows.n_terms
     firsts = np.array([0, *itertools.accumulate([count for _, count in ways])])
     codes = ways[0][0] if len(ways) == 1 else np.array([codes for codes, _ in ways], np.int64)
     n_clusters = int(firsts[-1])
@@ -183,9 +183,13 @@ def total_scores(
         )
         return ScoreTotals(_grams(out), totals, n_pinned)
 
-    # Each segment clears and adds the totals of every cluster.
-    fewest_rows = min(64 * n_clusters, max(4 * n_clusters, rows.n_rows // 8))
-    return fold_scores(rows, width, sum_span, ScoreTotals.plus, fewest_rows)
+    fewest_rows = shortest_segment(n_clusters, rows.n_rows)
+    return fold_scores(rows, width, n_targets, sum_span, ScoreTotals.plus, fewest_rows)
+
+
+def shortest_segment(n_clusters: int, n_rows: int) -> int:
+    """Return the rows that repay a segment's clearing and adding the totals of every cluster."""
+    return min(64 * n_clusters, max(4 * n_clusters, n_rows // 8))
 
 
 class MovingSums(NamedTuple):
@@ -213,7 +217,7 @@ class MovingSums(NamedTuple):
 
 def moving_sums(rows: Rows, how: Scoring, length: int) -> MovingSums:
     """Sum the products of the sums of each `length` consecutive scores."""
-    shape = (rows.size - rows.n_terms, how.basis.height or rows.n_terms)
+    shape = (how.n_targets, how.basis.height or rows.n_terms)
 
     def sum_span(out: Block, block: Block, span: tuple[int, int]) -> MovingSums:
         recent, head = np.zeros((2, length, *shape))
@@ -224,7 +228,15 @@ def moving_sums(rows: Rows, how: Scoring, length: int) -> MovingSums:
         newest_first = recent[np.arange(count - 1, count - length, -1) % length]
         return MovingSums(_grams(out), head[: min(count, length - 1)], newest_first.cumsum(0)[::-1])
 
-    return fold_scores(rows, shape[1], sum_span, MovingSums.followed_by, fewest_rows=32 * length)
+    return fold_scores(rows, *shape[::-1], sum_span, MovingSums.followed_by, 32 * length)
+
+
+def gram_of_windows(scores: Array, places: NDArray[np.int64], length: int) -> Array:
+    """Do the same for scores at ascending `places`, with zeros between them."""
+    edges = np.union1d(places, places + length)  # at which a score enters the window, or leaves it
+    newest, oldest = (places.searchsorted(edges[:-1] - back, "right") for back in (0, length))
+    running = np.concatenate([np.zeros_like(scores[:1]), scores.cumsum(axis=0)])
+    return gram_of((running[newest] - running[oldest]) * np.sqrt(np.diff(edges))[:, None, None])
 
 
 def gram_of(scores: Array) -> Array:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._jit.decorator import kernel, subroutine
 from ..._jit.simd import (
@@ -26,7 +27,7 @@ from ..._jit.target import LINE, PANEL_ROWS, ROTATED_COLUMNS
 from ..._jit.tracing import Floats, record, traced
 from ..memory import NO_FLOATS, Array
 from ..moments.accumulate import row_cost
-from ..moments.summary import NO_EXPONENT
+from ..moments.summary import NO_EXPONENT, Summary, means
 from ..rows.block import Block, new_block
 from ..rows.evaluate import combine
 from ..rows.panel import pack
@@ -39,7 +40,7 @@ from ..solve.regression import Regression
 # rounding: the fit passes through it whatever its y. The last kind scores 1 for those alone.
 PLAIN, OVER_ROOT, OVER_REST, PINNED = range(4)  # 1, 1 / sqrt(1 - h), 1 / (1 - h)
 
-_LEAST_REST = 1e-11
+LEAST_REST = 1e-11
 
 _T = TypeVar("_T")
 
@@ -54,7 +55,11 @@ class Rotation:
 
 @record
 class Scoring:
-    """A fitted model, as ``evaluate.evaluate`` takes it, and how to score rows with it."""
+    """A fitted model, as ``evaluate.evaluate`` takes it, and how to score rows with it.
+
+    Each row of `terms` makes a residual, and is called a target by the code that sums scores. Any
+    rows past those of the k targets are for the same k again, and then for no target at all.
+    """
 
     shift: Floats
     terms: Floats
@@ -63,6 +68,7 @@ class Scoring:
     whitener: Rotation  # which gives the leverage
     kind: int
     repeated: bool  # whether a weight counts rows that are each scored alone
+    n_targets: int
 
 
 @traced
@@ -150,7 +156,7 @@ def load_rows(
             factor = where(root > 0.0, 1.0 / root, 0.0)
         if kind != PLAIN:
             rest = 1.0 - load(out.weights + i) * factor * factor
-            pinned = where(rest < _LEAST_REST, 1.0, 0.0)
+            pinned = where(rest < LEAST_REST, 1.0, 0.0)
             n_pinned += pinned
             rest = sqrt(rest) if kind == OVER_ROOT else rest
             factor = pinned if kind == PINNED else where(pinned > 0.0, 0.0, factor / rest)
@@ -162,8 +168,9 @@ def load_rows(
 def write_residuals(out: Block, block: Block, scoring: Scoring, target: int, count: int) -> None:
     """Write what multiplies each loaded row's terms, for one target, to ``block.spare``."""
     keep_loops_rolled()
-    residuals = block.spare
-    combine(residuals, block, scoring.terms + target * block.n_terms, block.n_terms + target, count)
+    residuals, column = block.spare, block.n_terms + target
+    column -= where(column < block.size, 0, block.size - block.n_terms)
+    combine(residuals, block, scoring.terms + target * block.n_terms, column, count)
     for i in range(0, count, LINE):
         residual = load(residuals + i) * scoring.units[out.n_terms + target]
         store(residuals + i, where(scoring.kind == PINNED, 1.0, residual) * load(out.weights + i))
@@ -206,16 +213,37 @@ def scoring(regression: Regression, kind: int, repeated: bool, basis: Array | No
 
     The scores are of ``basis @ [1, X - shift]``, or of those terms themselves if it is None.
     """
-    n_terms = regression.summary.n_terms
-    units = np.ldexp(1.0, np.minimum(-regression.exponent, 1022))
-    units[regression.summary.exponent == NO_EXPONENT] = 0.0  # the rows may hold noise there
+    n_terms, units = regression.summary.n_terms, _units(regression.summary)
     whitener = rotation(regression.whiteners()[1] * units[:n_terms]) if kind else _NO_ROTATION
-    if basis is None:
-        return Scoring(*regression.model(), units, _NO_ROTATION, whitener, kind, repeated)
-    rotated = rotation(basis * units[:n_terms])
-    units = units[n_terms - len(basis) :]
-    units[: len(basis)] = 1.0
-    return Scoring(*regression.model(), units, rotated, whitener, kind, repeated)
+    (shift, terms), rotated = regression.model(), _NO_ROTATION
+    if basis is not None:
+        rotated = rotation(basis * units[:n_terms])
+        units = units[n_terms - len(basis) :]
+        units[: len(basis)] = 1.0
+    return Scoring(shift, terms, units, rotated, whitener, kind, repeated, len(terms))
+
+
+def joint_scoring(
+    summary: Summary, residuals: Array, columns: NDArray[np.int64], repeated: bool, basis: Array
+) -> Scoring:
+    """Return how to score ``basis @ [1, X - shift]`` with the residuals of several regressions.
+
+    Each is a row that multiplies the same terms, in the unit of one of `columns`, which is added
+    to it if that is a target.
+    """
+    n_terms, units, exponent = summary.n_terms, _units(summary), summary.exponent.astype(np.int64)
+    terms = np.ldexp(-residuals, exponent[columns, None] - exponent[:n_terms], order="C")
+    rotated, units = (
+        rotation(basis * units[:n_terms]),
+        np.append([1.0] * len(basis), units[columns]),
+    )
+    return Scoring(means(summary), terms, units, rotated, _NO_ROTATION, PLAIN, repeated, len(terms))
+
+
+def _units(summary: Summary) -> Array:
+    units = np.ldexp(1.0, np.minimum(-summary.exponent.astype(np.int64), 1022))
+    units[summary.exponent == NO_EXPONENT] = 0.0  # the rows may hold noise there
+    return units
 
 
 def square_norms(rows: Rows, shift: Array, matrix: Array) -> Array:
@@ -226,13 +254,14 @@ def square_norms(rows: Rows, shift: Array, matrix: Array) -> Array:
         for source, start, stop in rows.sources(*span):
             write_norms(norms, out, block, source, shift, rotated, start, stop)
 
-    fold_scores(rows, len(matrix), write, lambda *_: None)
+    fold_scores(rows, len(matrix), 1, write, lambda *_: None)
     return norms
 
 
 def fold_scores(
     rows: Rows,
     width: int,
+    n_targets: int,
     work: Callable[[Block, Block, tuple[int, int]], _T],
     join: Callable[[_T, _T], _T],
     fewest_rows: int = 0,
@@ -245,5 +274,5 @@ def fold_scores(
         block = new_block(n_terms, size, n_rows, 1, NO_FLOATS)
         return lambda span: work(out, block, span)
 
-    cost = row_cost(n_terms, n_terms) * max(size - n_terms, 1)
+    cost = row_cost(n_terms, n_terms) * n_targets
     return fold_segments(worker, join, rows.n_rows, cost, max(fewest_rows, 8 * PANEL_ROWS))

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from ..._jit.twofold import Twofolds, subtract_product
 from ..rows.block import N_ROWS
-from .summary import NO_EXPONENT, RESOLUTION, Summary, new_summary
+from .summary import NO_EXPONENT, RESOLUTION, Summary, Triangle, new_summary
 
 
 def transformed(summary: Summary, features: NDArray[np.float64]) -> Summary:
@@ -14,19 +14,32 @@ def transformed(summary: Summary, features: NDArray[np.float64]) -> Summary:
     The arithmetic is in two words, so exact dependence among the new features stays exact.
     """
     n_terms, n_targets = 1 + len(features), summary.size - summary.n_terms
-    result = new_summary(n_terms, n_terms + n_targets)
+    mix = np.zeros((2, n_terms + n_targets, summary.size))
+    high = mix[0]
+    high[0, 0], high[1:n_terms, : summary.n_terms] = 1.0, features
+    high[n_terms:, summary.n_terms :] = np.eye(n_targets)
+    exponent = np.where(high != 0, summary.exponent, NO_EXPONENT).max(axis=1)
+    np.ldexp(high, (summary.exponent - exponent[:, None]).astype(np.int32), out=high)
+    return combined(summary, mix, n_terms, exponent)
+
+
+def combined(
+    summary: Summary, mix: NDArray[np.float64], n_terms: int, exponent: NDArray[np.float64]
+) -> Summary:
+    """Return the summary of new columns, which are in units of ``2**exponent``.
+
+    `mix` has two words of a row for each, which weighs ``[1, X, y]`` in the summary's units. A new
+    term may involve no target, and a new target only one.
+    """
+    result = new_summary(n_terms, mix.shape[1])
     result.tally[:] = summary.tally
     if summary.tally[N_ROWS] <= 0:
         return result
-    mix = np.zeros((result.size, summary.size))
-    mix[0, 0], mix[1:n_terms, : summary.n_terms] = 1.0, features
-    mix[n_terms:, summary.n_terms :] = np.eye(n_targets)
-    sources = mix != 0
-    result.exponent[:] = np.where(sources, summary.exponent, NO_EXPONENT).max(axis=1)
+    sizes, sources = abs(mix[0]), mix[0] != 0
+    result.exponent[:] = exponent
     result.eps[:] = (sources * summary.eps).max(axis=1)
     result.was_large[:] = (sources * summary.was_large).max(axis=1)
-    mix = np.ldexp(mix, (summary.exponent - result.exponent[:, None]).astype(np.int32))
-    result.slack[:] = (abs(mix) @ np.sqrt(summary.slack)) ** 2
+    result.slack[:] = (sizes @ np.sqrt(summary.slack)) ** 2
 
     mean = np.array([summary.mean.hi, summary.mean.lo])
     mean[0, 0] = 1.0
@@ -35,7 +48,7 @@ def transformed(summary: Summary, features: NDArray[np.float64]) -> Summary:
 
     # Where terms cancel, what is left carries the rounding of them all.
     weight, squares = summary.squares.hi[0], np.maximum(summary.squares.hi, 0.0)
-    noise = RESOLUTION**0.5 * (abs(mix[:, 1:]) @ np.sqrt(squares[1:]))
+    noise = RESOLUTION**0.5 * (sizes[:, 1:] @ np.sqrt(squares[1:]))
     mixed, centred = sources[:, 1:].sum(axis=1) > 1, scatter[0].diagonal()
     uncentred, constant = centred + weight * new_mean[0] ** 2, mixed & (centred <= noise**2)
     zero = constant & (uncentred <= noise**2)
@@ -62,19 +75,25 @@ def _packed(summary: Summary) -> NDArray[np.bool_]:
     return np.tri(summary.size, k=-1, dtype=bool) & (np.arange(summary.size) < summary.n_terms)
 
 
+def unpacked(triangle: Triangle, summary: Summary) -> NDArray[np.float64]:
+    """Return both words of a triangle of the summary's shape, as square matrices."""
+    dense = np.zeros((2, summary.size, summary.size))
+    dense[:, _packed(summary)] = triangle.entries.hi, triangle.entries.lo
+    return dense
+
+
 def _dense_scatter(summary: Summary) -> NDArray[np.float64]:
     """Return both words of the scatter matrix, with zero for the ones and between targets."""
-    dense, columns = np.zeros((2, summary.size, summary.size)), np.arange(1, summary.size)
-    dense[:, _packed(summary)] = summary.scatter.entries.hi, summary.scatter.entries.lo
+    dense, columns = unpacked(summary.scatter, summary), np.arange(1, summary.size)
     dense = dense + dense.swapaxes(1, 2)
     dense[:, columns, columns] = summary.squares.hi[1:], summary.squares.lo[1:]
     return dense
 
 
 def _product(left: NDArray[np.float64], right: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Return ``left @ right``, where `right` and the result have a leading axis of two words."""
-    out = np.zeros((2, len(left), right.shape[2]))
-    negated = Twofolds(np.ascontiguousarray(-left), np.zeros(left.shape))
+    """Return ``left @ right``, where all three have a leading axis of two words."""
+    out = np.zeros((2, left.shape[1], right.shape[2]))
+    negated = Twofolds(*np.ascontiguousarray(-left))
     words = Twofolds(*np.ascontiguousarray(right))
-    subtract_product(Twofolds(*out), negated, words, len(left), left.shape[1], right.shape[2])
+    subtract_product(Twofolds(*out), negated, words, left.shape[1], left.shape[2], right.shape[2])
     return out

@@ -11,7 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._jit.decorator import kernel, subroutine
-from ..._jit.simd import keep_loops_rolled, load_register, minimum, multiply_add, splat, store
+from ..._jit.simd import (
+    address_of,
+    keep_loops_rolled,
+    load_register,
+    minimum,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+)
 from ..._jit.target import LANES, LINE
 from ..._jit.tracing import Floats, Integers
 from ..memory import Array, require
@@ -20,7 +29,7 @@ from ..rows.codes import Codes
 from ..rows.parts import Rows
 from ..rows.source import Source
 from ..segments import spread
-from .sandwich import shortest_segment
+from .sandwich import AHEAD, FETCHED, shortest_segment
 from .scores import LEAST_REST, Scoring, fold_scores, load_rows, write_residuals, write_terms
 
 # Below this trace of H, I - H is well conditioned. The traces add up to the rank, so few exceed it.
@@ -62,12 +71,21 @@ def add_summaries(
             for i in range(count):
                 rows[i * width + j] = out.panel[j * out.stride + i]
         for i in range(count):
+            if first + i + AHEAD < stop:
+                coming = totals + codes[first + i + AHEAD] * length
+                for j in range(0, minimum(length, FETCHED) + LINE - 1, LINE):
+                    prefetch(address_of(coming + j))
             if codes[first + i] >= 0:
                 to, row = totals + codes[first + i] * length, rows + i * width
                 to[0] += block.panel[i]
                 to += 1 + n_scores
                 for j in range(width):
-                    _add_multiple(to, row[j], row, j + 1)
+                    if j < LANES:  # which would not repay a call
+                        factor = row[j]
+                        for k in range(j + 1):
+                            to[k] += factor * row[k]
+                    else:
+                        _add_multiple(to, row[j], row, j + 1)
                     to += j + 1
         for target in range(scoring.n_targets):
             write_residuals(out, block, scoring, target, count)

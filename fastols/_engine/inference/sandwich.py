@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ..._jit.decorator import kernel, subroutine
 from ..._jit.simd import (
     absolute,
+    address_of,
     gather,
     keep_loops_rolled,
     load_register,
@@ -23,7 +24,7 @@ from ..._jit.simd import (
     store,
     where,
 )
-from ..._jit.target import LANES, PANEL_ROWS
+from ..._jit.target import LANES, LINE, PANEL_ROWS
 from ..._jit.tracing import Floats, Integers, record
 from ..._jit.unboxing import Matrix
 from ..memory import Array, require
@@ -39,6 +40,9 @@ from ..solve.solution import Solution
 from .scores import Scoring, fold_scores, load_rows, write_scores
 
 _SMALL_GRAM = 200_000  # products, which take NumPy less time than a call of the engine
+
+# The totals of shuffled clusters miss the cache, so the first floats are fetched some rows ahead.
+AHEAD, FETCHED = 16, 32
 
 # A variance this many times smaller than its terms has lost too many digits.
 _MOST_CANCELLED = 1e5
@@ -77,7 +81,7 @@ def add_scores(
     """Add scores to their `clusters` and, if `singly`, to the Gram matrices. Count pinned rows."""
     keep_loops_rolled()
     n_targets, width, n_pinned = scoring.n_targets, out.n_terms, 0.0
-    scores, stride = out.panel, out.stride
+    scores, stride, length = out.panel, out.stride, 1 + n_targets * width
     for row in range(start, stop, block.capacity):
         count = minimum(block.capacity, stop - row)
         n_pinned += load_rows(out, block, source, scoring, row, count)
@@ -86,12 +90,16 @@ def add_scores(
             write_scores(out, block, scoring, target, count)
             for way in range(clusters.n_ways):
                 codes = clusters.codes + way * clusters.n_rows + row
+                first = clusters.totals + clusters.ways[way] * length
                 for i in range(count):
                     for line in range(i * n_lines // PANEL_ROWS, (i + 1) * n_lines // PANEL_ROWS):
                         prefetch(out.ahead[line])
+                    if target == 0 and row + i + AHEAD < stop:
+                        coming = first + codes[i + AHEAD] * length
+                        for j in range(0, minimum(length, FETCHED) + LINE - 1, LINE):
+                            prefetch(address_of(coming + j))
                     if codes[i] >= 0:
-                        cluster = clusters.ways[way] + codes[i]
-                        to = clusters.totals + cluster * (1 + n_targets * width)
+                        to = first + codes[i] * length
                         to[0] += block.panel[i]
                         to += 1 + target * width
                         for j in range(0, width & -LANES, LANES):
@@ -159,8 +167,8 @@ class ScoreTotals(NamedTuple):
     n_pinned: float
 
     def plus(self, other: ScoreTotals) -> ScoreTotals:
-        """Return the sum with totals for the same clusters."""
-        return ScoreTotals(*map(operator.add, self, other))
+        """Add totals for the same clusters, in place."""
+        return ScoreTotals(*map(operator.iadd, self, other))
 
 
 def total_scores(

@@ -187,6 +187,8 @@ def test_a_row_of_leverage_one_spoils_only_its_own_dummy(rng, cov):
     result = fit(np.column_stack([X, np.arange(100) == 0]), y, cov=cov)
     assert_allclose(result.bse, [*fit(X[1:], y[1:], cov=cov).bse, np.nan])
     assert "1 row(s) of leverage 1: x3" in result.summary()
+    limits = result.predict_interval([[1, 2, 0], [1, 2, 1]], kind="confidence")
+    assert np.isnan(limits[:, 0]).tolist() == [False, True]
 
 
 @pytest.mark.parametrize("kind", ["HC3", "HAC"])

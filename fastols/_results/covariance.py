@@ -127,11 +127,12 @@ class Covariance(NamedTuple):
     def spreads(self) -> list[Array]:
         """Return matrices whose products with ``[1, X - shift]`` give the variance of a mean.
 
-        That is the squared norm of the first less that of any second, and it is in the summary's
+        That is the squared norm of the first less those of any others, and it is in the summary's
         unit for the target less the unit of the root weights.
         """
         centred, exponent = self.regression.whiteners()[1], self.regression.exponent
-        centred = np.ldexp(centred, exponent[0] - exponent[: centred.shape[1]])
+        powers = exponent[0] - exponent[: centred.shape[1]]
+        centred = np.ldexp(centred, powers)
         if not self.robust:
             return [np.sqrt(self.scale)[:, None, None] * centred]
         values, vectors = np.linalg.eigh(self.robust.whitened.matrices())
@@ -141,7 +142,14 @@ class Covariance(NamedTuple):
         turned = vectors.transpose(0, 2, 1) @ centred
         roots = np.sqrt(np.abs(values))[:, :, None]
         sides = [values > 0] if (values > 0).all() else [values > 0, values <= 0]
-        return [roots * side[:, :, None] * turned for side in sides]
+        matrices = [roots * side[:, :, None] * turned for side in sides]
+        if self.robust.n_pinned:  # so that a mean which involves a term with no error has none
+            terms = np.eye(len(powers))
+            terms[1:, 0] = self.regression.summary.mean.hi[1 : len(powers)]
+            lacking = np.isnan(self.robust.variances) & self.regression.kept
+            used = lacking.any(axis=0)
+            matrices.append(np.ldexp(terms[used] * lacking[:, used, None], powers + 100))
+        return matrices
 
     def _scaled(self, contrasts: Array) -> tuple[Array, NDArray[np.int64]]:
         """Return contrasts of the summary's coefficients, near 1, and the units of their values."""

@@ -1,4 +1,4 @@
-"""What `LinearRegression` and `Ridge` share: fitting, streaming and predicting."""
+"""What the estimators share: fitting, streaming and predicting."""
 
 import copy
 import functools
@@ -22,22 +22,14 @@ from ..._results.per_row import run
 from .learned import LABELS, Learned, as_matrix
 
 
-class LinearModel(BaseEstimator):
-    """Subclasses say which solution they want, and how they present it.
+class BaseModel(BaseEstimator):
+    """An estimator but for its `fit`. Subclasses say how they present what they have learned.
 
     They also inherit from their originals, since meta-estimators such as RANSAC look for those.
     """
 
     _FITTED: ClassVar[tuple[str, ...]]  # the names that `_present` may give
     _LEARNED: ClassVar[type[Learned]] = Learned
-
-    def _goal(self) -> Goal:
-        """Check the options, and return what they ask for."""
-        raise NotImplementedError
-
-    def _step_limits(self) -> tuple[float, int | None]:
-        """Return the tolerance and the most steps for a sparse X that is solved iteratively."""
-        raise NotImplementedError
 
     def _present(self, learned: Learned) -> dict[str, Any]:
         """Return the fitted attributes."""
@@ -47,50 +39,6 @@ class LinearModel(BaseEstimator):
             "coef_": params[targets, 1:],
             "intercept_": params[targets, 0] if learned.goal.intercept else 0.0,
         }
-
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Fit the model, forgetting any earlier rows.
-
-        Parameters
-        ----------
-        X : array-like, frame or sparse matrix of shape (n, p)
-        y : array-like of shape (n,) or (n, k)
-        sample_weight : array-like of shape (n,) or a scalar, optional
-            What each row's squared residual is multiplied by.
-
-        Returns
-        -------
-        self
-        """
-        learned = self._LEARNED.from_rows(X, y, sample_weight, self._goal(), *self._step_limits())
-        return self._adopt(learned, X)
-
-    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Add rows to those of earlier calls and of any `fit`.
-
-        The result is that of `fit` on all the rows. It is solved only when it is read. If this
-        raises, the model is unchanged.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            As in `fit`, with the columns of the earlier rows.
-
-        Returns
-        -------
-        self
-        """
-        goal = self._goal()
-        with lock_of(self):
-            before = self.__dict__.get("_learned")
-            if before is not None:
-                self._match_names(X, reset=False)
-            matrix = as_matrix(X, before and before.schema.n_cols, self)
-            if learned := self._LEARNED.with_batch(before, matrix, y, sample_weight, goal):
-                if before is None:
-                    self._match_names(X, reset=True)
-                self._replace(learned)
-        return self
 
     def predict(self, X: Data) -> NDArray[np.floating[Any]]:
         """Return ``X @ coef_.T + intercept_``.
@@ -238,6 +186,62 @@ class LinearModel(BaseEstimator):
         if not is_plain or "feature_names_in_" in self.__dict__:
             frame = getattr(X, "_meta", X)  # a Dask frame's names, without its rows
             validate_data(self, frame, reset=reset, skip_check_array=True, ensure_2d=False)
+
+
+class LinearModel(BaseModel):
+    """An estimator that can also stream. Subclasses say which solution they want."""
+
+    def _goal(self) -> Goal:
+        """Check the options, and return what they ask for."""
+        raise NotImplementedError
+
+    def _step_limits(self) -> tuple[float, int | None]:
+        """Return the tolerance and the most steps for a sparse X that is solved iteratively."""
+        raise NotImplementedError
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model, forgetting any earlier rows.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n, p)
+        y : array-like of shape (n,) or (n, k)
+        sample_weight : array-like of shape (n,) or a scalar, optional
+            What each row's squared residual is multiplied by.
+
+        Returns
+        -------
+        self
+        """
+        learned = self._LEARNED.from_rows(X, y, sample_weight, self._goal(), *self._step_limits())
+        return self._adopt(learned, X)
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Add rows to those of earlier calls and of any `fit`.
+
+        The result is that of `fit` on all the rows. It is solved only when it is read. If this
+        raises, the model is unchanged.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`, with the columns of the earlier rows.
+
+        Returns
+        -------
+        self
+        """
+        goal = self._goal()
+        with lock_of(self):
+            before = self.__dict__.get("_learned")
+            if before is not None:
+                self._match_names(X, reset=False)
+            matrix = as_matrix(X, before and before.schema.n_cols, self)
+            if learned := self._LEARNED.with_batch(before, matrix, y, sample_weight, goal):
+                if before is None:
+                    self._match_names(X, reset=True)
+                self._replace(learned)
+        return self
 
 
 def _predict(model: Model, coef: NDArray[Any], X: Any) -> NDArray[Any]:

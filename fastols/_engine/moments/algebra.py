@@ -1,6 +1,5 @@
 """Merge, decay, penalise and select from summaries."""
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -11,12 +10,14 @@ from ..._jit.simd import (
     clear,
     exponent,
     keep_loops_rolled,
+    ldexp,
     maximum,
     minimum,
     power_of_two,
 )
 from ..._jit.tracing import Floats, Integers, traced
 from ..._jit.twofold import Twofolds, scaled
+from ..memory import Array
 from ..rows.block import (
     LOG_WEIGHTS,
     MEAN_DECAY,
@@ -34,7 +35,11 @@ _FORGOTTEN = 1e-150  # a count of rows that has decayed to nothing
 
 @kernel
 def merge(total: Summary, other: Summary, scratch: Floats) -> None:
-    """Add the rows of `other` to `total`, which has the same columns. Either may be empty."""
+    """Add the rows of `other` to `total`, which has the same columns. Either may be empty.
+
+    `scratch` is left with each column's change of unit in `total`, that in `other`, and the two
+    words of the gap between their means.
+    """
     size, was_empty = total.size, total.tally[N_ROWS] <= 0
     our_decay = total.tally[MEAN_DECAY]
     for slot in range(TALLY_SIZE):
@@ -174,18 +179,48 @@ def selected(summary: Summary, features: Iterable[int], targets: Iterable[int]) 
     return part
 
 
-def penalised(summary: Summary, penalty: float) -> Summary:
-    """Return the summary with `penalty` added to each feature's sum of squares."""
-    if not penalty or not summary.tally[N_ROWS]:
-        return summary
-    n_terms, power = summary.n_terms, math.frexp(penalty)[1] // 2
-    extra = new_summary(n_terms, summary.size)  # of no weight, so that the means stay
-    extra.tally[N_ROWS], extra.exponent[:] = math.ulp(0.0), NO_EXPONENT
-    extra.exponent[0], extra.exponent[1:n_terms] = summary.exponent[0], power
-    extra.squares.hi[1:n_terms] = math.ldexp(penalty, -2 * power)
-    total = merged(summary, extra)
-    total.eps[:] = 0.0  # a penalty keeps even dependent columns apart
-    return total
+@subroutine
+def _penalise_column(summary: Summary, j: int, penalty: float) -> None:
+    keep_loops_rolled()
+    power = maximum(summary.exponent[j], (exponent(penalty) + 1) >> 1)
+    unit, summary.exponent[j] = power_of_two(summary.exponent[j] - power), power
+    summary.mean[j], summary.slack[j] = (
+        scaled(summary.mean[j], unit),
+        summary.slack[j] * unit * unit,
+    )
+    summary.squares[j] = scaled(summary.squares[j], unit * unit) + ldexp(penalty, -2.0 * power)
+    if unit != 1.0:
+        for k in range(1, j):
+            summary.scatter[j][k] = scaled(summary.scatter[j][k], unit)
+        for i in range(j + 1, summary.size):
+            summary.scatter[i][j] = scaled(summary.scatter[i][j], unit)
+
+
+@kernel
+def penalise(summary: Summary, penalty: float) -> None:
+    """Add a `penalty` above 0 to each feature's sum of squares."""
+    keep_loops_rolled()
+    for j in range(1, summary.n_terms):
+        _penalise_column(summary, j, penalty)
+    clear(summary.eps, summary.size)  # a penalty keeps even dependent columns apart
+
+
+@kernel
+def penalise_each(summary: Summary, penalties: Floats) -> None:
+    """Do the same with a penalty for each feature."""
+    keep_loops_rolled()
+    for j in range(1, summary.n_terms):
+        _penalise_column(summary, j, penalties[j - 1])
+    clear(summary.eps, summary.size)
+
+
+def penalised(summary: Summary, penalty: float | Array) -> Summary:
+    """Return the summary with one `penalty`, or its own, added to each feature's sum of squares."""
+    if isinstance(penalty, np.ndarray):
+        penalise_each(summary := copied(summary), penalty)
+    elif penalty and summary.tally[N_ROWS]:
+        penalise(summary := copied(summary), penalty)
+    return summary
 
 
 @traced

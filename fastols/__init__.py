@@ -15,6 +15,8 @@ __version__ = "0.1.0"
 # Each other name is imported on first use, so that a program pays only for the libraries it needs.
 # The classes set `__module__` to this one, so that pickles name a home that will not move.
 _HOMES = {
+    "ChiSquareTest": "._results.instruments",
+    "FirstStage": "._results.instruments",
     "DroppedColumnsWarning": "._api.warning",
     "Fit": "._results.one_fit",
     "Fits": "._results.many_fits",
@@ -61,6 +63,8 @@ if TYPE_CHECKING:
     from ._compat.statsmodels.model import WLS as WLS
     from ._compat.statsmodels.results import RegressionResults as RegressionResults
     from ._results.hypothesis import WaldTest as WaldTest
+    from ._results.instruments import ChiSquareTest as ChiSquareTest
+    from ._results.instruments import FirstStage as FirstStage
     from ._results.many_fits import Fits as Fits
     from ._results.one_fit import Fit as Fit
 else:

@@ -2,18 +2,30 @@
 
 from typing import Literal
 
-from .._engine.driver import regress, regress_summary
+from .._engine.driver import regress
 from .._engine.many_targets import regress_in_bands
+from .._engine.penalties.ridge import ridge_of_rows
+from .._engine.rows.faults import no_usable_rows
+from .._engine.rows.parts import Labels
 from .._engine.rows.target_bands import splits_by_targets
+from .._engine.solve.regression import Regression
 from .._engine.wide import is_wide, narrowed
+from .._inputs.amounts import read_ridge
 from .._inputs.arrays import is_dask
-from .._inputs.clusters import read_problem
-from .._inputs.options import counts_repeats, drops_rows
+from .._inputs.clusters import read_factors, read_problem
+from .._inputs.keys import names_of
+from .._inputs.options import NATIVE, counts_repeats, drops_rows
 from .._inputs.table import Data
+from .._results.estimates import Extras
 from .._results.one_fit import Fit
 from .._results.request import read_request
 from .._results.robust import Passes, at_hand, estimate
+from .absorbing import Absorption
+from .finishing import Settings, finish
 from .warning import warn_of_dropped
+
+_NO_RIDGE = 0.0  # which needs no check
+_TIMED = NATIVE._replace(keys="times")
 
 
 def fit(
@@ -26,7 +38,10 @@ def fit(
     missing: Literal["raise", "drop"] = "raise",
     cov: str | None = None,
     cluster: Data = None,
+    times: Data = None,
     lags: int | None = None,
+    absorb: Data = None,
+    ridge: float = _NO_RIDGE,
 ) -> Fit:
     """Fit `y` on `X` by least squares.
 
@@ -46,15 +61,25 @@ def fit(
         Whether the model has an intercept.
     missing : {"raise", "drop"}
         What to do about rows that hold a NaN, a null or a masked cell.
-    cov : {"HC0", "HC1", "HC2", "HC3", "HAC"}, optional
-        Standard errors that are robust to unequal variances or, for "HAC", to correlation
-        between nearby rows as well. They take one more pass. The default is classical errors.
+    cov : {"HC0", "HC1", "HC2", "HC3", "HAC", "DK", "CR3"}, optional
+        Standard errors that are robust to unequal variances, and for "HAC" to correlation between
+        nearby rows as well. "DK" is Driscoll and Kraay's, for panels, and "CR3" the jackknife over
+        one way of `cluster`. They take one more pass. The default is classical errors.
     cluster : array-like of shape (n,), or two such columns, optional
         A key for each row, which selects errors that are robust to correlation among the rows
         that share one. A missing key is a missing value.
+    times : array-like of shape (n,), optional
+        Each row's period, which selects "DK": errors that are robust to any correlation within a
+        period, and between nearby ones.
     lags : int, optional
-        How many rows apart HAC errors allow for correlation. A dropped row keeps its place.
-        The default is ``floor(4 * (n / 100) ** (2 / 9))``.
+        How many rows apart HAC errors allow for correlation, where a dropped row keeps its place,
+        or how many periods apart for "DK". The defaults are ``floor(4 * (n / 100) ** (2 / 9))``
+        and, for T periods, ``floor(T ** 0.25)``.
+    absorb : array-like of shape (n,), or several such columns, optional
+        Keys, in any form that `fit_groups` takes. Each column is a factor whose levels get fixed
+        effects, in place of the intercept. Rows that are alone in a level are left out.
+    ridge : float
+        A penalty on the squared coefficients, as `Ridge`'s alpha. The fit then has no errors.
 
     Returns
     -------
@@ -82,20 +107,22 @@ def fit(
     """
     frequency, drop, intercept = counts_repeats(weight_kind), drops_rows(missing), bool(intercept)
     request = None
-    if cov is not None or cluster is not None or lags is not None:
-        request = read_request(cov, cluster is not None, lags, frequency)
-    columns = None
-    passes: Passes
-    if is_dask(X, y, weights) or (request and is_dask(*_leading(cluster))):
-        from .dask import Partitioned
-
-        problem = Partitioned(X, y, weights, cluster, drop)
-        summary, schema = problem.totals(with_sse=True)
-        passes = problem.passes
-        regression = regress_summary(summary, intercept, with_sse=True)
+    labels = NATIVE
+    if cov is not None or cluster is not None or lags is not None or times is not None:
+        request = read_request(cov, cluster is not None, lags, frequency, times is not None)
+        if times is not None:
+            cluster, labels = times, _TIMED
+    if ridge is not _NO_RIDGE:
+        ridge = read_ridge(ridge, is_robust=request is not None)
+    if absorb is not None or is_dask(X, y, weights) or (request and is_dask(*_leading(cluster))):
+        settings = Settings(frequency, request, ridge)
+        result = _in_passes(X, y, weights, cluster, absorb, drop, labels, intercept, settings)
     else:
-        rows, schema, keys = read_problem(X, y, weights, cluster, drop)
-        if rows.n_terms > rows.n_rows and is_wide(rows):
+        rows, schema, keys = read_problem(X, y, weights, cluster, drop, labels)
+        columns = None
+        if ridge:
+            regression: Regression = ridge_of_rows(rows, intercept, ridge)
+        elif rows.n_terms > rows.n_rows and is_wide(rows):
             rows, columns = narrowed(rows, intercept)
             regression = regress(rows, intercept, with_sse=True, precise=True)
         elif schema.target_shape and splits_by_targets(rows):
@@ -104,14 +131,50 @@ def fit(
             regression = regress(rows, intercept, with_sse=True)
         if not (request or regression.status or columns is not None):
             return Fit(regression, schema, frequency)
-        passes = at_hand(rows, keys)
-    regression.check_range()
-    robust = request and estimate(regression, request, passes)
-    result = Fit(regression, schema, frequency, columns, robust)
+        regression.check_range()
+        robust = request and estimate(regression, request, at_hand(rows, keys))
+        extras = Extras(tuple(names_of([own.names[0] for own in keys], "cluster")))
+        result = Fit(regression, schema, frequency, columns, robust, extras)
     warn_of_dropped(result)
     return result
 
 
-def _leading(cluster: Data) -> Data:
-    """Return the first two ways of clustering, or the first two keys."""
-    return cluster[:2] if type(cluster) in (list, tuple) else [cluster]
+def _in_passes(
+    X: Data,
+    y: Data,
+    weights: Data,
+    cluster: Data,
+    absorb: Data,
+    drop: bool,
+    labels: Labels,
+    intercept: bool,
+    settings: Settings,
+) -> Fit:
+    """Fit rows that are lazy, or that have effects to absorb."""
+    passes: Passes
+    if is_dask(X, y, weights, *_leading(cluster), *_leading(absorb)):
+        from .dask import Partitioned
+
+        problem = Partitioned(X, y, weights, cluster, drop, labels, absorb)
+        passes, given, n_ways = problem.passes, problem.key_labels, problem.n_ways
+        if absorb is None:
+            summary, schema = problem.totals(with_sse=True)
+            return finish(summary, schema, intercept, settings, passes, names_of(given, "cluster"))
+        schema, census = problem.census()
+    else:
+        rows, schema, ways = read_problem(X, y, weights, cluster, drop, labels)
+        if not rows.n_rows:
+            raise no_usable_rows(rows)
+        rows, factors = read_factors(rows, absorb)
+        passes, census, n_ways = at_hand(rows, ways + factors), None, len(ways)
+        given = [own.names[0] for own in ways + factors]
+    names, key_names = names_of(given[n_ways:], "factor"), names_of(given[:n_ways], "cluster")
+    found = Absorption(passes, census, names, settings.frequency, settings.request)
+    return finish(found.summary, schema, False, settings, found.passes, key_names, found)
+
+
+def _leading(keys: Data) -> Data:
+    """Return the first few columns in a form of keys, or the first few keys."""
+    return (
+        keys[:8] if type(keys) in (list, tuple) else keys.values() if type(keys) is dict else [keys]
+    )

@@ -2,22 +2,17 @@
 
 import sys
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from .._engine.driver import regress_summary
-from .._engine.rows.block import N_MISSING, N_ROWS
-from .._engine.rows.faults import NoRowsError
+from .._inputs.amounts import read_ridge
 from .._inputs.clusters import split_ways
-from .._inputs.formula.dataset import Dataset, no_rows
-from .._inputs.formula.values import Values
+from .._inputs.formula.dataset import Dataset
 from .._inputs.options import counts_repeats, drops_rows
 from .._inputs.table import Data
 from .._results.one_fit import Fit
-from .._results.request import Request, read_request
-from .._results.robust import estimate
-from .formula_totals import add_dataset, design_of, finished, with_baselines_dropped
-from .totals import Totals
+from .._results.request import read_request
+from .dataset_fit import fit_dataset
 from .warning import warn_of_dropped
 
 
@@ -30,7 +25,9 @@ def fit_formula(
     missing: Literal["raise", "drop"] = "drop",
     cov: str | None = None,
     cluster: Data = None,
+    times: Data = None,
     lags: int | None = None,
+    ridge: float = 0.0,
     sep: str | None = None,
     decimal: str = ".",
     encoding: str = "utf-8",
@@ -43,7 +40,9 @@ def fit_formula(
     ----------
     formula : str
         Targets, a tilde and terms, with patsy's names for the columns. A name is a column of
-        `data`, a known function or else a variable of the caller. See docs/formulas.md.
+        `data`, a known function or else a variable of the caller. After a bar come factors to
+        absorb, as in ``y ~ x | firm + year``, or instruments, as in ``y ~ x | d ~ z``. See
+        docs/formulas.md.
     data : frame, dict, Polars LazyFrame, Dask frame, iterable of frames, path or glob
         It is read in batches, and only for the columns used.
     weights : str, optional
@@ -57,6 +56,10 @@ def fit_formula(
     cluster : str or list of two, optional
         The name of a column of cluster keys. For a frame in memory, it may be the keys themselves,
         in any form that `fit` takes.
+    times : str, optional
+        The column of periods, for cov="DK".
+    ridge : float
+        A penalty, as in `fit`.
     sep, decimal, encoding : str, optional
         A text file's separator, decimal mark and encoding. By default the header shows `sep`.
     na : sequence of str
@@ -90,7 +93,9 @@ def fit_formula(
     array([11.])
     """
     frequency, ways = counts_repeats(weight_kind), split_ways(cluster)
-    request = read_request(cov, bool(ways), lags, frequency)
+    request = read_request(cov, bool(ways), lags, frequency, times is not None)
+    ways = ways if times is None else split_ways(times, "times")
+    ridge = read_ridge(ridge, is_robust=request is not None)
     dataset = Dataset(
         formula,
         data,
@@ -105,8 +110,9 @@ def fit_formula(
             "na": na,
             "keep_default_na": keep_default_na,
         },
+        with_parts=True,
     )
-    result = fit_dataset(dataset, frequency, request, dataset.keys)
+    result = fit_dataset(dataset, frequency, request, dataset.keys, ridge)
     warn_of_dropped(result)
     return result
 
@@ -115,43 +121,3 @@ def caller_namespace() -> Mapping[str, Any]:
     """Return the variables of the caller's caller."""
     frame = sys._getframe(2)
     return ChainMap(frame.f_locals, frame.f_globals)
-
-
-def fit_dataset(
-    dataset: Dataset, frequency: bool, request: Request | None, cluster: Sequence[str]
-) -> Fit:
-    if request:
-        dataset.require_repeatable("A fit with robust errors")
-    return finish_fit(add_dataset(None, dataset), frequency, request, cluster, dataset.fold)
-
-
-def finish_fit(
-    totals: Totals | None,
-    frequency: bool,
-    request: Request | None,
-    cluster: Sequence[str],
-    fold: Callable[..., Any],
-) -> Fit:
-    """Solve the totals in the final design. For robust errors, `fold` reads their rows again."""
-    if totals is None:
-        raise no_rows()
-    if (tally := totals.summary.tally)[N_ROWS] == 0:
-        raise NoRowsError(
-            f"No rows are left to fit: {tally[N_MISSING]:,.0f} have a missing value, and any "
-            "others have zero weight."
-        )
-    summary, schema = finished(totals)
-    design = design_of(schema)
-    summary = with_baselines_dropped(summary, design)
-    regression = regress_summary(summary, design.formula.intercept, with_sse=True)
-    regression.check_range()
-
-    def passes(task: Callable[..., Any], merge: Callable[[Any, Any], Any]) -> Any:
-        def add(total: Any, values: Values) -> Any:
-            part = task(design.rows(values), values.keys(cluster))
-            return part if total is None else merge(total, part)
-
-        return fold(add, merge)
-
-    robust = request and estimate(regression, request, passes)
-    return Fit(regression, schema, frequency, robust=robust)

@@ -16,7 +16,8 @@ from .._inputs.key_rule import keys_of
 from .._inputs.keys import crossed
 from .._results.one_fit import Fit
 from .._results.request import Request
-from .formula import finish_fit
+from .dataset_fit import finish_fit
+from .finishing import Settings
 from .formula_totals import add_values
 from .totals import Totals
 
@@ -65,7 +66,7 @@ def fit_by(
     for key in _in_order(list(groups)):
         group = groups[key]
         try:
-            fits[key] = finish_fit(group.totals, frequency, request, cluster, group.fold)
+            fits[key] = finish_fit(group.totals, Settings(frequency, request), cluster, group.fold)
         except ValueError as error:
             fits[key] = error
     return fits, n_keyless or 0

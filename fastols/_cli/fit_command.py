@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow
 
-from .._api.formula import fit_dataset
+from .._api.dataset_fit import fit_dataset
 from .._api.formula_groups import fit_by
 from .._api.warning import warn_of_dropped
 from .._inputs.clusters import split_ways

@@ -1,4 +1,4 @@
-"""A problem's rows together with their cluster keys."""
+"""A problem's rows together with their keys: clusters, and factors to absorb."""
 
 from typing import Any
 
@@ -16,11 +16,21 @@ def read_problem(
     rows, schema = read(X, y, weights, drop, labels)
     if cluster is None:
         return rows, schema, []
-    ways = read_ways(cluster, "cluster", rows.n_rows, rows.index)
-    for keys in ways:
-        check_gaps(keys, "cluster", drop)
+    ways = read_ways(cluster, labels.keys, rows.n_rows, rows.index)
+    return _without_gaps(rows, ways, labels.keys), schema, ways
+
+
+def read_factors(rows: Rows, absorb: Any) -> tuple[Rows, list[Keys]]:
+    """Do the same for the factors to absorb from some rows."""
+    factors = read_keys(absorb, "absorb", rows.n_rows, rows.index)
+    return _without_gaps(rows, factors, "absorb"), factors
+
+
+def _without_gaps(rows: Rows, columns: list[Keys], name: str) -> Rows:
+    for keys in columns:
+        check_gaps(keys, name, rows.drop)
         rows = rows if keys.complete else rows.without(keys.codes < 0)
-    return rows, schema, ways
+    return rows
 
 
 def split_ways(cluster: Any, name: str = "cluster", n_rows: int | None = None) -> list[Any]:

@@ -37,10 +37,16 @@ class Keys(NamedTuple):
 
     def by_name(self) -> dict[str, NDArray[Any]]:
         """Return the levels of each column, under its own name or else "group" and a number."""
-        count = len(self.names)
-        spare = ["group"] if count == 1 else [f"group{j + 1}" for j in range(count)]
-        names = [name or other for name, other in zip(self.names, spare, strict=True)]
-        return dict(zip(names if len(set(names)) == count else spare, self.levels, strict=True))
+        return dict(zip(names_of(self.names, "group"), self.levels, strict=True))
+
+
+def names_of(labels: Sequence[Any], spare: str) -> list[str]:
+    """Return the labels of some columns of keys, with a numbered `spare` name for any without."""
+    numbered = [f"{spare}{j + 1}" for j in range(len(labels))] if labels[1:] else [spare]
+    names = [
+        other if own is None else str(own) for own, other in zip(labels, numbered, strict=False)
+    ]
+    return names if len(set(names)) == len(names) else numbered
 
 
 def read_keys(value: Any, name: str, n_rows: int, index: Any) -> list[Keys]:

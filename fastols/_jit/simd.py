@@ -302,6 +302,16 @@ def interleave(a: Any, b: Any) -> tuple[Any, Any]:
     return shuffle(a, b, evens), shuffle(a, b, [lane + 1 for lane in evens])
 
 
+def transposed(lines: Sequence[Any]) -> list[Any]:
+    """Return the columns of a square that has these vectors for rows."""
+    half, lines = len(lines) // 2, list(lines)
+    low = [lane + side for lane in range(half) for side in (0, 2 * half)]
+    for _ in range(half.bit_length()):
+        pairs = zip(lines[:half], lines[half:], strict=True)
+        lines = [shuffle(a, b, [k + at for k in low]) for a, b in pairs for at in (0, half)]
+    return lines
+
+
 def _running(line: Any, order: Sequence[int]) -> Any:
     """Add to each lane those before it in `order`, by doubling. No later lane touches it."""
     for span in (1, 2, 4):

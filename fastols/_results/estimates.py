@@ -1,21 +1,25 @@
 """The coefficients of one regression, and inference on them."""
 
+import itertools
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._engine.memory import Array
 from .._engine.moments.summary import count_observations, mean_decay
+from .._engine.penalties.ridge import RidgeRegression
 from .._engine.rows.block import LOG_WEIGHTS
 from .._engine.segments import spread
 from .._engine.solve.regression import Regression
 from .._engine.threads import cached_property
 from .._inputs.schema import Schema
 from .covariance import Covariance
+from .fixed_effects import Effects
 from .hypothesis import WaldTest, independent_rows, restrictions, with_ones_unused
+from .instruments import ChiSquareTest, FirstStage, Instruments
 from .robust import Robust
 from .statistics import PerFit, Statistics, Sums, lazy, term_names
 
@@ -30,6 +34,15 @@ def _tails(count: int, df: float, fvalues: Array) -> Array:
     return tails
 
 
+class Extras(NamedTuple):
+    """What only some fits have."""
+
+    key_names: tuple[str, ...] = ()  # of the columns that the errors used
+    effects: Effects | None = None
+    instruments: Instruments | None = None
+    first_effects: Effects | None = None  # of the endogenous terms, in their first stages
+
+
 class Estimates(Statistics):
     """The part of a `Fit` that needs no rows."""
 
@@ -38,6 +51,7 @@ class Estimates(Statistics):
     _frequency: bool  # whether weights count repeats of a row
     _columns: Sequence[int] | None  # of [1, X], if the regression has only those that it kept
     _robust: Robust | None
+    _extras = Extras()
 
     def __init__(
         self,
@@ -46,10 +60,13 @@ class Estimates(Statistics):
         frequency: bool = False,
         columns: Sequence[int] | None = None,
         robust: Robust | None = None,
+        extras: Extras | None = None,
     ) -> None:
         state = self.__dict__  # past __setattr__
         state["_regression"], state["_schema"] = regression, schema
         state["_frequency"], state["_columns"], state["_robust"] = frequency, columns, robust
+        if extras:
+            state["_extras"] = extras
 
     # The model
 
@@ -72,6 +89,20 @@ class Estimates(Statistics):
     def rank(self) -> int:
         """The number of independent terms, counting the intercept."""
         return self._regression.rank
+
+    @property
+    def ridge(self) -> float:
+        """The penalty on the squared coefficients."""
+        return self._regression.alpha if isinstance(self._regression, RidgeRegression) else 0.0
+
+    @property
+    def df_effective(self) -> float:
+        """The trace of the hat matrix: `rank`, with any absorbed effects, or less for `ridge`."""
+        regression = self._regression
+        own = (
+            regression.df_effective if isinstance(regression, RidgeRegression) else regression.rank
+        )
+        return own + self._n_absorbed
 
     @lazy
     def dropped(self) -> tuple[str, ...]:
@@ -97,33 +128,103 @@ class Estimates(Statistics):
     @lazy
     def uncentered_tss(self) -> PerFit:
         """The weighted sum of squares of y."""
-        squares = self._by_target(self._regression.total_squares(centred=False))
-        return self._in_units(squares)
+        if self._extras.effects:
+            return self._in_units(self._by_target(self._extras.effects.plain_squares))
+        return self._in_units(self._by_target(self._regression.total_squares(centred=False)))
 
     @lazy
     def vif(self) -> Array:
         """Each feature's variance inflation factor: 1 / (1 - R²) on the other kept terms."""
+        self._require_plain("`vif`", effects_ok=True)
         regression = self._regression
         squares = regression.squares(centred=self.has_intercept)[: regression.summary.n_terms]
         factors = np.where(regression.kept, regression.variance * squares, np.nan)
         return self._widen(factors, np.nan)[1:]
 
+    # Absorbed effects
+
+    @property
+    def absorbed(self) -> tuple[str, ...]:
+        """The name of each factor whose effects were absorbed."""
+        return self._extras.effects.names if self._extras.effects else ()
+
+    @property
+    def n_singletons(self) -> int:
+        """The number of rows that were left out for being alone in a level of such a factor."""
+        return self._extras.effects.n_singletons if self._extras.effects else 0
+
+    @lazy
+    def rsquared_within(self) -> PerFit:
+        """R² of what the absorbed effects leave of y. Without any, it is NaN."""
+        explained = self._explained_by_features() if self.absorbed else np.nan
+        return explained / (explained + self._sums.sse)
+
+    @lazy
+    def fixed_effects(self) -> dict[str, dict[Any, PerFit]]:
+        """For each absorbed factor, the effect of each level.
+
+        The first factor holds the constant. In the others, each connected set's lowest level is 0.
+        """
+        if not (effects := self._extras.effects):
+            return {}
+        factors = effects.by_level(self._regression.params[:, 1:])
+        return {
+            name: dict(
+                zip(
+                    levels,
+                    values if self._schema.target_shape else values[:, 0].tolist(),
+                    strict=True,
+                )
+            )
+            for name, (levels, values) in zip(effects.names, factors, strict=True)
+        }
+
+    # Instruments
+
+    @lazy
+    def first_stage(self) -> dict[str, FirstStage] | None:
+        """With instruments, each endogenous term's first stage: its `fit`, F and partial R²."""
+        if not self._extras.instruments:
+            return None
+        effects, places = self._extras.first_effects, itertools.count()
+
+        def make_fit(regression: Regression, schema: Schema, robust: Robust | None) -> Estimates:
+            extras = Extras(self._extras.key_names, effects and effects.of_target(next(places)))
+            return type(self)(regression, schema, self._frequency, None, robust, extras)
+
+        return self._extras.instruments.first_stages(make_fit)
+
+    @property
+    def sargan(self) -> ChiSquareTest | None:
+        """With instruments, the test that spare ones agree. With robust errors it is Hansen's J."""
+        return self._extras.instruments and self._extras.instruments.sargan()
+
+    @property
+    def wu_hausman(self) -> WaldTest | None:
+        """With instruments, the test that least squares would do, with the fit's own errors."""
+        return self._extras.instruments and self._extras.instruments.wu_hausman()
+
     # Inference
 
     @property
     def cov_type(self) -> str:
-        """The kind of standard errors: "nonrobust", "HC0" to "HC3", "HAC" or "cluster"."""
+        """The kind of errors: "nonrobust", "HC0" to "HC3", "HAC", "DK", "cluster" or "CR3"."""
         return self._robust.kind if self._robust else "nonrobust"
 
     @property
     def lags(self) -> int | None:
-        """The lags that HAC errors allow for."""
+        """The lags that HAC or DK errors allow for."""
         return self._robust.lags if self._robust else None
 
     @property
     def n_clusters(self) -> tuple[int, ...]:
         """For each way of clustering, the number of clusters that have a usable row."""
         return self._robust.n_clusters if self._robust else ()
+
+    @property
+    def cluster_names(self) -> tuple[str, ...]:
+        """The name of each way of clustering."""
+        return self._extras.key_names if self.cov_type in ("cluster", "CR3") else ()
 
     @property
     def df_inference(self) -> float:
@@ -133,6 +234,8 @@ class Estimates(Statistics):
     @lazy
     def bse(self) -> Array:
         """The standard error of each of `params`."""
+        if self.ridge:
+            return np.full_like(self.params, np.nan)
         errors = self._widen(self._covariance.errors(), np.nan)
         return self._by_target(errors[:, not self.has_intercept :])
 
@@ -202,12 +305,50 @@ class Estimates(Statistics):
     def _sums(self) -> Sums:
         regression = self._regression
         exponent = regression.exponent[regression.summary.n_terms :]
-        squares = regression.sse, regression.explained, regression.total_squares(centred=True)
+        squares = regression.sse, self._explained, regression.total_squares(centred=True)
+        if effects := self._extras.effects:
+            sse, total = self._in_total_units(regression.sse), effects.total_squares
+            squares, exponent = (sse, total - sse, total), effects.exponent
         logs = 0.0 if self._frequency else regression.summary.tally[LOG_WEIGHTS]
+        logs = np.nan if self._extras.instruments else logs  # two stages have no likelihood
         return Sums._make([*map(self._by_target, (*squares, exponent)), logs])
 
     @property
+    def _explained(self) -> Array:
+        regression = self._regression
+        if self._extras.instruments:  # whose own figure is that of the second stage
+            return regression.total_squares(centred=self.has_intercept) - regression.sse
+        return regression.explained
+
+    @property
+    def _n_absorbed(self) -> int:
+        return self._extras.effects.rank if self._extras.effects else 0
+
+    def _explained_by_features(self) -> PerFit:
+        if not self._extras.effects:
+            return self._sums.explained
+        return self._by_target(self._in_total_units(self._explained))
+
+    def _in_total_units(self, squares: Array) -> Array:
+        assert self._extras.effects
+        own = self._regression.exponent[self._regression.summary.n_terms :]
+        return np.ldexp(squares, 2 * (own - self._extras.effects.exponent))
+
+    def _require_plain(self, what: str, *, effects_ok: bool = False) -> None:
+        if self.ridge:
+            raise ValueError(
+                f"A fit with `ridge` has no {what}, since its coefficients are biased. Fit without "
+                "a penalty for that."
+            )
+        if self.absorbed and not effects_ok:
+            raise ValueError(
+                f"A fit with absorbed effects has no {what}, which would need the covariance of "
+                "the effects. For few levels, write them as terms: `C(firm)`."
+            )
+
+    @property
     def _covariance(self) -> Covariance:
+        self._require_plain("standard errors, tests or intervals", effects_ok=True)
         df = self.df_resid
         scale = self._regression.sse / (df if df > 0 else np.nan)
         return Covariance(self._regression, scale, self._robust)
@@ -229,7 +370,7 @@ class Estimates(Statistics):
     def _overall(self) -> WaldTest | None:
         """The robust test of all the features together."""
         features = np.flatnonzero(self._kept[1:]) + 1
-        if not (self._robust and len(features)):
+        if not ((self._robust or self._extras.instruments) and len(features)):
             return None
         return self._test(1.0 * (features[:, None] == np.arange(len(self._kept))), 0.0)
 

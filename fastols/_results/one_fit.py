@@ -3,14 +3,26 @@
 from typing import Any
 
 from .._engine.driver import regress_summary
+from .._engine.moments.summary import Summary
+from .._engine.penalties.ridge import RidgeRegression
 from .._engine.solve.regression import Regression
 from .._inputs.table import Data
 from .._inputs.wording import listed, one_line
+from .estimates import Extras
+from .fixed_effects import Effects
+from .instruments import Instruments
 from .predictor import Predictor
 from .regression_table import describe, to_frame
 from .report import Report
 from .robust import Robust
 from .state import State, from_state, to_state
+
+_PARTS: dict[str, Any] = {
+    "robust": Robust,
+    "effects": Effects,
+    "first_effects": Effects,
+    "instruments": Instruments,
+}
 
 
 class Fit(Predictor):
@@ -33,7 +45,9 @@ class Fit(Predictor):
     __module__ = "fastols"
 
     def __getstate__(self) -> State:
-        regression = self._regression
+        regression, parts = self._regression, self._extras._asdict() | {"robust": self._robust}
+        key_names = parts.pop("key_names")
+        parts["ridge"] = regression if isinstance(regression, RidgeRegression) else None
         return to_state(
             regression.summary,
             self._schema,
@@ -44,21 +58,26 @@ class Fit(Predictor):
             frequency=self._frequency,
             used=self._columns,
             positions=self._schema.positions,
-            **({"robust": self._robust.to_state()} if self._robust else {}),
+            key_names=key_names,
+            **{name: part.to_state() for name, part in parts.items() if part},
         )
 
     def __setstate__(self, state: State) -> None:
         used = state["used"]
-        summary, schema = from_state(state, None if used is None else 1 + len(used))
-        if state["two_words"]:
-            regression = Regression.in_two_words(summary, state["intercept"])
+        regression: Regression | None = None
+        if "ridge" in state:
+            n_terms = len(state["arrays"]["eps"]) - len(state["sse"])
+            summary, schema = from_state(state, n_terms)
+            regression = RidgeRegression.from_state(summary, state["intercept"], state["ridge"])
         else:
-            regression = regress_summary(summary, state["intercept"], literally=True)
-        regression.sse[:] = state["sse"]  # which may have come from the residuals
-        regression.known_digits = state.get("digits")
+            summary, schema = from_state(state, None if used is None else 1 + len(used))
+        regression = regression or _solved_again(summary, state)
         schema = schema._replace(positions=state["positions"])
-        robust = Robust.from_state(state["robust"]) if "robust" in state else None
-        Fit.__init__(self, regression, schema, state["frequency"], used, robust)
+        parts = {
+            name: kind.from_state(state[name]) for name, kind in _PARTS.items() if name in state
+        }
+        robust, extras = parts.pop("robust", None), Extras(state.get("key_names", ()), **parts)
+        Fit.__init__(self, regression, schema, state["frequency"], used, robust, extras)
 
     def __repr__(self) -> str:
         targets, n_cols = listed(self.target_names, one_line), self._schema.n_cols
@@ -114,3 +133,13 @@ class Fit(Predictor):
         from .plot import plot
 
         return plot(self, X, X if y is None and self._schema.design else y, weights, alpha)
+
+
+def _solved_again(summary: Summary, state: State) -> Regression:
+    if state["two_words"]:
+        regression = Regression.in_two_words(summary, state["intercept"])
+    else:
+        regression = regress_summary(summary, state["intercept"], literally=True)
+    regression.sse[:] = state["sse"]  # which may have come from the residuals
+    regression.known_digits = state.get("digits")
+    return regression

@@ -11,8 +11,10 @@ from .._engine.inference.scores import square_norms
 from .._engine.memory import Array
 from .._engine.rows.evaluate import Model, apply
 from .._inputs.arrays import is_dask
+from .._inputs.keys import crossed, read_keys
 from .._inputs.problem import read
 from .._inputs.schema import Schema
+from .fixed_effects import Effects
 
 
 def run(task: Callable[..., Array], arguments: dict[str, Any], shape: tuple[int, ...]) -> Any:
@@ -27,6 +29,26 @@ def run(task: Callable[..., Array], arguments: dict[str, Any], shape: tuple[int,
 def evaluate(model: Model, schema: Schema, X: Any, y: Any = ...) -> Array:
     """Return the predictions, or the residuals if `y` is given."""
     values = apply(model, read(X, y, model=schema)[0])
+    return values if schema.target_shape else values.ravel()
+
+
+def with_effects(
+    effects: Effects, unseen_ok: bool, count: int, model: Model, schema: Schema, *arguments: Any
+) -> Array:
+    """Do the same for a `count` of arguments, X and any y, which any columns of keys follow."""
+    X, y = (*arguments[:count], ...)[:2]
+    rows = read(X, y, model=schema)[0]
+    if columns := arguments[count:]:
+        factors = [
+            keys for own in columns for keys in read_keys(own, "absorb", rows.n_rows, rows.index)
+        ]
+    else:
+        from .._inputs.formula.tables import effects_of
+
+        assert schema.design
+        factors = list(map(crossed, effects_of(schema.design, X)))
+    values = apply(model, rows)
+    (np.add if y is ... else np.subtract)(values, effects.of_rows(factors, unseen_ok), out=values)
     return values if schema.target_shape else values.ravel()
 
 

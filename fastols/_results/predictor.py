@@ -6,7 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from .._engine.memory import Array
+from .._engine.penalties.ridge import RidgeRegression
 from .._engine.rows.evaluate import Model
+from .._inputs.keys import key_columns
 from .._inputs.table import Data
 from . import per_row
 from .covariance import Covariance
@@ -17,35 +19,70 @@ from .statistics import critical_value, lazy
 class Predictor(Estimates):
     """The part of a `Fit` that reads rows."""
 
-    def predict(self, X: Data) -> Array:
+    def predict(
+        self, X: Data, *, absorb: Data = None, unseen: Literal["raise", "nan"] = "raise"
+    ) -> Array:
         """Return the prediction for each row, or NaN if it has a missing value.
 
         Parameters
         ----------
         X : array-like or frame of shape (n, p)
             A frame's columns are found by name. Dask input gives a Dask array.
+        absorb : array-like, optional
+            The rows' keys, if `fit` absorbed effects. A formula's fit finds them in `X`. A row gets
+            NaN if its level was left out as a singleton, or if no rows connect its levels.
+        unseen : {"raise", "nan"}
+            What to do about a level that the fit never saw.
 
         Returns
         -------
         ndarray of shape (n,) or (n, k)
         """
-        if type(X) is np.ndarray:  # which is no Dask array, and may be too small to spare the test
+        is_plain = absorb is None and unseen == "raise" and not self._extras.effects
+        if is_plain and type(X) is np.ndarray:  # which may be too small to spare the other tests
             return per_row.evaluate(self._model, self._schema, X)
-        return self._over_rows(per_row.evaluate, {"X": X}, self._schema.target_shape)
+        return self._evaluate({"X": X}, absorb, unseen)
 
-    def residuals(self, X: Data, y: Data) -> Array:
+    def residuals(
+        self, X: Data, y: Data, *, absorb: Data = None, unseen: Literal["raise", "nan"] = "raise"
+    ) -> Array:
         """Return `y` less the predictions for `X`, unweighted.
 
         Parameters
         ----------
         X, y : array-like or frame
             As for `fit`. A fit of a formula takes one frame for both.
+        absorb, unseen : optional
+            As for `predict`.
 
         Returns
         -------
         ndarray of shape (n,) or (n, k)
         """
-        return self._over_rows(per_row.evaluate, {"X": X, "y": y}, self._schema.target_shape)
+        return self._evaluate({"X": X, "y": y}, absorb, unseen)
+
+    def _evaluate(self, arguments: dict[str, Any], absorb: Data, unseen: str) -> Array:
+        if unseen not in ("raise", "nan"):
+            raise ValueError(f'`unseen` must be "raise" or "nan"; got {unseen!r}.')
+        effects, shape = self._extras.effects, self._schema.target_shape
+        if absorb is not None and not effects:
+            raise ValueError("This fit absorbed no effects, so it takes no `absorb`.")
+        if not effects:
+            return self._over_rows(per_row.evaluate, arguments, shape)
+        if absorb is None and (
+            self._schema.design is None or isinstance(arguments["X"], np.ndarray)
+        ):
+            raise ValueError(
+                f"This fit absorbed the effects of {', '.join(effects.names)}, so it needs each "
+                "row's keys too. Pass them as `absorb`."
+            )
+        columns = [] if absorb is None else key_columns(absorb, "absorb", None)
+        labels = [label for label, _ in columns]
+        if len(labels) == len(effects.names) and set(labels) == set(effects.names):
+            columns.sort(key=lambda column: effects.names.index(str(column[0])))
+        keys = {f"absorb[{j}]": column for j, (_, column) in enumerate(columns)}
+        task = functools.partial(per_row.with_effects, effects, unseen == "nan", len(arguments))
+        return self._over_rows(task, arguments | keys, shape)
 
     def leverage(self, X: Data, weights: Data = None) -> Array:
         """Return each row's leverage. For the fitted rows, that is the hat matrix's diagonal.
@@ -61,12 +98,20 @@ class Predictor(Estimates):
         -------
         ndarray of shape (n,)
         """
+        if self._extras.instruments:
+            raise ValueError("Leverage is not defined with instruments. A first stage has one.")
         regression = self._regression
+        if isinstance(regression, RidgeRegression) and not self.absorbed:
+            regression = regression.with_penalty
+        else:
+            self._require_plain("leverage")
         units = regression.exponent[: regression.summary.n_terms]
         whitener = self._widen(np.ldexp(regression.whiteners()[1], -units), 0.0)
         task = functools.partial(per_row.leverage, whitener)
         weights = self._precision(X, weights, required=True)
-        return self._over_rows(task, {"X": X, "weights": weights}, ())
+        model = Model(regression.model().shift, self._model.terms) if self.ridge else self._model
+        task = functools.partial(task, model, self._schema)
+        return per_row.run(task, {"X": X, "weights": weights}, ())
 
     def predict_interval(
         self,
@@ -111,6 +156,8 @@ class Predictor(Estimates):
 
     @lazy
     def _model(self) -> Model:
+        if effects := self._extras.effects:
+            return Model(effects.shift, self._regression.params.copy())
         if self._columns is None:
             return self._regression.model()
         shift, terms = self._regression.model()
@@ -119,6 +166,7 @@ class Predictor(Estimates):
         return Model(shift, self._widen(terms, 0.0))
 
     def _spreads(self, covariance: Covariance) -> per_row.Spreads:
+        self._require_plain("intervals for predictions")
         matrices = [self._widen(side, 0.0) for side in covariance.spreads()]
         return per_row.Spreads(matrices, self._regression.param_exponent[:, 0])
 

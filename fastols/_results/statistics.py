@@ -76,6 +76,8 @@ class Goodness(abc.ABC):
     has_intercept: Any
     nobs: Any
     rank: Any
+    ridge: Any = 0.0
+    _n_absorbed: Any = 0  # parameters, among which is the constant
     _decay: Any = 1.0  # Σλ² / Σλ, for rows whose weights have decayed by factors λ
 
     @property
@@ -83,14 +85,19 @@ class Goodness(abc.ABC):
     def _sums(self) -> Sums: ...
 
     @property
+    def df_effective(self) -> Any:
+        """The trace of the hat matrix: `rank`, with any absorbed effects, or less for `ridge`."""
+        return self.rank
+
+    @property
     def df_model(self) -> Any:
-        """The rank, not counting the intercept."""
-        return self.rank - self.has_intercept
+        """`df_effective`, not counting the intercept or absorbed effects."""
+        return self.df_effective - self.has_intercept - self._n_absorbed
 
     @property
     def df_resid(self) -> Any:
-        """`nobs` less the rank, and at least 0. Rows that decay by factors λ count (Σλ)² / Σλ²."""
-        excess = self._n_effective - self.rank
+        """`nobs` less `df_effective`, and at least 0. Rows that decay by λ count (Σλ)² / Σλ²."""
+        excess = self._n_effective - self.df_effective
         return np.maximum(excess, 0) if isinstance(excess, np.ndarray) else max(excess, 0)
 
     @property
@@ -137,7 +144,12 @@ class Goodness(abc.ABC):
     def rsquared_adj(self) -> PerFit:
         """R², adjusted for the degrees of freedom."""
         total = self._sums.explained + self._sums.sse
-        return 1 - self._scale * (self._n_effective - self.has_intercept) / total
+        return (
+            1
+            - self._scale
+            * (self._n_effective - (self.has_intercept or self._n_absorbed > 0))
+            / total
+        )
 
     @lazy
     def fvalue(self) -> PerFit:
@@ -159,13 +171,13 @@ class Goodness(abc.ABC):
 
     @lazy
     def aic(self) -> PerFit:
-        """Akaike's information criterion. It counts `rank` parameters, and not the variance."""
-        return 2 * self.rank - 2 * self.llf
+        """Akaike's information criterion. It counts `df_effective` parameters, not the variance."""
+        return 2 * self.df_effective - 2 * self.llf
 
     @lazy
     def bic(self) -> PerFit:
         """The Bayesian information criterion, with the same count."""
-        return np.log(self.nobs) * self.rank - 2 * self.llf
+        return np.log(self.nobs) * self.df_effective - 2 * self.llf
 
     @property
     def _n_effective(self) -> Any:
@@ -181,7 +193,11 @@ class Goodness(abc.ABC):
         return np.ldexp(squares, 2 * self._sums.exponent)
 
     def _fvalue(self) -> PerFit:
-        return self._sums.explained / _if_positive(self.df_model) / self._scale
+        df = math.nan if self.ridge else _if_positive(self.df_model)
+        return self._explained_by_features() / df / self._scale
+
+    def _explained_by_features(self) -> PerFit:
+        return self._sums.explained
 
 
 class Statistics(Goodness):

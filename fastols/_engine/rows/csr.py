@@ -79,7 +79,9 @@ def _check_indices(matrix: Any) -> None:
 def sparse_matrix(rows: Rows) -> Any:
     """Return X if it is sparse, and otherwise None."""
     X = rows.parts[0].array if rows.parts else None
-    return X.matrix if isinstance(X, SparseColumns) else None
+    if isinstance(X, SparseColumns) and all(part.table is None for part in rows.parts):
+        return X.matrix
+    return None
 
 
 def read_run(rows: Rows, start: int, stop: int) -> tuple[SparseRows, Array, int]:

@@ -59,6 +59,14 @@ def _column(index: int, count: int, names: Sequence[str] | None) -> str:
     return f", column {index}" if count > 1 else ""
 
 
+def none_left(n_missing: float) -> NoRowsError:
+    """Return the error for batches in which no row was usable."""
+    return NoRowsError(
+        f"No rows are left to fit: {n_missing:,.0f} have a missing value, and any others have zero "
+        "weight."
+    )
+
+
 def no_usable_rows(rows: Rows, n_missing: float = 0) -> NoRowsError:
     """Return the error for no rows, or for rows that are all dropped or of zero weight."""
     if rows.n_rows == 0:

@@ -61,6 +61,7 @@ class Role(enum.StrEnum):
     MASK = "mask"  # true where an earlier part's value is missing
     CODES = "codes"  # each row's one column that is 1, if it is within the part; negative for NaN
     RESIDUALS = "residuals"  # steps that change the columns of the earlier parts; see `_substitute`
+    EFFECTS = "effects"  # each row's levels, whose effects are taken from the earlier parts
 
 
 @record

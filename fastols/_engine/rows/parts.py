@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit.target import LINE, PANEL_ROWS
-from ..memory import NO_FLOATS
+from ..memory import NO_FLOATS, address
 from ..segments import READ_COST, spread
+from .demeaning import subtract_effects
 from .formats import Layout, Role, reader
 from .source import LINE_SIZE, Source
 
@@ -26,6 +27,7 @@ _PRECISION = {"f": 23, "d": 52}
 _EXACT_BITS = 80  # of values that have no rounding, which leaves room for that of their means
 EXACT = 2.0**-_EXACT_BITS
 _ROLE_PRECISION = {Role.POWERS: 52, Role.RESIDUALS: _EXACT_BITS}
+_SHIFTING = (Role.RESIDUALS, Role.EFFECTS)  # which need the earlier parts as they are
 
 
 class Column(Protocol):
@@ -47,6 +49,7 @@ class Part:
     width: int = 1
     role: Role = Role.VALUES
     exponent: int = 0  # of the unit of x, for Role.POWERS
+    table: NDArray[np.float64] | None = None  # for Role.EFFECTS
 
     @property
     def values(self) -> NDArray[Any]:
@@ -75,21 +78,26 @@ class Part:
 
     def holding(self, array: NDArray[Any]) -> "Part":
         """Return a part like this one, with other rows."""
-        return Part(array, self.column, self.width, self.role, self.exponent)
+        return Part(array, self.column, self.width, self.role, self.exponent, self.table)
 
     def describe(self, array: NDArray[Any], start: int) -> bytes:
         """Return the part's line in the kernels' table, where `array` is its rows from `start`."""
         dtype, strides = array.dtype, array.strides
         by_rows = self.width > 1 and strides[1:] == (dtype.itemsize,)
         entry, precision = _reader(dtype, strides[0] == dtype.itemsize, by_rows, self.role)
-        steps = strides[0], 0 if self.role is Role.CODES else strides[-1]
-        offset = -start * strides[0]
-        return _pack_line(entry, offset, *steps, self.column, self.width, precision, self.exponent)
+        steps = strides[0], 0 if self.role in (Role.CODES, Role.EFFECTS) else strides[-1]
+        offset, last = (
+            -start * strides[0],
+            self.exponent if self.table is None else address(self.table),
+        )
+        return _pack_line(entry, offset, *steps, self.column, self.width, precision, last)
 
 
 @functools.cache
 def _reader(dtype: np.dtype[Any], by_columns: bool, by_rows: bool, role: Role) -> tuple[int, int]:
     """Return a reader's address, and the bits of precision in what it reads."""
+    if role is Role.EFFECTS:
+        return subtract_effects.address, _EXACT_BITS
     layout = Layout.COLUMNS if by_columns else Layout.ROWS if by_rows else Layout.STRIDED
     precision = _ROLE_PRECISION.get(role) or _PRECISION.get(dtype.char, _EXACT_BITS)
     return reader(dtype, layout, Role.VALUES if role is Role.ROOTS else role).address, precision
@@ -105,6 +113,7 @@ class Labels(NamedTuple):
     targets: Sequence[str] | None = None
     gap_remedy: str = "Remove or fill such rows."
     by_index: bool = True  # whether pandas arguments must have the same index
+    keys: str = "cluster"
 
 
 _PLAIN = Labels()
@@ -175,8 +184,8 @@ class Rows:
         return self._parts
 
     def _describe(self, arrays: Sequence[NDArray[Any]], start: int) -> Source:
-        roles = [part.role for part in self.parts]
-        n_unshifted = roles.index(Role.RESIDUALS) if Role.RESIDUALS in roles else 0
+        shifting = (index for index, part in enumerate(self.parts) if part.role in _SHIFTING)
+        n_unshifted = max(shifting, default=0)
         flags = self.is_weighted, self.is_rooted, self.drop, n_unshifted
         lines = [part.describe(a, start) for part, a in zip(self.parts, arrays, strict=True)]
         table = _pack_line(len(arrays), self.n_terms, self.size, *flags, 0) + b"".join(lines)
@@ -211,6 +220,8 @@ class Rows:
                 values = np.where(values, np.nan, cells)
             elif part.role is Role.CODES:
                 values = np.where(values < 0, np.nan, values == np.arange(part.width))
+            elif part.table is not None:
+                values = functools.reduce(np.subtract, part.table[values.T, 1 : self.size], cells)
             cells[:] = values
         return batch
 
@@ -243,6 +254,11 @@ class Rows:
     def without(self, gaps: NDArray[np.bool_]) -> "Rows":
         """Return these rows with a missing value in those that the mask marks."""
         return self.with_part(Part(gaps, self.size - 1, 1, Role.MASK))
+
+    def dropping(self) -> "Rows":
+        """Return these rows, to be summed without those that have a gap."""
+        shape = self.n_terms - 1, self.size - self.n_terms
+        return self if self.drop else Rows(self.parts, self.n_rows, *shape, True, self.labels)
 
     def with_part(self, last: Part) -> "Rows":
         """Return these rows with a part that changes what the others have supplied."""

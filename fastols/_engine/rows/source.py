@@ -13,6 +13,7 @@ N_PARTS, N_TERMS, SIZE, WEIGHTED, ROOTED, DROP, N_UNSHIFTED = range(7)
 # Each later line is for a part: an array that supplies some adjacent columns. Steps are in bytes,
 # and OFFSET leads from the start of the array to where row 0 would be.
 READER, OFFSET, ROW_STEP, COLUMN_STEP, FIRST_COLUMN, N_COLUMNS, PRECISION, EXPONENT = range(8)
+TABLE = EXPONENT  # a part of absorbed effects has their address there
 LINE_SIZE = 8
 
 

@@ -4,7 +4,7 @@ The rank rule ignores units, so it would fit them. A column is taken for noise i
 in itself and beside the others, and explains little of any target. See docs/accuracy.md.
 """
 
-from ..._jit.decorator import kernel, subroutine
+from ..._jit.decorator import kernel
 from ..._jit.simd import exp, keep_loops_rolled, maximum
 from ..moments.summary import NO_EXPONENT, Summary, row_length
 from ..moments.tiny import by_precision, may_be_noise, mean_square
@@ -22,14 +22,14 @@ def least_explained(sse: float, sst: float, df: float, eps: float) -> float:
     return odds * maximum(sse, by_precision(eps, 1e-10, 1e-14) * sst)  # less is rounding too
 
 
-@subroutine
-def _clear_column(summary: Summary, j: int) -> None:
+@kernel
+def clear_column(summary: Summary, j: int) -> None:
     keep_loops_rolled()
     summary.exponent[j], summary.slack[j] = NO_EXPONENT, 0.0
     summary.mean[j] = summary.squares[j] = 0.0
     for k in range(row_length(j, summary.n_terms)):
         summary.scatter[j][k] = 0.0
-    for i in range(j + 1, summary.size):
+    for i in range(j + 1, summary.size if j < summary.n_terms else 0):
         summary.scatter[i][j] = 0.0
 
 
@@ -56,10 +56,10 @@ def clear_noise(summary: Summary, solution: Solution) -> bool:
                 needed = least_explained(sse, sse + solution.explained[t], df, eps)
                 strength = maximum(coef * coef / variance / needed, strength)
             if strength * maximum(variance * summary.squares.hi[j], 1.0) < 1.0:
-                _clear_column(summary, j)
+                clear_column(summary, j)
                 is_cleared = True
             elif strength < least:
                 weakest, least = j, strength
     if weakest and not is_cleared:
-        _clear_column(summary, weakest)
+        clear_column(summary, weakest)
     return is_cleared or weakest > 0

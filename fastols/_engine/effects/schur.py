@@ -1,0 +1,208 @@
+"""The dummies' normal equations once the largest factor is eliminated, applied but never formed.
+
+Vectors have a row for each level of the other factors, and a lane for each column.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._jit.decorator import kernel
+from ..._jit.simd import keep_loops_rolled, load, multiply_add, splat, store
+from ..._jit.target import LINE
+from ..._jit.tracing import Floats, Integers, record
+from ..memory import NO_FLOATS, Array, aligned_zeros
+from ..rows.codes import encode
+from ..segments import SHORTEST
+from ..threads import each
+from .laplacian import NULL_PIVOT, factorise_laplacian, solve_laplacian
+from .pairs import Pairs
+
+_ENTRY_COST = 32
+
+# What `Complement.apply` does with the largest factor's means.
+IGNORE, USE, OVERWRITE = range(3)
+
+Preconditioner = Callable[[Array], Array]
+
+
+@record
+class _Shape:
+    first: int  # code of the other factors
+    n_others: int
+    width: int
+
+
+@kernel
+def _multiply(
+    out: Floats, x: Floats, means: Floats, mode: int, pairs: Pairs, shape: _Shape
+) -> None:
+    """Add to `out` the sums, by level, of the fitted values that some pairs account for.
+
+    The other factors have the effects `x`. The largest has those that give each of its levels the
+    `means`, or else a mean of zero.
+    """
+    keep_loops_rolled()
+    width = shape.width
+    for line in range(0, width, LINE):
+        ours, to = x + (line - shape.first * width), out + (line - shape.first * width)
+        for i in range(pairs.n_owners):
+            start, stop, owner = pairs.starts[i], pairs.starts[i + 1], pairs.owners[i] * width
+            total, weight = splat(0.0), 0.0
+            for entry in range(start, stop):
+                own = load(ours + pairs.partners[entry] * width)
+                total = multiply_add(own, pairs.weights[entry], total)
+                weight += pairs.weights[entry]
+            if pairs.owners[i] < shape.first:
+                effect = total * (-shape.n_others / weight)
+                if mode != IGNORE:
+                    effect += load(means + owner + line)
+                    if mode == OVERWRITE:
+                        store(means + owner + line, effect)
+                for entry in range(start, stop):
+                    at = pairs.partners[entry] * width
+                    fitted = load(ours + at) + effect
+                    store(to + at, multiply_add(fitted, pairs.weights[entry], load(to + at)))
+            else:
+                store(to + owner, load(to + owner) + total)
+                effect = load(ours + owner)
+                for entry in range(start, stop):
+                    at = pairs.partners[entry] * width
+                    store(to + at, multiply_add(effect, pairs.weights[entry], load(to + at)))
+
+
+@kernel
+def _describe(diagonal: Floats, n_moving: Floats, pairs: Pairs, shape: _Shape) -> None:
+    """Add to each level's diagonal entry, and count its owners that also have other levels."""
+    for i in range(pairs.n_owners):
+        if pairs.owners[i] < shape.first:
+            weight = 0.0
+            for entry in range(pairs.starts[i], pairs.starts[i + 1]):
+                weight += pairs.weights[entry]
+            inverse = shape.n_others / weight
+            for entry in range(pairs.starts[i], pairs.starts[i + 1]):
+                at, rest = pairs.partners[entry] - shape.first, 1.0 - pairs.weights[entry] * inverse
+                diagonal[at] += pairs.weights[entry] * rest
+                n_moving[at] += rest > 1e-12
+
+
+@kernel
+def _list_edges(ends: Integers, weights: Floats, pairs: Pairs, span: Integers, fewest: int) -> int:
+    """List and count the pairs of those owners in a span that have so many partners in another."""
+    count = 0
+    for i in range(pairs.n_owners):
+        if span[0] <= pairs.owners[i] < span[1]:
+            before = count
+            for entry in range(pairs.starts[i], pairs.starts[i + 1]):
+                if span[2] <= pairs.partners[entry] < span[3]:
+                    ends[2 * count], ends[2 * count + 1] = pairs.owners[i], pairs.partners[entry]
+                    weights[count] = pairs.weights[entry]
+                    count += 1
+            if count - before < fewest:
+                count = before
+    return count
+
+
+def zeros(n_rows: int, width: int) -> Array:
+    """Return a matrix whose lines are those of the cache."""
+    return aligned_zeros(n_rows * width)[: n_rows * width].reshape(n_rows, width)
+
+
+@dataclass
+class Complement:
+    """The Schur complement for some pairs, where factor f has the codes from ``edges[f]``."""
+
+    pairs: Sequence[Pairs]
+    edges: Sequence[int]
+    masses: Array  # the weight of each code
+
+    def __post_init__(self) -> None:
+        self.first, self.n_levels = self.edges[1], self.edges[-1] - self.edges[1]
+        self._n_entries = sum(len(part.partners) for part in self.pairs)
+        # Each task clears and adds a whole vector.
+        count = self._n_entries // max(4 * self.n_levels, SHORTEST // _ENTRY_COST)
+        count = min(max(count, 1), len(self.pairs))
+        self._tasks = [self.pairs[i::count] for i in range(count)]
+        diagonals = self._summed((2, self.n_levels), self._describe)
+        self._inverse = np.zeros(self.n_levels)
+        least = np.maximum(diagonals[0], NULL_PIVOT * self.masses[self.first :])
+        np.divide(1.0, least, out=self._inverse, where=least > 0)
+        self._n_moving = diagonals[1]
+
+    def _shape(self, width: int) -> _Shape:
+        return _Shape(self.first, len(self.edges) - 2, width)
+
+    def _describe(self, out: Array, part: Pairs) -> None:
+        _describe(out[0], out[1], part, self._shape(0))
+
+    def _summed(self, shape: tuple[int, int], add: Callable[[Array, Pairs], None]) -> Array:
+        outs: list[Array] = [NO_FLOATS] * len(self._tasks)
+
+        def run(index: int) -> None:
+            outs[index] = zeros(*shape)
+            for part in self._tasks[index]:
+                add(outs[index], part)
+
+        each(run, range(len(outs)))
+        for out in outs[1:]:
+            outs[0] += out
+        return outs[0]
+
+    def apply(self, x: Array, means: Array = NO_FLOATS, mode: int = IGNORE) -> Array:
+        """Return the sums by level of the fitted values, as `_multiply` describes them."""
+        shape = self._shape(x.shape[1])
+        return self._summed(x.shape, lambda out, part: _multiply(out, x, means, mode, part, shape))
+
+    def preconditioner(self, *, thorough: bool) -> Preconditioner:
+        """Return an approximate inverse, as a sum over pairs of factors.
+
+        Two factors alone make a graph, whose Laplacian has a cheap factor. At first that is used
+        only where few of the largest factor's levels move, as the diagonal serves the others.
+        """
+        inverse, blocks = self._inverse.copy(), []
+        for f, g in itertools.combinations(range(len(self.edges) - 1), 2):
+            own = slice(self.edges[g] - self.first, self.edges[g + 1] - self.first)
+            if thorough or (f == 0 and 0 < self._n_moving[own].sum() <= self._n_entries / 3):
+                blocks.append(self._block(f, g))
+                inverse[own] = 0.0
+
+        def precondition(residual: Array) -> Array:
+            step = np.multiply(residual, inverse[:, None], out=zeros(*residual.shape))
+            for add in blocks:
+                add(step, residual)
+            return step
+
+        return precondition
+
+    def _block(self, f: int, g: int) -> Callable[[Array, Array], None]:
+        """Return a function that adds the solution for factors f and g alone."""
+        span, found = np.array([*self.edges[f : f + 2], *self.edges[g : g + 2]]), {}
+
+        def list_edges(index: int) -> None:
+            part = self.pairs[index]
+            ends, weights = np.empty((len(part.weights), 2), np.int64), np.empty(len(part.weights))
+            count = _list_edges(ends, weights, part, span, 1 if f else 2)
+            found[index] = ends[:count], weights[:count]
+
+        each(list_edges, range(len(self.pairs)))
+        listed = (found[index] for index in range(len(found)))
+        ends, weights = map(np.concatenate, zip(*listed, strict=True))
+        ends[:, 0], owners = encode(ends[:, 0])
+        ends[:, 1] += len(owners) - span[2]
+        masses = np.concatenate([self.masses[owners], self.masses[span[2] : span[3]]])
+        factor = factorise_laplacian(ends, weights, masses)
+        own, owners = slice(*span[2:] - self.first), owners - self.first
+
+        def add(step: Array, residual: Array) -> None:
+            x = zeros(len(masses), step.shape[1])
+            x[len(owners) :] = residual[own]
+            if f:  # effects of opposite signs make the two factors' Gram matrix a Laplacian
+                x[: len(owners)] = -residual[owners]
+            solve_laplacian(x, x.shape[1], factor)
+            step[own] += x[len(owners) :]
+            if f:
+                step[owners] -= x[: len(owners)]
+
+        return add

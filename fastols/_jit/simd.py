@@ -131,11 +131,10 @@ def float_exponent(a: Any) -> Any:
 @traced
 def power_of_two(power: Any) -> Any:
     """Return 2.0**power for a whole number: 0 below the normal range, 2**1023 above it."""
-    if power.llvm.type == DOUBLE:
-        power = _cast("fptosi", power, INTEGER)
-    return _cast(
-        "bitcast", (minimum(maximum(power, -_BIAS), _BIAS) + _BIAS) << _MANTISSA_BITS, DOUBLE
-    )
+    biased = minimum(maximum(power, -_BIAS), _BIAS) + _BIAS
+    if element(biased.llvm.type) == DOUBLE:  # adding 2**52 leaves a whole number in the last bits
+        biased = _cast("bitcast", biased + 2.0**_MANTISSA_BITS, INTEGER)
+    return _cast("bitcast", biased << _MANTISSA_BITS, DOUBLE)
 
 
 @traced

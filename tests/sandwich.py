@@ -1,7 +1,6 @@
 """Robust covariances and two-stage least squares in rational arithmetic, from their definitions."""
 
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 from exact import invert, root
@@ -75,55 +74,57 @@ def exact_errors(X, y, weights=None, intercept=True, **options):
     return [root(entry) for entry in variance]
 
 
-class ExactStages(NamedTuple):
-    params: list
-    bse: list
-    sse: Fraction
-    first_fvalues: list
-    partial_rsquared: list
-    overidentification: Fraction
-    wu_hausman: Fraction
+class ExactStages:
+    """Two-stage least squares and its tests, with fixest's factors. The tests are slow, so lazy."""
 
+    def __init__(self, X, d, z, y, weights, intercept=True, **options):
+        self.X, self.d, z, self.y, self.w = (
+            _terms(X, intercept),
+            *map(_fractions, (d, z, y, weights)),
+        )
+        self.model, self.exogenous = np.hstack([self.X, self.d]), np.hstack([self.X, z])
+        self.options, self.v = options, self._residuals(self.exogenous, self.d)
+        projected = np.hstack([self.X, self.d - self.v])
+        self.params = self._params(projected, self.y)
+        self.u = self.y - self.model @ self.params
+        self.sse = self.u * self.w @ self.u
+        self.bse = [root(entry) for entry in self._covariance(projected, self.u).diagonal()]
 
-def exact_stages(X, d, z, y, weights=None, intercept=True, **options):
-    """Return two-stage least squares and its tests, with fixest's factors."""
-    X, d, z, y = _terms(X, intercept), *map(_fractions, (d, z, y))
-    n, w = len(y), _fractions(np.ones(len(y)) if weights is None else weights)
-    model, exogenous = np.hstack([X, d]), np.hstack([X, z])
+    def first_fvalues(self):
+        return [self._fvalue(self.exogenous, column) for column in self.d.T]
 
-    def fitted(A, target):
-        return A @ (_pull(A, w).T @ target)
+    def partial_rsquared(self):
+        return list(1 - (self.w @ self.v**2) / (self.w @ self._residuals(self.X, self.d) ** 2))
 
-    def covariance(A, residuals):
-        df, pull = n - A.shape[1], _pull(A, w)
-        if not options:
-            return pull.T / w @ pull * (residuals * w @ residuals / df)
-        meat, factor = _meat(pull * residuals[:, None], df, **options, as_fixest=True)
-        return meat * factor
+    def wu_hausman(self):
+        return self._fvalue(np.hstack([self.model, self.v]), self.y, self.d.shape[1])
 
-    def fvalue(A, target, count):
-        """Test the last `count` terms."""
-        gaps = (target @ _pull(A, w))[-count:]
-        block = covariance(A, target - fitted(A, target))[-count:, -count:]
+    def overidentification(self):
+        """Return Sargan's n R², or else the criterion of two-step GMM at its minimum."""
+        Z, u, w = self.exogenous, self.u, self.w
+        if not self.options:
+            return len(u) * (1 - w @ self._residuals(Z, u) ** 2 / self.sse)
+        weight = _inverse(_meat(Z * (u * w)[:, None], 1, **self.options, as_fixest=True)[0])
+        slopes, moments = Z.T * w @ self.model, Z.T * w @ self.y
+        moments -= slopes @ (_inverse(slopes.T @ weight @ slopes) @ (slopes.T @ weight @ moments))
+        return moments @ weight @ moments
+
+    def _params(self, A, target):
+        return _inverse(A.T * self.w @ A) @ (A.T * self.w @ target)
+
+    def _residuals(self, A, target):
+        return target - A @ self._params(A, target)
+
+    def _covariance(self, A, residuals):
+        df, bread = len(A) - A.shape[1], _inverse(A.T * self.w @ A)
+        if not self.options:
+            return bread * (residuals * self.w @ residuals / df)
+        meat, factor = _meat(A * (residuals * self.w)[:, None], df, **self.options, as_fixest=True)
+        return bread @ meat @ bread * factor
+
+    def _fvalue(self, A, target, count=None):
+        """Test the last `count` terms, or all after X."""
+        count = count or A.shape[1] - self.X.shape[1]
+        gaps = self._params(A, target)[-count:]
+        block = self._covariance(A, self._residuals(A, target))[-count:, -count:]
         return gaps @ _inverse(block) @ gaps / count
-
-    projected = np.hstack([X, fitted(exogenous, d)])
-    params, v = y @ _pull(projected, w), d - fitted(exogenous, d)
-    u = y - model @ params
-    if options:  # the criterion of two-step GMM at its minimum
-        weight = _inverse(_meat(exogenous * (u * w)[:, None], 1, **options, as_fixest=True)[0])
-        slopes, moments = exogenous.T * w @ model, exogenous.T * w @ y
-        moments -= slopes @ _inverse(slopes.T @ weight @ slopes) @ slopes.T @ weight @ moments
-        over = moments @ weight @ moments
-    else:
-        over = n * (fitted(exogenous, u) * w @ u) / (u * w @ u)
-    left = d - fitted(X, d) if X.shape[1] else d
-    return ExactStages(
-        list(params),
-        [root(entry) for entry in covariance(projected, u).diagonal()],
-        u * w @ u,
-        [fvalue(exogenous, column, z.shape[1]) for column in d.T],
-        list(1 - (w @ v**2) / (w @ left**2)),
-        over,
-        fvalue(np.hstack([model, v]), y, d.shape[1]),
-    )

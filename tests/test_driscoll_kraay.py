@@ -135,3 +135,9 @@ def test_intervals_cover_where_shocks_are_shared_and_last(rng):
 def test_bad_options(rng, options, message):
     with pytest.raises(ValueError, match=message):
         fit(rng.random(6), rng.random(6), **options)
+
+
+def test_absorbed_effects_are_dummies(rng):
+    (X, y), (unit, times) = ordinary(rng, 300, 2), np.divmod(np.arange(300), 30)
+    dummies = np.column_stack([X, unit[:, None] == np.arange(1, 10)])
+    assert_allclose(fit(X, y, absorb=unit, times=times).bse, fit(dummies, y, times=times).bse[1:3])

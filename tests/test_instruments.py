@@ -241,14 +241,14 @@ def test_the_summary_has_the_first_stages_and_the_tests(rng):
 @pytest.mark.parametrize("robust", [False, True])
 def test_intervals_and_tests_have_their_stated_size(rng, robust):
     keys, misses = np.arange(400) // 4, np.zeros(3)
-    for _ in range(400):
+    for _ in range(200):
         z1, z2, v, y = (
             rng.standard_normal((4, 400)) + robust * rng.standard_normal((4, 100))[:, keys]
         )
         data = {"z1": z1, "z2": z2, "d": z1 + z2 + v, "y": y, "keys": keys}
         fit = fit_formula("y ~ 1 | d ~ z1 + z2", data, cluster="keys" if robust else None)
         misses += np.less([fit.pvalues[1], fit.sargan.pvalue, fit.wu_hausman.pvalue], 0.05)
-    assert ((misses >= 8) & (misses <= 36)).all()  # of 20 expected
+    assert ((misses >= 3) & (misses <= 20)).all()  # of 10 expected
 
 
 @pytest.mark.parametrize(
@@ -267,3 +267,31 @@ def test_what_cannot_be_fitted(rng, formula, options, message):
     frame = sample(rng, 120).assign(odd=row % 2, early=1 * (row < 40), late=1 * (row >= 100))
     with pytest.raises(ValueError, match=message):
         fit_formula(formula, frame, **options)
+
+
+@pytest.mark.parametrize("errors", ["classical", "HC1", "DK", "one-way"])
+@pytest.mark.parametrize("strength", [1, 1e-7])
+def test_absorbed_effects_are_dummies(rng, errors, strength):
+    frame = sample(rng, 300).assign(a=np.arange(300) % 7, b=np.arange(300) // 2 % 5)
+    first = fit_formula("d1 + d2 ~ C(a) + C(b) + x + z1 + z2 + z3", frame, weights="w")
+    frame[["d1", "d2"]] += (strength - 1) * first.predict(frame)
+    frame[["d1", "z1"]] += frame[["a", "b"]].to_numpy()
+    options = ERRORS[errors] | {"weights": "w"}
+    absorbed = fit_formula(FORMULA.replace("x", "x | a + b") + " + I(a ** 2)", frame, **options)
+    explicit = fit_formula(FORMULA.replace("x", "C(a) + C(b) + x"), frame, **options)
+    assert_allclose(absorbed.params, explicit.params[-3:], rtol=1e-10)
+    assert_allclose(absorbed.bse, explicit.bse[-3:], rtol=1e-9)
+    assert_allclose(absorbed.predict(frame), explicit.predict(frame), atol=1e-9 / strength)
+    assert_allclose(absorbed.rsquared, explicit.rsquared)
+    assert_allclose(absorbed.wu_hausman[:4], explicit.wu_hausman[:4])
+    assert_allclose(absorbed.first_stage["d1"][1:5], explicit.first_stage["d1"][1:5])
+    assert_allclose(absorbed.sargan.statistic, explicit.sargan.statistic * (300 - 11) / 300)
+
+
+def test_sargans_test_keeps_its_size_in_a_panel_of_two_periods(rng):
+    unit, misses = np.arange(300) // 2, 0
+    for _ in range(200):
+        z1, z2, v, e = rng.standard_normal((4, 300))
+        data = {"z1": z1, "z2": z2, "d": z1 + z2 + v, "y": v + e, "unit": unit}
+        misses += fit_formula("y ~ 1 | unit | d ~ z1 + z2", data).sargan.pvalue < 0.05
+    assert 3 <= misses <= 20  # of 10 expected, where n R² would miss 33

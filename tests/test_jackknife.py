@@ -66,6 +66,7 @@ def test_a_term_that_needs_one_cluster_has_no_error_and_spoils_no_other(rng):
     ]
     assert_allclose(result.bse, [*np.sqrt(np.square(moves).sum(axis=0) * 7 / 8), np.nan])
     assert np.isnan(result.fvalue)
+    assert "without one of 1 cluster(s): x3" in result.summary()
     limits = result.predict_interval([[1, 2, 0], [1, 2, 1]], kind="confidence")
     assert np.isnan(limits[:, 0]).tolist() == [False, True]
 
@@ -126,3 +127,13 @@ def test_intervals_cover_with_few_and_uneven_clusters(rng):
 def test_bad_clusters(rng, cluster, message):
     with pytest.raises(ValueError, match=message):
         fit(rng.random(6), rng.random(6), cov="CR3", cluster=cluster)
+
+
+def test_with_effects_that_are_nested_in_the_clusters(rng):
+    (X, y), unit = ordinary(rng, 120, 2), np.arange(120) % 24
+    absorbed = fit(X, y, absorb=unit, cov="CR3", cluster=unit % 6)
+    others = [unit % 6 != key for key in range(6)]
+    moves = [fit(X[rows], y[rows], absorb=unit[rows]).coef - absorbed.coef for rows in others]
+    assert_allclose(absorbed.bse**2, np.square(moves).sum(axis=0) * 6 / 5 * 119 / 117)
+    with pytest.raises(ValueError, match="levels span several clusters"):
+        fit(X, y, absorb=unit, cov="CR3", cluster=np.arange(120) // 20)

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fastols._inputs.files import FileOptions, Files
+from fastols._inputs.readings import Reading
 
 
 def zipped(content, *others):
@@ -42,11 +43,17 @@ def save_parquet(name="data.parquet", **columns):
     return name
 
 
+def readings(columns, numbers=(), labels=(), levels=()):
+    uses = dict.fromkeys(labels, "labels") | dict.fromkeys(numbers, "numbers")
+    return {
+        name: Reading(name, {uses.get(name, "either")}, dict(levels).get(name, ()))
+        for name in columns
+    }
+
+
 def table(path, columns=("y", "x", "town"), *, numbers=(), labels=(), levels=(), **options):
     files = Files(path, columns, FileOptions(**options))
-    return pa.Table.from_batches(
-        files.batches(columns, numbers=numbers, labels=labels, levels=dict(levels))
-    )
+    return pa.Table.from_batches(files.batches(readings(columns, numbers, labels, levels)))
 
 
 def read(*args, **kwargs):

@@ -117,6 +117,15 @@ def test_a_saved_structural_design_reads_rows_without_instruments():
     assert Design.from_state(whole.to_state()).names == whole.names
 
 
+def test_a_first_stage_has_the_instruments_in_place_of_the_endogenous_terms():
+    whole = design("y ~ x | firm | np.exp(d) + d:x ~ z + g")
+    stage = Design.from_state(whole.first_stage("np.exp(d)").to_state()).structural
+    assert stage.names == ("x", "g[T.b]", "z")
+    assert [target.name for target in stage.formula.targets] == ["np.exp(d)"]
+    assert (stage.n_endogenous, stage.formula.effects) == (0, whole.formula.effects)
+    assert whole.first_stage("d:x") is None
+
+
 @pytest.mark.parametrize(
     ("formula", "message"),
     [

@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from file_samples import read, refusal, save, save_parquet, table
+from file_samples import read, readings, refusal, save, save_parquet, table
 from formula_samples import assert_same_fit
 
 import fastols
@@ -156,7 +156,9 @@ def test_memory_does_not_grow_with_a_row_group(rng):
     values = rng.random(16 * pipeline.batch_rows(1))
     pq.write_table(pa.table({"y": values}), "data.parquet", row_group_size=len(values))
     before = pa.total_allocated_bytes()
-    held = [pa.total_allocated_bytes() for _ in Files("data.parquet", ["y"]).batches(["y"])]
+    held = [
+        pa.total_allocated_bytes() for _ in Files("data.parquet", ["y"]).batches(readings(["y"]))
+    ]
     assert max(held) - before < values.nbytes / 2
 
 

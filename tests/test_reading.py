@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from file_samples import PACKERS, column, read, refusal, save, save_parquet, table, zipped
+from file_samples import PACKERS, column, read, readings, refusal, save, save_parquet, table, zipped
 
 import fastols
 from fastols._inputs.files import FileOptions, Files, delimited, pipeline
@@ -116,7 +116,7 @@ def test_a_lacking_column_is_reported_with_the_likeliest_header():
 
 def test_a_file_without_rows():
     assert "is empty" in refusal(Files, save("\n"), ["y"])
-    assert list(Files(save("y,x"), ["y"]).batches(["y"])) == []
+    assert list(Files(save("y,x"), ["y"]).batches(readings(["y"]))) == []
 
 
 def test_columns_lists_those_with_a_name():
@@ -160,7 +160,7 @@ def test_each_file_of_a_glob_has_its_own_header():
     assert read("day*", ["y", "x"]) == {"y": [1, 3.5], "x": [None, "b"]}
     files = Files("day*", ["y"])
     assert files.columns == ("y", "x", "z")
-    assert "'day1.csv' has no column 'z'" in refusal(list, files.batches(files.columns))
+    assert "'day1.csv' has no column 'z'" in refusal(list, files.batches(readings(files.columns)))
 
 
 def test_a_glob_has_one_format():
@@ -362,7 +362,7 @@ def test_labels_stay_as_written():
 
 
 def test_padding_makes_no_new_level():
-    (batch,) = Files(save("y,x\n1,a\n2, a\n3, NA\n"), ["x"]).batches(["x"])
+    (batch,) = Files(save("y,x\n1,a\n2, a\n3, NA\n"), ["x"]).batches(readings(["x"]))
     assert batch["x"].dictionary.to_pylist() == ["a"]
 
 
@@ -434,7 +434,11 @@ def test_every_row_comes_once_and_in_order_whatever_turns_up_late(ending):
 
 def test_wide_selections_come_in_shorter_batches(monkeypatch):
     monkeypatch.setattr(pipeline, "_BATCH_CELLS", 100)
-    assert list(map(len, Files(save(counting(120)), ["y"]).batches(["y", "x"]))) == [50, 50, 20]
+    assert list(map(len, Files(save(counting(120)), ["y"]).batches(readings(["y", "x"])))) == [
+        50,
+        50,
+        20,
+    ]
 
 
 def test_progress_rises_to_one(monkeypatch):
@@ -442,7 +446,7 @@ def test_progress_rises_to_one(monkeypatch):
     save(counting(2 * MANY), "1.csv")
     save(counting(2 * MANY), "2.csv")
     seen = []
-    n_batches = len(list(Files("*.csv", ["y"]).batches(["y"], progress=seen.append)))
+    n_batches = len(list(Files("*.csv", ["y"]).batches(readings(["y"]), progress=seen.append)))
     assert len(seen) == n_batches + 1
     assert seen == sorted(seen)
     assert 0 <= seen[0] <= 0.5
@@ -464,7 +468,7 @@ def test_stopping_early_frees_the_file(how):
         return os.path.realpath(path) in map(os.path.realpath, Path("/proc/self/fd").iterdir())
 
     path = save("y,x\n" + "1,a\n" * 4 * MANY + "1,2\n" + "1,a\n" * 10 * MANY)
-    batches = Files(path, ["y"]).batches(["y", "x"])
+    batches = Files(path, ["y"]).batches(readings(["y", "x"]))
     next(batches)
     assert is_open()
     if how == "close":

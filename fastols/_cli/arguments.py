@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 
 from .. import __version__
 
-_DATA = "a Parquet file or folder, a CSV or TSV file (compressed too), or a quoted glob"
+_DATA = "a CSV, TSV, Stata or Parquet file, a Parquet folder, or a quoted glob"
+_WHERE = 'use only the rows that meet this, such as "year >= 2000 and age < 65"'
 _FORMULA = 'such as "revenue ~ price + C(region)"'
 
 
@@ -51,6 +52,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     for reader in (fit, update, predict):
         _add_file_options(reader)
+    for reader in (fit, predict):
+        reader.add_argument("--where", metavar="CONDITION", help=_WHERE)
 
     command("demo", "fit a real data set, then time a large fit beside scikit-learn")
     command("warmup", "compile every kernel into the disk cache, as for a container image")

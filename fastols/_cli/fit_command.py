@@ -37,6 +37,7 @@ def run(
     alpha: float,
     as_json: bool,
     plot: str | None,
+    where: str | None,
     **options: Any,
 ) -> None:
     frequency = weight_kind == "frequency"
@@ -53,6 +54,7 @@ def run(
             keys=list(dict.fromkeys(by + cluster)),
             drop=missing != "raise",
             options=options,
+            where=where,
         )
         if by:
             fits, n_keyless = fit_by(dataset, by, cluster, request, frequency)

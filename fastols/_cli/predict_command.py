@@ -11,12 +11,13 @@ import pyarrow.csv
 
 from .._api.atomic import replacing
 from .._api.formula_totals import design_of
-from .._inputs.batches import Batch, open_batches
+from .._inputs.batches import Batch, Wanted
 from .._inputs.files.archives import UNPACKERS
-from .._inputs.files.names import bracketed
-from .._inputs.files.paths import find_files, is_parquet
-from .._inputs.formula.dataset import columns_to_read, known_levels
+from .._inputs.files.paths import find_files, format_of
+from .._inputs.formula.condition import fold_selected, open_selected
+from .._inputs.formula.dataset import readings_of
 from .._inputs.formula.levels import NUMERAL
+from .._inputs.readings import Reading, other_reading
 from .reading import watched
 from .update_command import load_model
 
@@ -24,7 +25,9 @@ from .update_command import load_model
 _LIKE_A_FORMULA = r"^[=+\-@\t\r]"
 
 
-def run(model: str, data: str, output: str | None, keep: list[str], **options: Any) -> None:
+def run(
+    model: str, data: str, output: str | None, keep: list[str], where: str | None, **options: Any
+) -> None:
     moments = load_model(model)
     fit = moments.fit()
     if output in ("-", "/dev/stdout"):
@@ -35,8 +38,8 @@ def run(model: str, data: str, output: str | None, keep: list[str], **options: A
     keep = list(dict.fromkeys(keep))
     predicted = [f"predicted_{name}" for name in fit.target_names]
     titles = [pa.array([title]) for title in keep + predicted]
-    wanted = columns_to_read(design.formula.feature_uses, design, None, ())
-    wanted = wanted._replace(levels=known_levels(design.formula, design), verbatim=keep)
+    readings = readings_of(design.formula, design.formula.feature_uses, design)
+    copies = {other_reading(name, "text"): Reading(name, {"text"}) for name in keep}
     saved = moments.__getstate__()["formula"]
     options["na"] += saved["na"]
     options["keep_default_na"] &= saved["keep_default_na"]
@@ -44,25 +47,25 @@ def run(model: str, data: str, output: str | None, keep: list[str], **options: A
         watched(data) as path,
         replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as file,
     ):
-        batches = open_batches(path, [*wanted.columns, *keep], options)
-        if not wanted.columns:  # a constant model must still count the rows
-            wanted = wanted._replace(columns=batches.columns[:1], labels=batches.columns[:1])
+        batches, condition = open_selected(path, [*readings, *keep], options, where, {})
+        # A constant model must still count the rows.
+        wanted = Wanted(readings | copies or {"": Reading(batches.columns[0], {"text"})})
 
         def write(is_started: bool | None, batch: Batch) -> bool:
             frame = batch.to_arrow()
             predictions = fit.predict(frame).reshape(batch.n_rows, -1).T
-            kept = [_as_text(frame[bracketed(name)], name) for name in keep]
+            kept = [_as_text(frame[title], own.name) for title, own in copies.items()]
             if not is_started:  # only now, so that a mistake leaves nothing but its message
                 _write_rows(file, titles)
             _write_rows(file, [*kept, *map(pa.array, predictions)])
             return True
 
-        if not batches.fold(wanted, write, max):
+        if not fold_selected(batches, wanted, condition, write, max):
             _write_rows(file, titles)
 
 
 def _check_output(path: str, inputs: list[str]) -> None:
-    if is_parquet(path) or path.lower().endswith(tuple(UNPACKERS)):
+    if format_of(path) != "text" or path.lower().endswith(tuple(UNPACKERS)):
         raise ValueError(
             f"Predictions are written as plain CSV, which {path!r} would not be taken for."
         )

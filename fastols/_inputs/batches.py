@@ -15,6 +15,7 @@ import pandas
 from .arrays import for_each_row, is_dask
 from .frames import columns_of
 from .keys import read_keys
+from .readings import Reading, other_reading, sources
 from .table import as_one_row, check_indexes, pandas_index
 from .wording import listed
 
@@ -38,11 +39,13 @@ class Batch(NamedTuple):
     n_rows: int
     start: int | None = 0  # where they begin in the data; None for a Dask partition
     is_from_file: bool = False  # whose text comes as dictionaries, and whose categories are ordered
+    is_selection: bool = False  # whether rows among them have been left out
 
-    def column(self, name: str) -> Any:
+    def column(self, name: str, use: str = "") -> Any:
+        """Return a column. Stata's labelled ones have a form for each `use`."""
         if name not in self.columns:
             raise no_column(name, self.columns)
-        return self.columns[name]
+        return self.columns.get(other_reading(name, use), self.columns[name])
 
     def to_arrow(self) -> Any:
         """Return the rows of a file as a table."""
@@ -51,21 +54,22 @@ class Batch(NamedTuple):
 
     def locate(self, message: str) -> str:
         """Add to a message about one of these rows what its number is counted from."""
-        if self.start == 0:
+        if self.start == 0 and not self.is_selection:
             return message
         origin = "the start of their partition" if self.start is None else f"row {self.start:,}"
-        return f"{message} (Rows are counted from {origin}.)"
+        rows = "Selected rows" if self.is_selection else "Rows"
+        return f"{message} ({rows} are counted from {origin}.)"
 
 
 class Wanted(NamedTuple):
-    """The columns to read, and those that a text file must give as numbers or as labels."""
+    """The columns to read. A file gives each reading under its title, and a frame by its name."""
 
-    columns: Sequence[str]
-    numbers: Sequence[str] = ()
-    labels: Sequence[str] = ()
-    levels: Mapping[str, Collection[str]] = {}  # that columns are known to have, and so no gaps
-    verbatim: Sequence[str] = ()  # of a file, to add as written, with their names in brackets
+    readings: Mapping[str, Reading]
     whole: bool = False  # whether a frame in memory must come as one batch
+
+    @property
+    def columns(self) -> list[str]:
+        return sources(self.readings)
 
 
 class WatchedPath(NamedTuple):
@@ -103,7 +107,7 @@ def unrounded(floats: Any, column: Any) -> Any:
 def as_batch(frame: Any, start: int | None = 0) -> Batch:
     """Return all of a frame or a dict. A dict of scalars is one row."""
     if isinstance(frame, Mapping):
-        one_row = all(value is None or np.isscalar(value) for value in frame.values())
+        one_row = all(map(pandas.api.types.is_scalar, frame.values()))
         given = as_one_row(frame) if one_row else dict(frame)
         frame = pandas.DataFrame(given, copy=False)
         for label, column in given.items():
@@ -236,16 +240,9 @@ class _OnDisk(_Sequential):
         self.columns = self._files.columns
 
     def _read(self, wanted: Wanted) -> Iterable[Any]:
-        batches = self._files.batches(
-            wanted.columns,
-            numbers=wanted.numbers,
-            labels=wanted.labels,
-            levels=wanted.levels,
-            verbatim=wanted.verbatim,
-            progress=self._at.progress,
-        )
+        batches = self._files.batches(wanted.readings, self._at.progress)
         for batch in batches:
-            n_more = self._at.least_cells // max(len(batch) * len(wanted.columns), 1)
+            n_more = self._at.least_cells // max(len(batch) * len(wanted.readings), 1)
             joined = [batch, *itertools.islice(batches, n_more)]
             yield sys.modules["pyarrow"].Table.from_batches(joined)
 
@@ -263,7 +260,8 @@ class _Partitioned(Batches):
     ) -> _T | None:
         from .partitions import merged_in_tree, over_partitions
 
-        used = self._frame[[label for label in self._frame.columns if str(label) in wanted.columns]]
+        names = set(wanted.columns)
+        used = self._frame[[label for label in self._frame.columns if str(label) in names]]
         calls = over_partitions(functools.partial(_add_partition, add), {"data": used})
         added = merged_in_tree(merge, calls)
         if total is None:

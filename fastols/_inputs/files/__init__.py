@@ -1,4 +1,4 @@
-"""Local Parquet, CSV and TSV files, read as Arrow batches."""
+"""Local Parquet, Stata, CSV and TSV files, read as Arrow batches."""
 
 from .options import FileOptions
 

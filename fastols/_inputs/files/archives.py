@@ -40,6 +40,8 @@ def unpacked(path: str) -> Iterator[tuple[IO[bytes], Callable[[], int]]]:
     stem, suffix = os.path.splitext(path.lower())
     if ".tar" in (suffix, os.path.splitext(stem)[1]) or suffix == ".tgz":
         raise ValueError(f"{path!r} is a tar archive. Unpack it.")
+    if suffix in UNPACKERS and stem.endswith(".dta"):
+        raise ValueError(f"{path!r} is a compressed Stata file. Unpack it.")
     with open(path, "rb") as file:
         if suffix not in UNPACKERS:
             yield file, file.tell

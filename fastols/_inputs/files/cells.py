@@ -170,7 +170,7 @@ class Column:
             self._refuse_codes(levels.drop_null(), cells.path)
         spellings = pa.array(["", *self.options.na, *map(str.strip, gaps)])
         levels = pc.utf8_trim_whitespace(values.dictionary)
-        return values, _without(levels, pc.is_in(levels, spellings))
+        return values, without(levels, pc.is_in(levels, spellings))
 
     def _refuse_codes(self, levels: pa.Array, path: str) -> None:
         levels = levels or pa.array([self.first])
@@ -219,7 +219,7 @@ class Column:
 def trimmed(cells: pa.Array, options: FileOptions) -> pa.Array:
     """Return cells without their padding, and null where they spell a missing value."""
     cells = pc.utf8_trim_whitespace(cells)
-    return _without(cells, pc.is_in(cells, pa.array(options.gaps)))
+    return without(cells, pc.is_in(cells, pa.array(options.gaps)))
 
 
 def without_na(values: pa.Array, options: FileOptions) -> pa.Array:
@@ -232,11 +232,11 @@ def without_na(values: pa.Array, options: FileOptions) -> pa.Array:
         if is_number:
             code = as_numbers(code, values.type, options.decimal)
         if code is not None:
-            values = _without(values, pc.equal(values, code[0]))
+            values = without(values, pc.equal(values, code[0]))
     return values
 
 
-def _without(values: pa.Array, missing: pa.Array) -> pa.Array:
+def without(values: pa.Array, missing: pa.Array) -> pa.Array:
     return pc.if_else(missing, None, values) if missing.true_count else values
 
 

@@ -17,8 +17,3 @@ def positions(path: str, names: Sequence[str], wanted: Sequence[str]) -> list[in
         )
     position = {name: j for j, name in enumerate(names)}
     return [position[name] for name in wanted]
-
-
-def bracketed(name: str) -> str:
-    """Return the name of a column's verbatim copy."""
-    return f"({name})"

@@ -12,7 +12,7 @@ USUAL_NA = (
 
 @dataclass(frozen=True)
 class FileOptions:
-    """How a CSV or TSV file is written. For Parquet, only `na` counts."""
+    """How a CSV or TSV file is written. For other formats, only `na` counts."""
 
     sep: str | None = None  # None: settled by the header
     decimal: str = "."

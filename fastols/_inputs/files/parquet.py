@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 
 from ..._engine.threads import each, get_num_threads
 from ..dates import ISO_DATE
+from ..readings import Reading, sources
 from .cells import without_na
-from .names import bracketed, positions
+from .names import positions
 from .options import FileOptions
 from .paths import Listing
 from .pipeline import Scan, batch_rows, resized
@@ -50,17 +51,9 @@ class ParquetFiles:
         for file in self._files:
             positions(file.path, [*file.names, *somewhere.difference(file.names)], columns)
 
-    def scans(
-        self,
-        names: Sequence[str],
-        numbers: Collection[str],
-        labels: Collection[str],
-        levels: Mapping[str, Collection[str]],
-        verbatim: Sequence[str],
-    ) -> list[Scan]:
+    def scans(self, readings: Mapping[str, Reading]) -> list[Scan]:
         """Return each file's rows, in types that hold the columns of every file."""
-        columns = list(dict.fromkeys([*names, *verbatim]))
-        self._require(columns)
+        self._require(columns := sources(readings))
         schema = pa.schema([])
         for file in self._files:
             schemas = [schema, file.schema(columns)]
@@ -71,25 +64,35 @@ class ParquetFiles:
                     f"{file.path!r} differs from the files before it. {error}. Save the column "
                     "with one type in all."
                 ) from None
-        ordered = {name for file in self._files for name in file.categories} - {*numbers}
-        terms = map(schema.field, set(names).difference(labels, levels, ordered))
-        dates = [term.name for term in terms if term.type == pa.string() and self._has_dates(term)]
+        categories = {name for file in self._files for name in file.categories}
+        coded = categories & {own.name for own in readings.values() if not own.is_numeric}
 
-        def typed(name: str, values: pa.Array) -> pa.Array:
-            if name in dates:  # a formula reads them as a trend, but a dictionary as categories
-                values = values.dictionary_decode()
-            if pa.types.is_decimal(values.type) and name not in labels:
-                values = _as_floats(values)
-            if name in ordered or pa.types.is_dictionary(values.type):
-                return _as_category(values, name in ordered, self._options)
-            return without_na(values, self._options)
+        def typer(own: Reading) -> Callable[[pa.Array], pa.Array]:
+            if own.is_verbatim:
+                return lambda values: values
+            field, is_ordered = schema.field(own.name), own.name in coded and not own.is_numeric
+            # A formula reads dates as a trend, but a dictionary of them as categories.
+            may_be_dates = not (own.is_label or own.levels or is_ordered)
+            is_text = field.type == pa.string() and not (may_be_dates and self._has_dates(field))
+
+            def typed(values: pa.Array) -> pa.Array:
+                if is_ordered or is_text:
+                    return _as_category(values, is_ordered, self._options)
+                if pa.types.is_dictionary(values.type):
+                    values = values.dictionary_decode()
+                if pa.types.is_decimal(values.type) and not own.is_label:
+                    values = _as_floats(values)
+                return without_na(values, self._options)
+
+            return typed
+
+        typers = {title: (typer(own), own.name) for title, own in readings.items()}
 
         def scan(file: _ParquetFile) -> Scan:
-            with contextlib.closing(file.scan(schema, ordered, batch_rows(len(schema)))) as batches:
+            with contextlib.closing(file.scan(schema, coded, batch_rows(len(schema)))) as batches:
                 for batch, done in batches:
-                    arrays = {name: typed(name, batch[name]) for name in names}
-                    copies = {bracketed(name): batch[name] for name in verbatim}
-                    yield pa.table(arrays | copies), done
+                    arrays = {title: typed(batch[name]) for title, (typed, name) in typers.items()}
+                    yield pa.table(arrays), done
 
         return list(map(scan, self._files))
 

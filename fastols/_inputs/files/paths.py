@@ -10,7 +10,7 @@ from pathlib import PurePath
 import pyarrow as pa
 import pyarrow.dataset
 
-_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+_FORMATS = {".parquet": "Parquet", ".parq": "Parquet", ".pq": "Parquet", ".dta": "Stata"}
 _MARKER = re.compile(r"_[^.]*")  # such as the _SUCCESS that Spark leaves beside its files
 
 
@@ -20,7 +20,7 @@ class Listing:
 
     name: str  # as the user gave it
     paths: tuple[str, ...]
-    is_parquet: bool
+    format: str  # as `format_of` names it
     root: str  # below which a folder such as year=2024 gives its files a column
     is_folder: bool = False
 
@@ -30,11 +30,11 @@ class Listing:
     def partition(self, path: str) -> list[str]:
         """Return the folders of one of the files that give it a column."""
         folders = PurePath(os.path.relpath(path, self.root or ".")).parts[:-1]
-        return [folder for folder in folders if "=" in folder and self.is_parquet]
+        return [folder for folder in folders if "=" in folder and self.format == "Parquet"]
 
 
-def is_parquet(path: str) -> bool:
-    return path.lower().endswith(_PARQUET_SUFFIXES)
+def format_of(path: str) -> str:
+    return _FORMATS.get(os.path.splitext(path)[1].lower(), "text")
 
 
 def find_files(path: str | os.PathLike[str]) -> Listing:
@@ -43,11 +43,11 @@ def find_files(path: str | os.PathLike[str]) -> Listing:
         return path
     name = os.path.expanduser(path)
     if os.path.isfile(name):
-        return Listing(name, (name,), is_parquet(name), os.path.dirname(name))
+        return Listing(name, (name,), format_of(name), os.path.dirname(name))
     if re.match(r"[A-Za-z][\w+.-]+:/", name):  # a `Path` keeps only one of the slashes
         raise ValueError(f"{name!r} is a URL, but only local files are read. Download it first.")
     if os.path.isdir(name):
-        return Listing(name, tuple(_in_folder(name)), True, name, is_folder=True)
+        return Listing(name, tuple(_in_folder(name)), "Parquet", name, is_folder=True)
     if os.path.exists(name):
         raise ValueError(f"{name!r} is a pipe or a device. Save what it gives to a file first.")
     return _matching(name)
@@ -64,7 +64,7 @@ def _in_folder(folder: str) -> list[str]:
     found = pyarrow.dataset.dataset(root, pa.schema([]), "parquet").files
     paths = [os.path.join(folder, os.path.relpath(path, root)) for path in sorted(found)]
     # Hive gives its files no suffix.
-    others = [path for path in paths if os.path.splitext(path)[1] and not is_parquet(path)]
+    others = [path for path in paths if os.path.splitext(path)[1] and format_of(path) != "Parquet"]
     if others or not paths:
         pattern = os.path.join(folder, "*.parquet" if len(others) < len(paths) else "*.csv")
         raise ValueError(
@@ -76,19 +76,21 @@ def _in_folder(folder: str) -> list[str]:
 
 
 def _matching(pattern: str) -> Listing:
-    formats: dict[str, bool] = {}  # whether each file is Parquet
+    formats: dict[str, str] = {}  # by path
     for path in glob.glob(pattern, recursive=True):
         name = PurePath(path).name
+        is_dataset = format_of(name) == "Parquet" or "=" in name
         if os.path.isfile(path) and not _MARKER.fullmatch(name):
-            formats.setdefault(os.path.normpath(path), is_parquet(path))
-        elif os.path.isdir(path) and (is_parquet(name) or "=" in name) and "**" not in pattern:
-            formats |= dict.fromkeys(map(os.path.normpath, _in_folder(path)), True)
+            formats.setdefault(os.path.normpath(path), format_of(path))
+        elif os.path.isdir(path) and is_dataset and "**" not in pattern:
+            formats |= dict.fromkeys(map(os.path.normpath, _in_folder(path)), "Parquet")
     if not formats:
         raise FileNotFoundError(f"No file matches {pattern!r}.")
-    if len(set(formats.values())) > 1:
+    first = min(formats.values())
+    if others := [path for path in formats if formats[path] != first]:
         raise ValueError(
-            f"{pattern!r} matches both Parquet and other files, such as "
-            f"{min(path for path in formats if not formats[path])!r}. Narrow it to one format."
+            f"{pattern!r} matches both {first} and other files, such as {min(others)!r}. Narrow it "
+            "to one format."
         )
     fixed = itertools.takewhile(lambda part: glob.escape(part) == part, PurePath(pattern).parts)
-    return Listing(pattern, tuple(sorted(formats)), all(formats.values()), str(PurePath(*fixed)))
+    return Listing(pattern, tuple(sorted(formats)), first, str(PurePath(*fixed)))

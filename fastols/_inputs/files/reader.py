@@ -1,11 +1,12 @@
 """The rows of a path, a folder or a glob, as one stream of batches with one schema."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from types import MappingProxyType
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import pyarrow as pa
 
+from ..readings import Reading
 from .options import FileOptions
 from .parquet import ParquetFiles
 from .paths import find_files
@@ -14,7 +15,7 @@ from .text import TextFiles
 
 
 class Files:
-    """Local Parquet, CSV or TSV files that hold the `required` columns.
+    """Local Parquet, Stata, CSV or TSV files that hold the `required` columns.
 
     `columns` has every name once, in the order met. Columns without a name are left out.
     """
@@ -26,33 +27,22 @@ class Files:
         options: FileOptions = FileOptions(),  # noqa: B008
     ) -> None:
         listing = find_files(path)
-        self._format = (ParquetFiles if listing.is_parquet else TextFiles)(
-            listing, required, options
-        )
+        self._format = _reader_of(listing.format)(listing, required, options)
         self._sizes = [os.path.getsize(path) for path in listing.paths]
         self.columns: tuple[str, ...] = tuple(dict.fromkeys(filter(None, self._format.names)))
 
     def batches(
-        self,
-        columns: Sequence[str],
-        *,
-        numbers: Collection[str] = (),
-        labels: Collection[str] = (),
-        levels: Mapping[str, Collection[str]] = MappingProxyType({}),
-        verbatim: Sequence[str] = (),
-        progress: Callable[[float], object] | None = None,
+        self, readings: Mapping[str, Reading], progress: Callable[[float], object] | None = None
     ) -> Iterator[pa.RecordBatch]:
-        """Yield all rows of one or more columns, in order. Closing the iterator frees the file.
+        """Yield all rows, with a column under each title. Closing the iterator frees the file.
 
-        In text files, `numbers` arrive as float64 (int64 if float64 would round them) and other
-        `labels` as dictionary-encoded text. Any other column is numbers, booleans or such text,
-        as its first cell is. ISO dates that are not `labels` are timestamps. A cell that disagrees
-        raises. Missing cells are null, but none of the `levels` that a column is known to have is
-        missing. Each of `verbatim` follows, as it is written and with its name in brackets.
+        In text files, numbers arrive as float64 (int64 if float64 would round them) and labels as
+        dictionary-encoded text. Any other column is numbers, booleans or such text, as its first
+        cell is. ISO dates that are not labels are timestamps. A cell that disagrees raises.
 
         `progress` gets the fraction done after each batch, and 1 at the end.
         """
-        scans = self._format.scans(columns, numbers, labels, levels, verbatim)
+        scans = self._format.scans(readings)
         report = progress or (lambda fraction: None)
         total, done = sum(self._sizes), 0.0
 
@@ -66,10 +56,20 @@ class Files:
                 passed += size
 
         try:
-            for table in resized(tables(), batch_rows(len(columns) + len(verbatim))):
+            for table in resized(tables(), batch_rows(len(readings))):
                 yield from table.combine_chunks().to_batches()
                 report(done)
         finally:
             for scan in scans:
                 scan.close()
         report(1.0)
+
+
+def _reader_of(format: str) -> Any:
+    if format != "Stata":
+        return ParquetFiles if format == "Parquet" else TextFiles
+    try:
+        from .stata import StataFiles
+    except ModuleNotFoundError as error:
+        raise ImportError(f'Stata files need {error.name}: pip install "fastols[data]"') from error
+    return StataFiles

@@ -35,7 +35,7 @@ class NewFiles(NamedTuple):
         return [
             fingerprint
             for path, fingerprint in self.fingerprints.items()
-            if self.listing.is_parquet or DelimitedFile(path, required, options).has_rows()
+            if self.listing.format != "text" or DelimitedFile(path, required, options).has_rows()
         ]
 
 
@@ -45,7 +45,7 @@ def sift(
     """Return the files that are new, if there are any, and the paths of those that are `known`."""
     listing, seen = find_files(source), set(known)
     stamps = {path: _stamp(path) for path in listing.paths}
-    sizes = [] if listing.is_parquet else sorted({size for size, _ in seen})
+    sizes = sorted({size for size, _ in seen}) if listing.format == "text" else []
     new, repeated = {}, []
     for path in listing.paths:
         *starts, whole = _fingerprints(path, _partition(listing, path), sizes)
@@ -63,7 +63,8 @@ def sift(
 
 def _partition(listing: Listing, path: str) -> str:
     """Return a file's folders such as year=2024, the same by whatever path it was named."""
-    folders = reversed(PurePath(os.path.abspath(path)).parts[:-1] if listing.is_parquet else ())
+    parts = PurePath(os.path.abspath(path)).parts[:-1]
+    folders = reversed(parts if listing.format == "Parquet" else ())
     return "/".join(itertools.takewhile(lambda folder: "=" in folder, folders))
 
 

@@ -1,14 +1,16 @@
 """CSV and TSV files, whose columns take their kinds from their first cells."""
 
 import contextlib
-from collections.abc import Collection, Mapping, Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..readings import Reading, sources
 from .cells import Column, Kind, trimmed
 from .delimited import DelimitedFile
-from .names import bracketed, positions
+from .names import positions
 from .options import FileOptions
 from .paths import Listing
 from .pipeline import Scan
@@ -22,27 +24,19 @@ class TextFiles:
         self._options = options
         self._samples: dict[str, pa.Array] = {}
 
-    def scans(
-        self,
-        names: Sequence[str],
-        numbers: Collection[str],
-        labels: Collection[str],
-        levels: Mapping[str, Collection[str]],
-        verbatim: Sequence[str],
-    ) -> list[Scan]:
+    def scans(self, readings: Mapping[str, Reading]) -> list[Scan]:
         """Return each file's rows, with one type for a column in all of them."""
         for file in self._files:
-            positions(file.path, file.names, [*names, *verbatim])
-        self._sample(names)
+            positions(file.path, file.names, sources(readings))
+        typed = {title: own for title, own in readings.items() if not own.is_verbatim}
+        self._sample(sources(typed))
 
-        def column(name: str) -> Column:
-            numeric = name in numbers
-            is_label = name in labels and not numeric
-            unread = Column(name, self._options, numeric, is_label, levels.get(name, ()))
-            return unread.starting(self._samples[name])
+        def column(own: Reading) -> Column:
+            unread = Column(own.name, self._options, own.is_numeric, own.is_label, own.levels)
+            return unread.starting(self._samples[own.name])
 
-        columns = list(map(column, names))
-        return [_typed(file, columns, verbatim) for file in self._files]
+        columns = {title: column(own) for title, own in typed.items()}
+        return [_typed(file, readings, columns) for file in self._files]
 
     def _sample(self, names: Sequence[str]) -> None:
         """Keep the first cells of each column that are not missing, however late they come."""
@@ -68,19 +62,23 @@ class TextFiles:
         self._samples |= dict.fromkeys(lacking(), pa.array([], pa.string()))
 
 
-def _typed(file: DelimitedFile, columns: Sequence[Column], verbatim: Sequence[str]) -> Scan:
-    names = [column.name for column in columns]
-    floats = {c.name for c in columns if c.kind is Kind.NUMBER and not c.is_label} - {*verbatim}
-    totals, block = TotalRow([name for name in names if name in floats]), None
-    with contextlib.closing(file.scan(list(dict.fromkeys([*names, *verbatim])), floats)) as blocks:
+def _typed(
+    file: DelimitedFile, readings: Mapping[str, Reading], columns: Mapping[str, Column]
+) -> Scan:
+    numbers = [
+        title for title, own in columns.items() if own.kind is Kind.NUMBER and not own.is_label
+    ]
+    names, totals, block = sources(readings), TotalRow(numbers), None
+    as_text = {readings[title].name for title in readings.keys() - numbers}
+    with contextlib.closing(file.scan(names, set(names) - as_text)) as blocks:
         for cells, block in blocks:
             try:
-                arrays = {column.name: column.read(cells[column.name]) for column in columns}
+                arrays = {title: own.read(cells[own.name]) for title, own in columns.items()}
             except ValueError as error:
                 raise file.lines(block).second_table() or error from None
-            for name in verbatim:
-                written = cells[name].values.dictionary_decode()
-                arrays[bracketed(name)] = pc.if_else(pc.equal(written, ""), None, written)
+            for title in itertools.filterfalse(columns.__contains__, readings):
+                written = cells[readings[title].name].values.dictionary_decode()
+                arrays[title] = pc.if_else(pc.equal(written, ""), None, written)
             totals.add(table := pa.table(arrays))
             yield table, block.done
     if block and totals.is_last(file.last_row(block)):

@@ -11,9 +11,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..batches import Batch, InMemory, Wanted, no_column, open_batches
+from ..batches import Batch, InMemory, Wanted, no_column
 from ..dates import ISO_DATE
+from ..readings import Reading
 from .columns import Use
+from .condition import fold_selected, open_selected
 from .design import Design
 from .expressions import Column, Node, Transformed, evaluating
 from .integers import as_floats
@@ -42,12 +44,16 @@ class Dataset:
     keys : sequence
         Further columns for each batch to have, each given as `weights` is. A row that lacks one is
         dropped. The attribute `keys` has their names.
+    times : str, optional
+        A column of numbers or dates for each batch to have. The caller deals with its gaps.
     drop : bool
         Whether rows with a gap are dropped, rather than an error.
     options : mapping
         The fields of `FileOptions`.
     as_patsy : bool
         As in `Formula`.
+    where : str, optional
+        A `Condition`. The other rows are as if the data lacked them.
     with_parts : bool
         Whether the caller honours absorbed effects and instruments. If not, they are an error.
     """
@@ -60,9 +66,11 @@ class Dataset:
         namespace: Mapping[str, Any] | None,
         weights: Any = None,
         keys: Sequence[Any] = (),
+        times: str | None = None,
         drop: bool = True,
         options: Mapping[str, Any],
         as_patsy: bool = False,
+        where: str | None = None,
         with_parts: bool = False,
     ) -> None:
         apart: dict[str, Any] = {}
@@ -76,15 +84,15 @@ class Dataset:
         self.keys = [named(key, f"(cluster {j + 1})") for j, key in enumerate(keys)]
         self._weights = None if weights is None else named(weights, UNNAMED_WEIGHTS)
         self._drop = drop
-        extras = [name for name in (*keys, weights) if isinstance(name, str)]
+        extras = [name for name in (*keys, weights, times) if isinstance(name, str)]
         if isinstance(formula, Design):
             known, self.formula = formula, _keeping_date_levels(formula)
         else:
             known, self.formula = None, Formula.parse(formula, None, namespace or {})
         if not with_parts:
             self.formula.require_one_part()
-        required = list(dict.fromkeys([*self.formula.uses, *extras]))
-        self.batches = open_batches(data, required, options)
+        required = [*self.formula.uses, *extras]
+        self.batches, self._where = open_selected(data, required, options, where, namespace or {})
         columns = self.batches.columns
         bare = []
         if known is None:  # only now can a column be told from a variable
@@ -113,9 +121,11 @@ class Dataset:
                 raise ValueError(
                     f"For data that is read in batches, `{argument}` must name a column."
                 )
-        wanted = columns_to_read(self.formula.uses, known, self._weights, self.keys)
-        levels = known_levels(self.formula, known)
-        self._wanted = wanted._replace(levels=levels, whole=bool(self.formula.unbatchable))
+        readings = readings_of(self.formula, self.formula.uses, known, self._weights, self.keys)
+        if times is not None:
+            readings.setdefault(times, Reading(times, {"numbers"}))
+        self._wanted = Wanted(readings, whole=bool(self.formula.unbatchable))
+        self._is_kept = namespace is None
         while ready := self._ready_to_learn():
             self._learn(ready)
 
@@ -127,13 +137,22 @@ class Dataset:
     ) -> _T | None:
         """Read the data once more, and do what `Batches.fold` does with each batch's values."""
         step = functools.partial(_add_values, add, self._reader())
-        return self.batches.fold(self._wanted, step, merge, total)
+        return self._fold(step, merge, total)
+
+    def _fold(self, add: Callable[..., _T], merge: Any, total: _T | None = None) -> _T | None:
+        total = fold_selected(self.batches, self._wanted, self._where, add, merge, total)
+        if total is None and self._where and not self._is_kept:
+            raise self._where.unmet()
+        return total
 
     def values(self) -> Values:
         """Return the values of all the rows of a frame in memory."""
         if not isinstance(self.batches, InMemory):
             raise TypeError("`data` must be a frame in memory, or a dict of columns.")
-        return self._reader()(self.batches.batch)
+        batch = self.batches.batch
+        if self._where and not (batch := self._where.select(batch, self._wanted.columns)).n_rows:
+            raise self._where.unmet()
+        return self._reader()(batch)
 
     def require_repeatable(self, purpose: str) -> None:
         if not self.batches.repeatable:
@@ -173,7 +192,7 @@ class Dataset:
                     seen.append(node.transform.observe(np.ma.getdata(x)[np.isfinite(as_floats(x))]))
             return seen if total is None else merge(total, seen)
 
-        if (observed := self.batches.fold(self._wanted, add, merge)) is None:
+        if (observed := self._fold(add, merge)) is None:
             raise no_rows()
         lessons = {}
         for node, seen in zip(nodes, observed, strict=True):
@@ -231,9 +250,13 @@ def _refuse_bare_lags(terms: Side) -> None:
             )
 
 
-def columns_to_read(
-    uses: Mapping[str, set[Use]], known: Design | None, weights: str | None, keys: Sequence[str]
-) -> Wanted:
+def readings_of(
+    formula: Formula,
+    uses: Mapping[str, set[Use]],
+    known: Design | None,
+    weights: str | None = None,
+    keys: Sequence[str] = (),
+) -> dict[str, Reading]:
     """Return the columns with these uses, each read as a `known` design first found it."""
     ways = {name: set(own) for name, own in uses.items()}
     if known:
@@ -246,12 +269,11 @@ def columns_to_read(
         ways.setdefault(weights, set()).add("numbers")
     for key in keys:
         ways.setdefault(key, {"labels"})
-    numbers = [name for name, own in ways.items() if "numbers" in own]
-    labels = [name for name, own in ways.items() if own == {"labels"}]
-    return Wanted(list(ways), numbers, labels)
+    levels = _known_levels(formula, known)
+    return {name: Reading(name, own, levels.get(name, ())) for name, own in ways.items()}
 
 
-def known_levels(formula: Formula, known: Design | None) -> dict[str, set[str]]:
+def _known_levels(formula: Formula, known: Design | None) -> dict[str, set[str]]:
     """Return, by column, the names of the levels that a formula lists or a design has met."""
     levels: dict[str, set[str]] = {}
     for name, factor in formula.factors.items():

@@ -7,6 +7,7 @@ running one.
 """
 
 import collections
+import copy
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -43,6 +44,8 @@ class Design:
 
     If it is `padded`, a category of one level has a column of zeros, so that fits report it.
     """
+
+    _is_lenient = False
 
     def __init__(
         self,
@@ -155,11 +158,24 @@ class Design:
     @cached_property
     def structural(self) -> "Design":
         """The design without its instruments, which is all that a prediction needs."""
-        if not self.formula.instruments:
-            return self
-        formula = self.formula.without_instruments()
+        return self._stage("") if self.formula.endogenous and self.formula.instruments else self
+
+    def first_stage(self, name: str) -> "Design | None":
+        """Return the design that explains an endogenous column, if that is one factor."""
+        is_factor = (name,) in self.formula.endogenous and self.shapes[name] == 1
+        return self._stage(name) if is_factor else None
+
+    def _stage(self, target: str) -> "Design":
+        formula = self.formula.stage(target)
         shapes = {name: shape for name, shape in self.shapes.items() if name in formula.factors}
         return Design(formula, shapes, self.is_final, self._padded)
+
+    @cached_property
+    def lenient(self) -> "Design":
+        """The same design, to which an unknown level in a new row is a gap."""
+        twin = copy.copy(self)
+        twin._is_lenient = True
+        return twin
 
     # Growing
 
@@ -293,7 +309,7 @@ class Design:
         return Rows(parts, values.batch.n_rows, n_cols, len(targets), True, labels)
 
     def new_rows(self, batch: Batch) -> Rows:
-        """Return the features of rows to predict, none of which may have an unknown level."""
+        """Return the features of rows to predict. An unknown level is an error, by default."""
         self.formula.check_kinds(self._kinds_in(batch, self.formula.feature_uses, self.shapes))
         factors = {
             name: self.formula.factors[name].evaluate(batch, self.formula.learned, use)
@@ -304,7 +320,10 @@ class Design:
                 unknown = places(factor, self._levels[name]) < 0
                 unknown[-1] = False
                 if unknown.any() and len(codes := factor.codes[unknown[factor.codes]]):
-                    raise _unknown_level(name, factor.levels[codes[0]], self._levels[name])
+                    if not self._is_lenient:
+                        raise _unknown_level(name, factor.levels[codes[0]], self._levels[name])
+                    known = np.where(unknown[factor.codes], -1, factor.codes)
+                    factors[name] = factor._replace(codes=known)
             elif math.prod(factor.shape[1:]) != self.shapes[name]:
                 raise ValueError(
                     f"`{name}` must give {self.shapes[name]} column(s), as in the fit."

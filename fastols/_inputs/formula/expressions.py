@@ -85,7 +85,7 @@ class Column(Node):
     use: Use
 
     def operand(self, scope: Scope) -> Any:
-        series = scope.batch.column(self.name)
+        series = scope.batch.column(self.name, "labels" if self.use == "labels" else "numbers")
         is_boolean = self.use == "either" and kind_of(series) == "booleans"
         values = read_as(series, self.name, "numbers" if is_boolean else self.use)
         scope.gaps.append(gaps_in(values))
@@ -98,7 +98,7 @@ class Column(Node):
         return batch.column(self.name).dtype.is_float()
 
     def result(self, batch: Batch, learned: Mapping[str, Learned], narrow: bool = False) -> Any:
-        return batch.column(self.name)
+        return batch.column(self.name, self.use)
 
 
 @dataclass

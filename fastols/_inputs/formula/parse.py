@@ -40,6 +40,7 @@ class Formula:
     weights: str | None = None  # the column that its rows were weighted by
     kinds: dict[str, str] = field(default_factory=dict)  # which columns held numbers, which times
     in_float64: bool = False  # whether expressions first made every column so, as in version 1
+    whole: "Formula | None" = None  # the formula with instruments that this is one stage of
 
     @classmethod
     def parse(
@@ -51,12 +52,8 @@ class Formula:
         *,
         trusted: bool = True,
         as_patsy: bool = False,
-        structural: bool = False,
     ) -> "Formula":
-        """Resolve a formula as `Translator` does. "." leaves out the `reserved` columns.
-
-        If `structural`, the instruments are passed over, and need no columns.
-        """
+        """Resolve a formula as `Translator` does. "." leaves out the `reserved` columns."""
         if not isinstance(text, str):
             raise TypeError(
                 f'`formula` must be a string such as "y ~ x"; got {type(text).__name__}.'
@@ -82,7 +79,7 @@ class Formula:
 
         left, right, inside, outside, effects, *_ = split(text, (), as_patsy)
         targets = tuple(factors_of(written, "numbers")[0] for (written,) in left)
-        endogenous, instruments = resolved(inside), resolved([] if structural else outside)
+        endogenous, instruments = resolved(inside), resolved(outside)
         elsewhere = [*targets, *itertools.chain(*endogenous, *instruments)]
         taken = {*reserved, *_uses(elsewhere, effects)}
         dot = tuple(name for name in columns or () if name not in taken) if "." in text else ()
@@ -104,16 +101,17 @@ class Formula:
         return cls(text, dot, translator.constants, targets, factors, *parts, as_patsy)
 
     def to_state(self) -> dict[str, Any]:
+        whole = self.whole or self
         state: dict[str, Any] = {
             "text": self.text,
-            "columns": list(self.uses),
+            "columns": list(whole.uses),
             "dot": list(self.dot),
         }
         state |= {"as_patsy": self.as_patsy, "weighted_by": self.weights}
         state |= {"kinds": self.kinds, "in_float64": self.in_float64}
-        if self.endogenous:
-            state["structural"] = not self.instruments
-        if any(factor.label for factor in self.factors.values()):
+        if self.whole:
+            state["stage"] = self.targets[0].name if self.instruments else ""
+        if any(factor.label for factor in whole.factors.values()):
             state["indicators"] = True
         return {**state, "constants": self.constants, "learned": self.learned}
 
@@ -130,7 +128,6 @@ class Formula:
             others,
             trusted=False,
             as_patsy=bool(state["as_patsy"]),
-            structural=bool(state.get("structural")),
         )
         if not isinstance(weights := state["weighted_by"], str | None):
             raise ValueError("its formula is damaged")
@@ -138,9 +135,10 @@ class Formula:
         for node in formula.nodes:
             node.in_float64 = in_float64
         learned, kinds = dict(state["learned"]), dict(state.get("kinds", {}))
-        return replace(
+        formula = replace(
             formula, learned=learned, weights=weights, kinds=kinds, in_float64=in_float64
         )
+        return formula.stage(state["stage"]) if "stage" in state else formula
 
     @property
     def nodes(self) -> Iterator[Node]:
@@ -167,10 +165,16 @@ class Formula:
         """Return a term as the formula writes it."""
         return ":".join(name for name in term if not self.factors[name].is_second)
 
-    def without_instruments(self) -> "Formula":
-        terms = self.exogenous + self.endogenous
+    def stage(self, target: str = "") -> "Formula":
+        """Return the formula without its instruments, or an endogenous factor's first stage."""
+        terms = self.exogenous + (self.instruments if target else self.endogenous)
         factors = {name: self.factors[name] for term in terms for name in term}
-        return replace(self, factors=factors, terms=terms, instruments=())
+        stage = replace(self, factors=factors, terms=terms, whole=self)
+        if not target:
+            return replace(stage, instruments=())
+        return replace(
+            stage, targets=(replace(self.factors[target], use="numbers"),), endogenous=()
+        )
 
     @cached_property
     def uses(self) -> dict[str, set[Use]]:

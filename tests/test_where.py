@@ -1,0 +1,104 @@
+"""Selecting rows by a condition."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from formula_samples import FRAMES, SOURCES, assert_same_fit, fit_formula, sales
+
+from fastols._api.formula import fit_dataset
+from fastols._inputs.formula.dataset import Dataset
+
+SALES = sales().assign(day=pd.date_range("2024-01-01", periods=600))
+ROWS = pd.DataFrame(
+    {
+        "y": range(6),
+        "a": [1, 2, 3, None, None, 0],
+        "b": [0, 1, None, 1, 0, 0],
+        "home town": ["x", "and", None, "a & b", "x", "007"],
+        "day": pd.date_range("2024-01-30", periods=6),
+    }
+)
+
+
+def fit_where(formula, data, where):
+    dataset = Dataset(formula, data, namespace={}, options={}, where=where)
+    return fit_dataset(dataset, False, None, ())
+
+
+def selected(where, data=ROWS):
+    dataset = Dataset("y ~ 1", data, namespace={"least": 2, "b": "hidden"}, options={}, where=where)
+    return dataset.fold(lambda rows, values: [*(rows or []), *values.targets["y"]], list.__add__)
+
+
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [
+        ("a > 1", [1, 2]),
+        ("not a > 1", [0, 5]),
+        ("a != 1", [1, 2, 5]),
+        ("a > 1 or b == 1", [1, 2, 3]),
+        ("a > 1 | b == 1", [1, 2, 3]),
+        ("a > 0 & b < 1", [0]),
+        ("!(a > 1 & b == 1)", [0, 4, 5]),
+        ("b", [1, 3]),
+        ("1 <= a < 3", [0, 1]),
+        ("a >= least", [1, 2]),
+        ("log(a + 1) > 1", [1, 2]),
+        ("a in [0, 3]", [2, 5]),
+        ("`home town` not in ('x', 'and')", [3, 5]),
+        ("`home town` == 'a & b'", [3]),
+        ("`home town` == '007'", [5]),
+        ("missing(a) or missing(`home town`)", [2, 3, 4]),
+        ("'2024-01-31' < day <= '2024-02-02 12:00'", [2, 3]),
+        ("day == '2024-02-01'", [2]),
+    ],
+)
+@pytest.mark.parametrize("source", ["frame", "CSV", "Parquet"])
+def test_a_row_is_selected_if_the_condition_is_known_to_be_true(where, rows, source, tmp_path):
+    data = ROWS[ROWS.y < 5] if "missing" in where else ROWS  # whose 007 is text among words
+    assert selected(where, data if source == "frame" else SOURCES[source](data, tmp_path)) == rows
+
+
+@pytest.mark.parametrize("source", [*FRAMES, *SOURCES])
+def test_levels_and_transforms_see_only_the_selected_rows(source, tmp_path):
+    formula = "y ~ scale(x) + shop + C(month) + flag"
+    where = "month > 1 and shop != 'east' and flag + n > 9 and day >= '2024-07-01'"
+    rows = SALES.query(where).dropna(subset="shop")
+    data = FRAMES[source](SALES) if source in FRAMES else SOURCES[source](SALES, tmp_path)
+    assert_same_fit(fit_where(formula, data, where), fit_formula(formula, rows))
+
+
+def test_a_condition_changes_no_terms_type(tmp_path):
+    frame = SALES.assign(month=pd.Categorical(SALES.month, [10, 3, 2, 1]), n=SALES.month)
+    for j, (month, name) in enumerate([(10, "a"), (3, "b"), (2, "c"), (1, "d")]):
+        (folder := tmp_path / f"n={month}").mkdir()
+        frame[frame.n == month].drop(columns="n").to_parquet(folder / f"{name}{j}.parquet")
+    assert fit_where("y ~ n", tmp_path, "n > 1").names == ("Intercept", "n[T.2]", "n[T.3]")
+
+
+def test_weights_given_apart_are_selected_too():
+    weights = np.arange(6.0)
+    dataset = Dataset("y ~ 1", ROWS, namespace={}, options={}, weights=weights, where="b == 1")
+    assert dataset.values().weights.tolist() == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("a = 1", "write `==`"),
+        ("c > 1", "no column 'c'"),
+        ("a >", "Cannot parse"),
+        ("", "Cannot parse"),
+        ("a", "must be true or false"),
+        ("a > 9", "No row of the data meets"),
+        ("1 < 2", "uses no column"),
+        ("a > '2024-01-01'", "compares numbers with a date"),
+        ("center(a) > 0", "A condition may have"),
+        ("a.isna()", "A condition may have"),
+        ("print(a)", "A condition may have"),
+    ],
+)
+def test_anything_else_is_refused_and_never_run(where, message, capsys):
+    with pytest.raises(ValueError, match=message):
+        selected(where)
+    assert not capsys.readouterr().out

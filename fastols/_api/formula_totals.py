@@ -35,13 +35,13 @@ def merge_levels(first: Totals, second: Totals) -> Totals:
         )
     weights = (theirs if theirs.shapes else ours).formula.weights
     design = ours.joined(theirs.shapes, weights, theirs.formula.kinds)
-    summary, schema = _moved(first, design)
-    return Totals(merged(summary, _moved(second, design).summary), schema)
+    summary, schema = moved(first, design)
+    return Totals(merged(summary, moved(second, design).summary), schema)
 
 
 def finished(totals: Totals) -> Totals:
     """Return the totals in the final design."""
-    return _moved(totals, design_of(totals.schema).final)
+    return moved(totals, design_of(totals.schema).final)
 
 
 def with_baselines_dropped(summary: Summary, design: Design) -> Summary:
@@ -80,14 +80,15 @@ def add_values(totals: Totals | None, values: Values) -> Totals:
         dropped = _empty(design_of(totals.schema)).summary
         dropped.tally[N_MISSING] = values.batch.n_rows
         return Totals(merged(totals.summary, dropped), totals.schema)
-    summary, schema = _moved(totals, design)
+    summary, schema = moved(totals, design)
     try:
         return Totals(extended(summary, design.rows(values), with_sse=True), schema)
     except BadValueError as error:
         raise ValueError(values.batch.locate(str(error))) from None
 
 
-def _moved(totals: Totals, design: Design) -> Totals:
+def moved(totals: Totals, design: Design) -> Totals:
+    """Return the totals in another design, which has all their levels."""
     if (old := design_of(totals.schema)) is design:
         return totals
     return Totals(transformed(totals.summary, old.conversion(design)), Schema.of_design(design))

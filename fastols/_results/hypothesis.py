@@ -39,8 +39,7 @@ def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
             rows = np.array([row for text in texts for row in _equations(text, names)])
         _require_finite(rows)
         return rows[:, :-1], 0.0 - rows[:, -1]
-    is_pair = isinstance(hypothesis, tuple) and len(hypothesis) == 2 and np.ndim(hypothesis[0]) > 0
-    matrix, values = hypothesis if is_pair else (hypothesis, 0.0)
+    matrix, values = hypothesis if _is_pair(hypothesis) else (hypothesis, 0.0)
     matrix, values = np.atleast_2d(np.asarray(matrix, float)), np.ravel(np.asarray(values, float))
     if matrix.shape[1:] != (len(names),) or len(values) not in (1, len(matrix)) or not matrix.size:
         raise ValueError(
@@ -68,8 +67,7 @@ def combinations(hypothesis: Any, names: Sequence[str]) -> Combinations:
     if isinstance(hypothesis, str):
         is_single = len(matrix) == 1 and not _levels_of(hypothesis, names)
     else:
-        first = hypothesis[0] if isinstance(hypothesis, tuple) else None
-        given = first if np.ndim(first) else hypothesis
+        given = hypothesis[0] if _is_pair(hypothesis) else hypothesis
         is_single = np.ndim(given) == 1 and not isinstance(next(iter(given)), str)
     spelled = (_spelled(row, value, names) for row, value in zip(matrix, values, strict=True))
     return Combinations(matrix, values, tuple(spelled), is_single)
@@ -78,11 +76,15 @@ def combinations(hypothesis: Any, names: Sequence[str]) -> Combinations:
 def _spelled(row: Array, value: float, names: Sequence[str]) -> str:
     """Return a restriction as one would write it, such as "a - 2*b = 1"."""
     text = ""
-    for j in np.flatnonzero(row):
+    for j in np.flatnonzero(row).tolist():
         multiple = "" if abs(row[j]) == 1 else f"{abs(row[j]):.12g}*"
         signs = (" + ", " - ") if text else ("", "-")
         text += signs[int(row[j] < 0)] + multiple + names[j]
     return f"{text} = {value:.12g}" if value else text
+
+
+def _is_pair(hypothesis: Any) -> bool:
+    return isinstance(hypothesis, tuple) and len(hypothesis) == 2 and np.ndim(hypothesis[0]) > 0
 
 
 def _require_finite(*arrays: Array) -> None:

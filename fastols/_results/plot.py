@@ -9,6 +9,7 @@ from scipy.special import ndtr, ndtri
 from .._engine.memory import Array
 from .._inputs.problem import read
 from .._inputs.wording import one_line
+from .estimates import Estimates
 from .predictor import Predictor
 
 try:
@@ -16,8 +17,8 @@ try:
 except ImportError as error:
     raise ImportError('Plots need Matplotlib: pip install "fastols[plot]"') from error
 
-_POINTS, _LINE = "#2166ac", "#d6604d"
-_DENSITY = colors.LinearSegmentedColormap.from_list("density", ["#92c5de", _POINTS, "#021630"])
+POINTS, _LINE = "#2166ac", "#d6604d"
+_DENSITY = colors.LinearSegmentedColormap.from_list("density", ["#92c5de", POINTS, "#021630"])
 _MOST_POINTS = 3000
 _BINS = (200, 150)
 _CHUNK = 1 << 16  # rows, whose temporary arrays stay in cache
@@ -29,10 +30,7 @@ def plot(fit: Predictor, X: Any, y: Any, weights: Any, alpha: float, step: int =
     """Return a figure with a row of panels for each target, for rows taken `step` apart."""
     names = fit.target_names
     is_line = fit._schema.n_cols == 1
-    if len(names) > _MOST_TARGETS:
-        raise ValueError(
-            f"A plot takes at most {_MOST_TARGETS} targets; this fit has {len(names)}."
-        )
+    check_targets(fit)
     residuals = np.asarray(fit.residuals(X, y)).reshape(-1, len(names))
     fitted = np.asarray(fit.predict(X)).reshape(residuals.shape)
     weights = fit._precision(X, weights, required=not is_line)
@@ -68,6 +66,11 @@ def plot(fit: Predictor, X: Any, y: Any, weights: Any, alpha: float, step: int =
         _quantiles(panels[1], standard)
         _influence(panels[2], leverage, standard, shown, step)
     return figure
+
+
+def check_targets(fit: Estimates) -> None:
+    if (count := len(fit.target_names)) > _MOST_TARGETS:
+        raise ValueError(f"A plot takes at most {_MOST_TARGETS} targets; this fit has {count}.")
 
 
 def without_windows() -> None:
@@ -133,7 +136,7 @@ def _influence(
 
 def _points(axes: Any, x: Array, y: Array) -> None:
     size = 4.5 if len(x) < 300 else 2.5
-    axes.plot(x, y, "o", color=_POINTS, markersize=size, markeredgewidth=0, alpha=0.65)
+    axes.plot(x, y, "o", color=POINTS, markersize=size, markeredgewidth=0, alpha=0.65)
 
 
 def _cloud(axes: Any, x: Array, y: Array) -> None:

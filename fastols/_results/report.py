@@ -4,6 +4,9 @@ import html
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
+# These classes keep notebooks from reading a name that holds dollar signs as mathematics.
+NO_MATHEMATICS = '<div class="tex2jax_ignore mathjax_ignore">'
+
 
 class Grid(NamedTuple):
     """Rows of cells: a heading and then a name with its numbers, or else two labelled values."""
@@ -71,8 +74,7 @@ def _aligned(grid: Grid) -> Iterator[str]:
 
 
 def _as_html(section: Section) -> Iterator[str]:
-    # These classes keep notebooks from reading a name that holds dollar signs as mathematics.
-    yield '<div class="tex2jax_ignore mathjax_ignore">'
+    yield NO_MATHEMATICS
     if section.title:
         yield f"<p><strong>{html.escape(section.title)}</strong></p>"
     for grid in section.grids:

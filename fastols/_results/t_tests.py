@@ -9,9 +9,9 @@ import numpy as np
 
 from .._engine.memory import Array
 from .._inputs.wording import listed, one_line
-from .estimates import Estimates
 from .frame import build_frame
 from .hypothesis import Combinations, combinations, with_ones_unused
+from .predictor import Predictor
 from .regression_table import term_grid
 from .report import Report, Section
 from .statistics import critical_value, per_term, two_sided
@@ -138,14 +138,13 @@ class TTest:
         return Report.of([Section("", [term_grid(names, table[:most], alpha, "t")], notes)])
 
 
-def t_test(fit: Estimates, hypothesis: Any) -> TTest:
+def t_test(fit: Predictor, hypothesis: Any) -> TTest:
     """Return what `Fit.t_test` does."""
     tested = combinations(hypothesis, fit.names)
     contrasts = tested.matrix if fit.has_intercept else with_ones_unused(tested.matrix)
     used = contrasts if fit._columns is None else contrasts[:, [0, *fit._columns]]
     with np.errstate(all="ignore"):
-        estimate = np.einsum("tj,cj->tc", np.atleast_2d(fit._coefficients), contrasts)
-        errors = np.sqrt(fit._covariance.of(used).diagonal(axis1=1, axis2=2))
+        estimate, errors = _estimates(fit, contrasts), fit._covariance.errors_of(used)
     if (is_void := contrasts[:, ~fit._kept].any(axis=1)).any():
         estimate[:, is_void] = errors[:, is_void] = np.nan
         names = listed([tested.names[j] for j in np.flatnonzero(is_void)], one_line)
@@ -155,3 +154,13 @@ def t_test(fit: Estimates, hypothesis: Any) -> TTest:
     index = {"target": targets} if len(targets) > 1 else {}
     estimate, errors = map(fit._by_target, (estimate, errors))
     return TTest._of(tested, estimate, errors, fit.df_inference, index)
+
+
+def _estimates(fit: Predictor, contrasts: Array) -> Array:
+    """Combine the coefficients of ``[1, X]``, about the means where that cancels less."""
+    params, (shift, terms) = np.atleast_2d(fit._coefficients), fit._model
+    means, levels = np.split(shift, [contrasts.shape[1]])
+    centred, base = contrasts - contrasts[:, :1] * means, np.outer(levels, contrasts[:, 0])
+    is_better = abs(terms) @ abs(centred).T + abs(base) < abs(params) @ abs(contrasts).T
+    about_means = np.einsum("tj,cj->tc", terms, centred) + base
+    return np.where(is_better, about_means, np.einsum("tj,cj->tc", params, contrasts))

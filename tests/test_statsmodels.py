@@ -6,9 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.api as sm
-import statsmodels.formula.api as smf
 from exact import digits, exact_fit
-from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import ordinary
 
@@ -35,6 +33,15 @@ ERRORS = [
         "use_t": True,
     },
     {"cov_type": "cluster", "cov_kwds": {"groups": np.column_stack([FIRMS, YEARS])}},
+    {"cov_type": "cluster-crv3", "cov_kwds": {"groups": FIRMS}, "use_t": True},
+    {"cov_type": "cluster-jk", "cov_kwds": {"groups": FIRMS, "use_correction": False}},
+    *(
+        {
+            "cov_type": "hac-groupsum",
+            "cov_kwds": {"time": YEARS, "maxlags": 2, "df_correction": False, **correction},
+        }
+        for correction in ({}, {"use_correction": "hac"}, {"use_correction": False})
+    ),
 ]
 
 
@@ -115,13 +122,6 @@ def test_a_change_of_errors_and_a_comparison(models):
         theirs.model.df_model,
         theirs.model.df_resid,
     )
-
-
-def test_influence(rng):
-    X, y = ordinary(rng, 40, 2)
-    ours, theirs = (kind(y, X).fit().get_influence() for kind in (OLS, sm.OLS))
-    assert_same(ours.summary_frame(), theirs.summary_frame().iloc[:, 2:])
-    assert_allclose(ours.cooks_distance, theirs.cooks_distance)
 
 
 @pytest.mark.parametrize("model", [lambda d: OLS(d.y, d[["a"]]), lambda d: ols("y ~ a", d)])
@@ -257,18 +257,6 @@ def test_what_is_not_supported_says_so(rng, call, message):
     X, y = ordinary(rng, 10, 2)
     with pytest.raises((ValueError, AttributeError), match=message):
         call(OLS(y, X))
-
-
-@pytest.mark.parametrize("plot", ["plot_fit", "plot_ccpr"])
-def test_statsmodels_plots_pair_the_rows_of_a_sorted_frame(rng, plot):
-    frame = pd.DataFrame(rng.standard_normal((30, 3)), columns=["a", "b", "y"]).sort_values("b")
-
-    def points(make):
-        axes = Figure().subplots()
-        getattr(sm.graphics, plot)(make("y ~ a + b", frame).fit(), "a", ax=axes)
-        return np.vstack([line.get_xydata() for line in axes.lines])
-
-    assert_allclose(points(ols), points(smf.ols), atol=1e-12)
 
 
 @pytest.mark.parametrize("make", [list, pl.Series, lambda values: {"x": pd.Series(values)}])

@@ -9,10 +9,13 @@ import numpy as np
 from ..._engine.driver import regress_summary
 from ..._engine.memory import Array
 from ..._engine.penalties.estimate import Goal, from_rows, prefers_rows
+from ..._engine.rows.evaluate import Model, apply
 from ..._engine.solve.least_norm import minimum_norm, projector
+from ..._engine.solve.projections import projections
 from ..._engine.solve.regression import Regression
 from ..._engine.solve.spectrum import Root, feature_spectrum
 from ..._engine.threads import cached_property
+from ..._inputs.problem import read
 from ..._results.covariance import Covariance
 from ..._results.hypothesis import independent_rows, with_ones_unused
 from ..._results.one_fit import Fit
@@ -126,7 +129,24 @@ class Estimates(Goodness):
         sigma = np.sqrt(self.scale) if "scale" in self.cov_kwds else self.sigma
         return np.asarray(self.wresid) / sigma
 
+    @cached_property
+    def effects(self) -> Array:
+        """Q'y, for a QR factorisation of the weighted columns. A dependent one has 0."""
+        return np.ldexp(projections(self._fit._regression)[0], self._sums.exponent)
+
     # Plumbing
+
+    def _pseudo_inverse(self) -> Array:
+        """Return, for each row, how `params` move with its weighted target."""
+        regression, model = self._fit._regression, self.model
+        units = regression.exponent[: regression.summary.n_terms]
+        plain, centred = np.ldexp(regression.whiteners(), -units)
+        plain = plain[:, 1:] if self._projector is None else plain[:, 1:] @ self._projector
+        shift = np.concatenate([self._fit._model.shift[: len(units)], np.zeros(model._n_cols)])
+        rows = apply(Model(shift, plain.T @ centred), read(model._X, model=self._fit._schema)[0])
+        if model._weights is not None:
+            rows *= np.sqrt(model.weights)[:, None]
+        return rows
 
     @property
     def _df(self) -> float:

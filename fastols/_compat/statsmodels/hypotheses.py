@@ -17,6 +17,21 @@ def interval(centre: Any, error: Any, alpha: float, df: float) -> Array:
     return np.column_stack([centre - margin, centre + margin])
 
 
+def wald_with(cov_p: Any, matrix: Array, gaps: Array) -> tuple[float, str]:
+    """Return F for a covariance that the caller gave, and why it is NaN if it is."""
+    cov_p, size = np.asarray(cov_p, float), matrix.shape[1]
+    if cov_p.shape != (size, size):
+        raise ValueError(f"`cov_p` must have shape {(size, size)}; got {cov_p.shape}.")
+    used = matrix.any(axis=0)  # the others may have no error
+    covariance = matrix[:, used] @ cov_p[np.ix_(used, used)] @ matrix[:, used].T
+    with np.errstate(all="ignore"):
+        errors = np.sqrt(covariance.diagonal())
+        values, vectors = np.linalg.eigh(np.nan_to_num(covariance / np.outer(errors, errors)))
+    if not (len(gaps) and np.isfinite(covariance).all() and values[0] > 1e-14):
+        return np.nan, "`cov_p` is singular for these restrictions"
+    return float(np.mean((gaps / errors @ vectors) ** 2 / values)), ""
+
+
 @dataclass(repr=False)
 class TTest:
     """A test of each of some linear combinations of the coefficients."""

@@ -73,10 +73,13 @@ class WLS(Observations):
         ----------
         method : {"pinv", "qr"}
             Both give the solution of least norm.
-        cov_type : {"nonrobust", "fixed scale", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster"}
+        cov_type : str
+            "nonrobust", "fixed scale", "HC0" to "HC3", "HAC", "hac-groupsum", "cluster",
+            "cluster-crv3" or "cluster-jk".
         cov_kwds : dict, optional
             For "fixed scale", `scale`. For "HAC", `maxlags`, `kernel` ("bartlett" or "uniform")
-            and `use_correction`. For "cluster", `groups`, `use_correction` and `df_correction`.
+            and `use_correction`. For "hac-groupsum", also `time` and `df_correction`. For
+            clusters, `groups`, `use_correction` and `df_correction`.
         use_t : bool, optional
             Whether tests use Student's t rather than the normal. By default only classical ones do.
 
@@ -122,6 +125,11 @@ class WLS(Observations):
     @property
     def df_resid(self) -> float:
         return self._classical.df_resid
+
+    @property
+    def pinv_wexog(self) -> Array:
+        """The pseudo-inverse of `wexog`."""
+        return self._classical._pseudo_inverse().T
 
     @property
     def _classical(self) -> RegressionResults:

@@ -15,6 +15,7 @@ from ..._inputs.problem import read
 from ..._inputs.table import Data, Table, pandas_index
 from ..._results.state import VERSION, migrated
 from .constant import constant_columns
+from .model_data import ModelData
 
 if TYPE_CHECKING:
     from ..._inputs.formula.design import Design
@@ -30,6 +31,7 @@ class Observations:
     """`endog`, `exog` and `weights`, with their names and any pandas labels."""
 
     _design: "Design | None" = None  # of a model from a formula
+    _labelled: "Observations | None" = None  # the model, if this is a copy of it without labels
 
     def __init__(
         self,
@@ -116,6 +118,11 @@ class Observations:
     def endog_names(self) -> str:
         return self._target_names[0] if self._target_names else "y"
 
+    @property
+    def data(self) -> ModelData:
+        """Names and labels, where statsmodels' own functions look for them."""
+        return ModelData(self._labelled or self)
+
     @cached_property
     def _rows(self) -> Rows:
         return read(self._X, self._y, self._weights, False, _LABELS)[0]
@@ -143,6 +150,7 @@ class Observations:
             ("_X", "_y", *_FROM_ROWS),
             exog_names=self.exog_names,
             _used=None,
+            _labelled=None,
             _weights=None if self._weights is None else 1.0,
             _row_labels=None if self._row_labels is None else [],
         )

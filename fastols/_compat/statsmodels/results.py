@@ -10,10 +10,10 @@ from ..._inputs.table import Data, Table, pandas_index
 from ..._results.hypothesis import independent_rows, restrictions
 from ..._results.one_fit import Fit
 from ..._results.report import Report
-from ..._results.robust import at_hand, estimate
-from .errors import as_request, cluster_keys, read_options
+from ..._results.reported import Reported, kind_of_errors
+from .errors import KEY_OPTIONS, read_options, robust_errors
 from .estimates import Estimates, by_row
-from .hypotheses import JointTest, Prediction, TTest, interval
+from .hypotheses import JointTest, Prediction, TTest, interval, wald_with
 from .influence import Influence
 from .observations import Observations
 from .ols_table import describe
@@ -42,10 +42,8 @@ class RegressionResults(Estimates):
         cov_kwds = dict(cov_kwds)
         use_t = cov_kwds.pop("use_t", use_t)
         kind, options = read_options(cov_type, cov_kwds)
-        robust, regression = None, fit._regression
-        if request := as_request(kind, options):
-            keys = cluster_keys(model, options["groups"]) if "groups" in options else []
-            robust = estimate(regression, request, at_hand(model._rows, keys))
+        regression = fit._regression
+        robust = robust_errors(model, regression, kind, options)
         results = cls()
         results.model, results._fit = model, Fit(regression, fit._schema, robust=robust)
         results.cov_type, results.cov_kwds = kind, options
@@ -79,14 +77,15 @@ class RegressionResults(Estimates):
         as `resid`, then raises. The model that was fitted is unchanged.
         """
         state = self.__getstate__() | {"_params": self._params, "model": self.model._without_rows()}
-        state["cov_kwds"] = {name: v for name, v in self.cov_kwds.items() if name != "groups"}
+        state["cov_kwds"] = {key: v for key, v in self.cov_kwds.items() if key not in KEY_OPTIONS}
         self.__dict__ = state
 
     @property
     def _results(self) -> Self:
         """These results without pandas' labels, which statsmodels' plots index by position."""
         bare = type(self)()
-        vars(bare).update(self.__getstate__(), model=self.model._altered(_row_labels=None))
+        model = self.model._altered(_row_labels=None, _labelled=self.model._labelled or self.model)
+        vars(bare).update(self.__getstate__(), model=model)
         return bare
 
     def __getattr__(self, name: str) -> Any:
@@ -158,22 +157,26 @@ class RegressionResults(Estimates):
             effect, sd.reshape(shape), tvalue.reshape(shape), self.df_inference, distribution
         )
 
-    def f_test(self, r_matrix: Any) -> JointTest:
+    def f_test(self, r_matrix: Any, cov_p: Data = None) -> JointTest:
         """Test restrictions together, by F.
 
         Parameters
         ----------
         r_matrix
             As in `t_test`.
+        cov_p : array-like of shape (p, p), optional
+            A covariance of `params` to use in place of these results' own.
 
         Returns
         -------
         JointTest
             As from `wald_test`.
         """
-        return self.wald_test(r_matrix, use_f=True)
+        return self.wald_test(r_matrix, use_f=True, cov_p=cov_p)
 
-    def wald_test(self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True) -> JointTest:
+    def wald_test(
+        self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True, *, cov_p: Data = None
+    ) -> JointTest:
         """Test restrictions together.
 
         Parameters
@@ -184,6 +187,8 @@ class RegressionResults(Estimates):
             Whether to use F rather than chi-square. The default is `use_t`.
         scalar : bool
             Must be True.
+        cov_p
+            As in `f_test`.
 
         Returns
         -------
@@ -198,7 +203,11 @@ class RegressionResults(Estimates):
         if len(rows) < len(matrix):
             message = f"Only {len(rows)} of the {len(matrix)} restrictions are independent."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-        fvalue, note = self._wald(contrasts[rows], (matrix @ self._params - values)[rows])
+        gaps = (matrix @ self._params - values)[rows]
+        if cov_p is None or np.array_equal(cov_p, self.cov_params(), equal_nan=True):
+            fvalue, note = self._wald(contrasts[rows], gaps)
+        else:
+            fvalue, note = wald_with(cov_p, matrix[rows], gaps)
         if note:
             warnings.warn(f"F is NaN, because {note}.", RuntimeWarning, stacklevel=2)
         if self.use_t if use_f is None else use_f:
@@ -302,12 +311,40 @@ class RegressionResults(Estimates):
         Returns
         -------
         Influence
-            With leverage, studentised residuals, Cook's distance, DFFITS and `summary_frame`.
+            With the measures of statsmodels' `OLSInfluence`, in closed form.
         """
-        leverage = self._fit.leverage(self.model._X, self.model._weights)
-        return Influence(
-            leverage, self.resid_pearson, self.rank, self.df_resid, self.model._row_labels
-        )
+        return Influence(self._results)
+
+    def outlier_test(self, *arguments: Any, **options: Any) -> Any:
+        """Test each row's studentised residual, allowing for their number. This needs statsmodels.
+
+        Parameters
+        ----------
+        *arguments, **options
+            `method`, `alpha`, `labels`, `order` and `cutoff`, as in statsmodels.
+
+        Returns
+        -------
+        ndarray or DataFrame of shape (n, 3)
+        """
+        from statsmodels.stats.outliers_influence import outlier_test
+
+        return outlier_test(self, *arguments, **options)
+
+    def to_list(self) -> list[Reported]:
+        """Return these results as a column of a table, for `compare` and maketables' `ETable`.
+
+        Returns
+        -------
+        list
+        """
+        model, kind = self.model, kind_of_errors(self.cov_type, self._fit.lags)
+        terms = model.exog_names, self._params, self._errors
+        return [Reported(self, 0, model.endog_names, *terms, self._df, kind)]
+
+    @property
+    def n_clusters(self) -> tuple[int, ...]:
+        return self._fit.n_clusters
 
     def summary(
         self,

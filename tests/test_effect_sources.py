@@ -13,12 +13,11 @@ import pytest
 from numpy.testing import assert_allclose
 from routes import SOURCES
 from samples import LAYOUTS
-from test_dask import client  # noqa: F401
 
 import fastols
 
 FORMULA = "y ~ x + shop | worker + firm + year^state"
-STATISTICS = "coef bse nobs n_missing n_singletons df_resid rsquared rsquared_within".split()
+STATISTICS = ["coef", "bse", "nobs", "n_missing", "n_singletons", "df_resid", "rsquared", "rsquared_within"]
 
 
 def panel(offset=0.0):
@@ -89,7 +88,7 @@ def test_every_form_of_argument_gives_the_same_fit(source, rng):
     keys = np.ma.array(rng.integers(80, size=(300, 2)))
     wanted = fastols.fit(X.data.astype(float), y.data, absorb=keys.data)
     X, y, keys = (
-        SOURCES[source](*pair, LAYOUTS["F"]) for pair in [(X, "x"), (y, "y"), (keys, "k")]
+        SOURCES[source](*pair, LAYOUTS["C"]) for pair in [(X, "x"), (y, "y"), (keys, "k")]
     )
     with dask.config.set(scheduler="sync"):
         fit = fastols.fit(X, y, absorb=keys)
@@ -97,7 +96,8 @@ def test_every_form_of_argument_gives_the_same_fit(source, rng):
         assert_allclose(np.nansum(np.asarray(fit.residuals(X, y, absorb=keys)) ** 2), fit.ssr)
 
 
-def test_a_real_cluster_gives_the_same_fit(client):  # noqa: F811
+@pytest.mark.usefixtures("client")
+def test_a_real_cluster_gives_the_same_fit():
     frame = panel(1e9)
     lazy = dd.from_pandas(frame, 5)
     fit = fastols.fit_formula(FORMULA, lazy, cluster="team")

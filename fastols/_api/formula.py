@@ -20,6 +20,7 @@ def fit_formula(
     formula: str,
     data: Data,
     *,
+    where: str | None = None,
     weights: Data = None,
     weight_kind: Literal["precision", "frequency"] = "precision",
     missing: Literal["raise", "drop"] = "drop",
@@ -45,6 +46,8 @@ def fit_formula(
         docs/formulas.md.
     data : frame, dict, Polars LazyFrame, Dask frame, iterable of frames, path or glob
         It is read in batches, and only for the columns used.
+    where : str, optional
+        A condition such as ``"year >= 2000 and age < 65"``. Only the rows that meet it are used.
     weights : str, optional
         The name of a column of weights. For a frame in memory, it may be the weights themselves.
     weight_kind : {"precision", "frequency"}
@@ -111,6 +114,7 @@ def fit_formula(
             "keep_default_na": keep_default_na,
         },
         with_parts=True,
+        where=where,
     )
     result = fit_dataset(dataset, frequency, request, dataset.keys, ridge)
     warn_of_dropped(result)

@@ -62,13 +62,11 @@ class Predictor(Estimates):
         return self._evaluate({"X": X, "y": y}, absorb, unseen)
 
     def _evaluate(self, arguments: dict[str, Any], absorb: Data, unseen: str) -> Array:
-        if unseen not in ("raise", "nan"):
-            raise ValueError(f'`unseen` must be "raise" or "nan"; got {unseen!r}.')
         effects, shape = self._extras.effects, self._schema.target_shape
         if absorb is not None and not effects:
             raise ValueError("This fit absorbed no effects, so it takes no `absorb`.")
         if not effects:
-            return self._over_rows(per_row.evaluate, arguments, shape)
+            return self._over_rows(per_row.evaluate, arguments, shape, unseen)
         if absorb is None and (
             self._schema.design is None or isinstance(arguments["X"], np.ndarray)
         ):
@@ -82,7 +80,7 @@ class Predictor(Estimates):
             columns.sort(key=lambda column: effects.names.index(str(column[0])))
         keys = {f"absorb[{j}]": column for j, (_, column) in enumerate(columns)}
         task = functools.partial(per_row.with_effects, effects, unseen == "nan", len(arguments))
-        return self._over_rows(task, arguments | keys, shape)
+        return self._over_rows(task, arguments | keys, shape, unseen)
 
     def leverage(self, X: Data, weights: Data = None) -> Array:
         """Return each row's leverage. For the fitted rows, that is the hat matrix's diagonal.
@@ -120,6 +118,7 @@ class Predictor(Estimates):
         *,
         kind: Literal["prediction", "confidence"] = "prediction",
         weights: Data = None,
+        unseen: Literal["raise", "nan"] = "raise",
     ) -> Array:
         """Return a ``1 - alpha`` interval about each prediction.
 
@@ -134,6 +133,8 @@ class Predictor(Estimates):
         weights : array-like of shape (n,) or a scalar, optional
             The precision of each new observation, on the scale of the fit's weights. The default
             is the column that a formula's fit was weighted by, if `X` has it, and otherwise 1.
+        unseen : {"raise", "nan"}
+            As for `predict`.
 
         Returns
         -------
@@ -145,7 +146,9 @@ class Predictor(Estimates):
         weights = None if sigma is None else self._precision(X, weights, required=False)
         critical = critical_value(alpha, self.df_inference)
         task = functools.partial(per_row.interval, self._spreads(self._covariance), sigma, critical)
-        return self._over_rows(task, {"X": X, "weights": weights}, (*self._schema.target_shape, 2))
+        return self._over_rows(
+            task, {"X": X, "weights": weights}, (*self._schema.target_shape, 2), unseen
+        )
 
     def _precision(self, X: Data, weights: Data, *, required: bool) -> Data:
         if weights is not None or self._schema.design is None or self._frequency:
@@ -174,5 +177,12 @@ class Predictor(Estimates):
         task = functools.partial(per_row.mean_errors, self._spreads(covariance))
         return self._over_rows(task, {"X": X}, self._schema.target_shape)
 
-    def _over_rows(self, task: Any, arguments: dict[str, Any], shape: tuple[int, ...]) -> Array:
-        return per_row.run(functools.partial(task, self._model, self._schema), arguments, shape)
+    def _over_rows(
+        self, task: Any, arguments: dict[str, Any], shape: tuple[int, ...], unseen: str = "raise"
+    ) -> Array:
+        if unseen not in ("raise", "nan"):
+            raise ValueError(f'`unseen` must be "raise" or "nan"; got {unseen!r}.')
+        schema = self._schema
+        if unseen == "nan" and schema.design:
+            schema = schema._replace(design=schema.design.lenient)
+        return per_row.run(functools.partial(task, self._model, schema), arguments, shape)

@@ -84,7 +84,8 @@ def _next_owner(table: _Table, place: int) -> int:
     """Return the first place, from this one on, whose owner has no earlier row."""
     last = VOID
     for before in range(place - 1, -1, -1):
-        if (last := _owner_at(table, before)) > VOID:
+        last = _owner_at(table, before)
+        if last > VOID:
             break
     while place < table.n_rows and _owner_at(table, place) <= last:
         place += 1

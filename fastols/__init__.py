@@ -16,10 +16,14 @@ __version__ = "0.1.0"
 # The classes set `__module__` to this one, so that pickles name a home that will not move.
 _HOMES = {
     "ChiSquareTest": "._results.instruments",
-    "FirstStage": "._results.instruments",
     "DroppedColumnsWarning": "._api.warning",
+    "ElasticNet": "._compat.sklearn.lasso",
+    "ElasticNetCV": "._compat.sklearn.lasso_cv",
+    "FirstStage": "._results.instruments",
     "Fit": "._results.one_fit",
     "Fits": "._results.many_fits",
+    "Lasso": "._compat.sklearn.lasso",
+    "LassoCV": "._compat.sklearn.lasso_cv",
     "LinearRegression": "._compat.sklearn.models",
     "LinregressResult": "._compat.linregress",
     "Moments": "._api.moments",
@@ -54,6 +58,10 @@ if TYPE_CHECKING:
     from ._compat.linregress import linregress as linregress
     from ._compat.lstsq import lstsq as lstsq
     from ._compat.polyfit import polyfit as polyfit
+    from ._compat.sklearn.lasso import ElasticNet as ElasticNet
+    from ._compat.sklearn.lasso import Lasso as Lasso
+    from ._compat.sklearn.lasso_cv import ElasticNetCV as ElasticNetCV
+    from ._compat.sklearn.lasso_cv import LassoCV as LassoCV
     from ._compat.sklearn.models import LinearRegression as LinearRegression
     from ._compat.sklearn.models import Ridge as Ridge
     from ._compat.statsmodels.constant import add_constant as add_constant

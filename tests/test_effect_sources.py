@@ -17,7 +17,7 @@ from samples import LAYOUTS
 import fastols
 
 FORMULA = "y ~ x + shop | worker + firm + year^state"
-STATISTICS = ["coef", "bse", "nobs", "n_missing", "n_singletons", "df_resid", "rsquared", "rsquared_within"]
+STATISTICS = ["coef", "bse", "nobs", "n_missing", "n_singletons", "df_resid", "rsquared", "ssr"]
 
 
 def panel(offset=0.0):

@@ -73,7 +73,8 @@ def test_a_period_keeps_its_place_if_it_is_absent_or_all_its_rows_are_dropped(rn
     (X, y), times = ordinary(rng, 300, 2), np.arange(300) % 30
     used = ~np.isin(times, [4, 11, 12])
     wanted = [float(error) for error in exact_errors(X[used], y[used], times=times[used], lags=2)]
-    assert_allclose(fit(X[used], y[used], times=MONTHS[times[used]]).bse, wanted)
+    for months in MONTHS, MONTHS.astype(str):
+        assert_allclose(fit(X[used], y[used], times=months[times[used]]).bse, wanted)
     dropped = fit(X, np.where(used, y, np.nan), times=MONTHS.end_time[times], missing="drop")
     assert_allclose(dropped.bse, wanted)
     assert dropped.df_inference == 26

@@ -137,7 +137,9 @@ def test_a_first_stage_is_the_plain_fit(rng, errors):
     stage = fit_formula(FORMULA, frame, **options).first_stage["d2"]
     plain = fit_formula("d2 ~ x + z1 + z2 + z3", frame, **options)
     assert_allclose([*stage.fit.params, stage.fit.rsquared], [*plain.params, plain.rsquared])
-    assert_allclose(stage.fit.predict(frame), plain.predict(frame))
+    saved = pickle.loads(pickle.dumps(stage)).fit
+    assert saved.names == plain.names
+    assert_allclose(saved.residuals(frame, frame), plain.residuals(frame, frame))
     if errors != "two-way":  # whose factor is fixest's here, and Stata's there
         assert_allclose(stage[1:5], plain.wald_test("z1, z2, z3")[:4])
 
@@ -199,6 +201,7 @@ def test_dependent_columns_and_noise_play_no_part(rng, errors):
         fit = fit_formula(formula, frame, **ERRORS[errors])
     clean = fit_formula(FORMULA, frame, **ERRORS[errors])
     assert fit.dropped == ("x2", "d3")
+    assert "First stage of d3: F is NaN, because the term was dropped" in fit.summary()
     assert_allclose(fit.bse[[0, 1, 3, 5]], clean.bse)
     assert_allclose(fit.sargan[:3], clean.sargan[:3])
     assert_allclose(fit.wu_hausman[:4], clean.wu_hausman[:4])
@@ -224,6 +227,14 @@ def test_tests_that_too_few_clusters_or_a_perfect_fit_cannot_give(rng):
     perfect = fit_formula(FORMULA, frame.eval("y = x - 3 * d1"))
     assert_allclose([*perfect.params, perfect.ssr], [0, 1, -3, 0, 0], atol=1e-15)
     assert perfect.sargan.note == perfect.wu_hausman.note == "the fit is perfect"
+
+
+def test_endogenous_interactions_and_categories(rng):
+    frame = sample(rng, 300).eval("dx = d1 * x\nzx = z1 * x\nhigh = d2 > 0")
+    written = fit_formula("y ~ x | high + d1 + d1:x ~ z2 + z3 + z1 + z1:x", frame, cov="HC1")
+    made = fit_formula("y ~ x | I(1 * high) + d1 + dx ~ z2 + z3 + z1 + zx", frame, cov="HC1")
+    assert list(written.first_stage) == ["high[T.True]", "d1", "d1:x"]
+    assert_allclose([*written.bse, *statistics(written)], [*made.bse, *statistics(made)])
 
 
 def test_the_summary_has_the_first_stages_and_the_tests(rng):
@@ -254,8 +265,8 @@ def test_intervals_and_tests_have_their_stated_size(rng, robust):
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        ("y ~ x | d1 + d2 ~ z1", {}, "2 endogenous .* need as many instruments, but .* only 1"),
-        ("y ~ x | d1 + d2 ~ z1 + I(z1 + x)", {}, r"the other terms explain I\(z1 \+ x\)"),
+        ("y ~ x | d1 + d2 ~ z1", {}, "Too few instruments: 1, for 2 endogenous"),
+        ("y ~ x | d1 + d2 ~ z1 + I(z1 + x)", {}, r": 1 without I\(z1 \+ x\), which"),
         ("y ~ 1 | odd ~ early", {}, "explain nothing of odd"),
         ("y ~ 1 | d1 + I(d1 + odd) ~ early + late", {}, r"explain nothing of I\(d1 \+ odd\)"),
         (FORMULA, {"cov": "HC3"}, "HC3 errors are not available with instruments"),

@@ -16,10 +16,12 @@ _LEAST_FILLED = 0.5  # of the steps in a span, below which numbers are codes suc
 def in_sequence(times: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
     """Return the order of distinct times, and the place of each in that order, from 0.
 
-    Whole numbers and pandas' periods that fill most of their span leave places for those that are
-    absent. Dates follow one another, since weekends and long months are no gaps.
+    Whole numbers, months and pandas' periods that fill most of their span leave places for those
+    that are absent. Dates follow one another, since weekends and long months are no gaps.
     """
     values = _comparable(times)
+    if values.dtype in ("M8[Y]", "M8[M]"):
+        values = values.astype(np.int64)
     order = values.argsort()
     values = values[order]
     if values.dtype.kind in "iuf" and np.isfinite(values).all() and not (values % 1).any():

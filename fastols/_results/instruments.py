@@ -22,7 +22,7 @@ from .covariance import NO_FREEDOM, chi_squares
 from .hypothesis import WaldTest
 from .request import Request
 from .robust import Meat, Passes, Robust, sandwiched, small_sample_factor, sum_meat, with_lags
-from .state import State, from_state, to_state
+from .state import State, from_state, read_schema, to_state
 
 
 class ChiSquareTest(NamedTuple):
@@ -55,9 +55,10 @@ class Instruments(NamedTuple):
     first: Summary
     schema: Schema  # of `first`
     robust: Robust | None  # of `first`
+    whole: Schema  # of ``[1, X, d, z, y]``, with the formula
     intercept: bool
     n_instruments: int
-    partial_rsquared: Array
+    partial_rsquared: Array  # NaN for a term that was dropped
     overidentification: tuple[Any, int, str]  # χ², its degrees of freedom, and why any is NaN
     endogeneity: tuple[Any, int, float, str]  # the same for F
 
@@ -78,14 +79,18 @@ class Instruments(NamedTuple):
     ) -> dict[str, FirstStage]:
         """Return each endogenous term's, under its name."""
         n_terms, stages = self.first.n_terms, {}
+        excluded = np.eye(self.n_instruments, n_terms, n_terms - self.n_instruments)
         for j, name in enumerate(self.schema.target_names):
             summary = selected(self.first, range(1, n_terms), [n_terms + j])
             regression = Regression.in_two_words(summary, self.intercept)
             schema = self.schema._replace(target_shape=(), targets=(name,))
+            if design := self.whole.design and self.whole.design.first_stage(name):
+                schema = Schema.of_design(design)
             fit = make_fit(regression, schema, self.robust and self.robust.of_target(j))
-            excluded = np.eye(n_terms)[regression.kept & self._is_excluded]
-            test: WaldTest = fit._test(excluded, 0.0)
-            stages[name] = FirstStage(fit, *test, self.partial_rsquared[j])
+            test: WaldTest = fit._test(excluded[regression.kept[-len(excluded) :]], 0.0)
+            if np.isnan(share := self.partial_rsquared[j]):
+                test = test._replace(fvalue=share, pvalue=share, note="the term was dropped")
+            stages[name] = FirstStage(fit, *test, share)
         return stages
 
     def notes(self, stages: Mapping[str, FirstStage], pick: Any) -> Iterator[str]:
@@ -101,19 +106,15 @@ class Instruments(NamedTuple):
             yield f"{author} test of overidentification: {_stated('chi2', test, pick)}."
 
     def to_state(self) -> State:
-        plain = {name: getattr(self, name) for name in self._fields[3:]}
-        return to_state(
-            self.first, self.schema, robust=self.robust and self.robust.to_state(), **plain
-        )
+        plain = {name: getattr(self, name) for name in self._fields[4:]}
+        robust, whole = self.robust and self.robust.to_state(), to_state(None, self.whole)
+        return to_state(self.first, self.schema, robust=robust, whole=whole, **plain)
 
     @classmethod
     def from_state(cls, state: State) -> "Instruments":
         robust = state["robust"] and Robust.from_state(state["robust"])
-        return cls(*from_state(state), robust, *(state[name] for name in cls._fields[3:]))
-
-    @property
-    def _is_excluded(self) -> Any:
-        return np.arange(self.first.n_terms) >= self.first.n_terms - self.n_instruments
+        plain = (state[name] for name in cls._fields[4:])
+        return cls(*from_state(state), robust, read_schema(state["whole"]), *plain)
 
 
 def _stated(letter: str, test: Sequence[Any], pick: Any) -> str:
@@ -160,7 +161,7 @@ def instrumented(
         robust, first_robust, meats = _with_robust_errors(stages, request, passes)
     with np.errstate(all="ignore"):
         explained = np.square(stages.d_on_z).sum(axis=1)
-        shares = explained / (explained + stages.first.sse)
+        shares = np.where(stages.identified, explained / (explained + stages.first.sse), np.nan)
         given = stages, nobs, absorbed, request
         over, inner = _overidentification(*given, meats[0]), _endogeneity(*given, meats[1])
     pick = slice(None) if schema.target_shape else 0
@@ -169,6 +170,7 @@ def instrumented(
         stages.first.summary,
         Schema(len(features), features, (n_endogenous,), endogenous),
         first_robust,
+        schema,
         intercept,
         n_instruments,
         shares,
@@ -185,16 +187,11 @@ def _sum_precisely(rows: Rows, keys: Sequence[Keys]) -> Summary:
 def _check_identified(stages: TwoStages, endogenous: Sequence[str], given: Sequence[str]) -> None:
     needed = int(np.count_nonzero(stages.identified | stages.unidentified))
     if stages.n_instruments < max(needed, 1):
-        have = f"there are only {len(given)}"
-        if stages.n_instruments < len(given):
-            spent = np.compress(~stages.first.kept[-len(given) :], given).tolist()
-            have = (
-                f"only {stages.n_instruments} are independent, since the other terms explain "
-                f"{listed(spent, one_line)}"
-            )
+        spent = np.compress(~stages.first.kept[-len(given) :], given).tolist()
+        cause = f" without {listed(spent, one_line)}, which the rest explain" if spent else ""
         raise ValueError(
-            f"{len(endogenous)} endogenous column(s) need as many instruments, but {have}. Add "
-            "instruments."
+            f"Too few instruments: {stages.n_instruments}{cause}, for {len(endogenous)} endogenous "
+            "column(s). Give each at least one."
         )
     if stages.unidentified.any():
         lacking = listed(np.compress(stages.unidentified, endogenous).tolist(), one_line)

@@ -15,7 +15,9 @@ __version__ = "0.1.0"
 # Each other name is imported on first use, so that a program pays only for the libraries it needs.
 # The classes set `__module__` to this one, so that pickles name a home that will not move.
 _HOMES = {
+    "Anova": "._results.anova",
     "ChiSquareTest": "._results.instruments",
+    "Comparison": "._results.comparison",
     "DroppedColumnsWarning": "._api.warning",
     "ElasticNet": "._compat.sklearn.lasso",
     "ElasticNetCV": "._compat.sklearn.lasso_cv",
@@ -30,9 +32,11 @@ _HOMES = {
     "OLS": "._compat.statsmodels.model",
     "RegressionResults": "._compat.statsmodels.results",
     "Ridge": "._compat.sklearn.models",
+    "TTest": "._results.t_tests",
     "WLS": "._compat.statsmodels.model",
     "WaldTest": "._results.hypothesis",
     "add_constant": "._compat.statsmodels.constant",
+    "compare": "._results.side_by_side",
     "fit": "._api.fit",
     "fit_batch": "._api.batch",
     "fit_formula": "._api.formula",
@@ -70,11 +74,15 @@ if TYPE_CHECKING:
     from ._compat.statsmodels.model import OLS as OLS
     from ._compat.statsmodels.model import WLS as WLS
     from ._compat.statsmodels.results import RegressionResults as RegressionResults
+    from ._results.anova import Anova as Anova
+    from ._results.comparison import Comparison as Comparison
     from ._results.hypothesis import WaldTest as WaldTest
     from ._results.instruments import ChiSquareTest as ChiSquareTest
     from ._results.instruments import FirstStage as FirstStage
     from ._results.many_fits import Fits as Fits
     from ._results.one_fit import Fit as Fit
+    from ._results.side_by_side import compare as compare
+    from ._results.t_tests import TTest as TTest
 else:
 
     def __getattr__(name: str) -> Any:

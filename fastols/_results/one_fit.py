@@ -1,5 +1,6 @@
 """`Fit`: the coefficients of one regression, and its statistics."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from .._engine.driver import regress_summary
@@ -8,12 +9,15 @@ from .._engine.penalties.ridge import RidgeRegression
 from .._engine.solve.regression import Regression
 from .._inputs.table import Data
 from .._inputs.wording import listed, one_line
+from . import anova, t_tests
+from .choice import Patterns
 from .estimates import Extras
 from .fixed_effects import Effects
 from .instruments import Instruments
 from .predictor import Predictor
 from .regression_table import describe, to_frame
 from .report import Report
+from .reported import Reported, reported
 from .robust import Robust
 from .state import State, from_state, to_state
 
@@ -82,6 +86,89 @@ class Fit(Predictor):
     def __repr__(self) -> str:
         targets, n_cols = listed(self.target_names, one_line), self._schema.n_cols
         return f"<Fit of {targets} on {n_cols} feature(s), {self.nobs:,.10g} rows>"
+
+    def t_test(self, hypothesis: Any) -> t_tests.TTest:
+        """Estimate and test linear combinations of `params`, with the fit's own kind of errors.
+
+        Parameters
+        ----------
+        hypothesis : str, list of str, array-like or tuple
+            As in `wald_test`, but each restriction is tested alone.
+
+        Returns
+        -------
+        TTest
+            With `estimate`, `std_err`, `tvalue`, `pvalue`, `conf_int` and `to_frame`.
+
+        Examples
+        --------
+        >>> import fastols
+        >>> test = fastols.fit({"x": [1, 2, 3, 4]}, [3, 5, 8, 9]).t_test("const + 5 * x = 10")
+        >>> print(test.estimate.round(3), test.pvalue.round(3))
+        11.5 0.174
+        """
+        return t_tests.t_test(self, hypothesis)
+
+    def anova(self, type: int | str = 2) -> anova.Anova:
+        """Test each term of a formula, or else each feature, with the fit's own kind of errors.
+
+        Parameters
+        ----------
+        type : {1, 2, 3}
+            What a term is tested after: 1, the terms before it, in R's order; 2, all that do not
+            contain it; 3, all the others.
+
+        Returns
+        -------
+        Anova
+            With `terms`, `df`, `sum_sq`, `fvalue`, `pvalue` and `to_frame`.
+
+        Examples
+        --------
+        >>> import fastols
+        >>> table = fastols.fit({"x": [1, 2, 3, 4]}, [3, 5, 8, 9]).anova()
+        >>> table.sum_sq, table.fvalue
+        (array([22.05]), array([63.]))
+        """
+        return anova.anova(self, type)
+
+    def to_list(self) -> list[Reported]:
+        """Return a column of a table for each target. maketables' `ETable` calls this.
+
+        Returns
+        -------
+        list
+        """
+        return reported(self)
+
+    def plot_coef(
+        self,
+        keep: Patterns = None,
+        drop: Patterns = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        alpha: float = 0.05,
+        ax: Any = None,
+    ) -> Any:
+        """Draw coefficients with their intervals. This needs the extra `plot`.
+
+        Parameters
+        ----------
+        keep, drop, labels
+            As in `compare`. The default is a formula's first ``i(...)`` or else every feature.
+        alpha : float
+            The chance that an interval misses.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw, in place of a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            With a row for each term or, for the levels of one ``i(...)``, an event study.
+        """
+        from .coefficient_plot import plot_coef
+
+        return plot_coef(self, keep, drop, labels, alpha, ax)
 
     def summary(self, alpha: float = 0.05) -> Report:
         """Return the regression table.

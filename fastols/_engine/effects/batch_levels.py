@@ -129,9 +129,9 @@ def joined(first: list[Findings], second: list[Findings]) -> list[Findings]:
 
 def united(parts: Sequence[Findings]) -> Findings:
     """Return the findings of all the parts, with their places in order."""
-    codes, places = encode(np.concatenate([part.places for part in parts]))
-    if len(parts) == 1 and np.array_equal(places, parts[0].places):
+    if len(parts) == 1 and (parts[0].places[:-1] < parts[0].places[1:]).all():
         return parts[0]
+    codes, places = encode(np.concatenate([part.places for part in parts]))
     news = np.split(codes, np.cumsum([len(part.places) for part in parts[:-1]], dtype=int))
     whole = Findings(places, n_missing=sum(part.n_missing for part in parts))
     whole.eps = np.max([part.eps for part in parts], axis=0)

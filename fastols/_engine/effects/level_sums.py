@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 
 from ..._jit.decorator import kernel, subroutine
-from ..._jit.simd import keep_loops_rolled, load, minimum, store, transposed, where
+from ..._jit.simd import (
+    address_of,
+    keep_loops_rolled,
+    load,
+    minimum,
+    prefetch,
+    store,
+    transposed,
+    where,
+)
 from ..._jit.target import LINE, PANEL_ROWS
 from ..._jit.tracing import Integers, record, traced
 from ..._jit.twofold import Twofold, Twofolds
@@ -91,6 +100,8 @@ def _adder(words: int) -> kernel[[LevelSums, Block, Source, int, int], None]:
         keep_loops_rolled()
         for row in range(start, stop, block.capacity):
             count = minimum(block.capacity, stop - row)
+            for k in range(row * sums.n_factors, (row + count) * sums.n_factors, sums.n_factors):
+                prefetch(address_of(sums.table.hi + sums.codes[k] * block.size))
             if words == 1:
                 fill(block, source, row, count, block.zeros)
             else:

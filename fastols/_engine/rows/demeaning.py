@@ -8,6 +8,7 @@ from typing import Any
 
 from ..._jit.decorator import subroutine
 from ..._jit.simd import (
+    address_of,
     floats_at,
     integers_at,
     is_nan,
@@ -18,6 +19,7 @@ from ..._jit.simd import (
     minimum,
     on_stack,
     padded,
+    prefetch,
     splat,
     store,
     transposed,
@@ -57,6 +59,8 @@ def subtract_effects(part: Integers, first: int, count: int, to: Cells) -> None:
     width, tiles = table_width(size), _new_tiles()
     for line in range(0, size, LINE):
         table = floats_at(part[TABLE]) + line
+        for k in range(0, count * n_factors, n_factors):  # so that the largest's misses overlap
+            prefetch(address_of(table + codes[k] * width))
         for i in range(0, count, LINE):
             for r in range(LINE):
                 own = codes + minimum(i + r, count - 1) * n_factors

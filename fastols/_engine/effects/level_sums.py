@@ -19,7 +19,7 @@ from ..._jit.simd import (
 from ..._jit.target import LINE, PANEL_ROWS
 from ..._jit.tracing import Integers, record, traced
 from ..._jit.twofold import Twofold, Twofolds
-from ..memory import NO_FLOATS, Array, aligned_zeros, require
+from ..memory import NO_FLOATS, Array, require
 from ..moments.precise_tier import read_rows
 from ..rows.block import N_MISSING, Block, new_block
 from ..rows.codes import Codes
@@ -29,6 +29,7 @@ from ..rows.panel import fill, screen
 from ..rows.parts import Rows
 from ..rows.source import SIZE, Source
 from ..segments import READ_COST, fold_segments
+from .level_vectors import zeros
 
 _ROW_COST = 6 * READ_COST  # for each line of a table, and factor
 
@@ -121,8 +122,7 @@ _ADDERS = {words: _adder(words) for words in (1, 2)}
 
 def new_tables(words: int, n_codes: int, width: int) -> Array:
     require(4 * words * n_codes * width, f"Absorbing {n_codes:,} levels")
-    count = words * n_codes * width
-    return aligned_zeros(count)[:count].reshape(words, n_codes, width)
+    return zeros(words, n_codes, width)
 
 
 def added(first: Array, second: Array) -> Array:

@@ -1,5 +1,6 @@
 """From sums by level to each column's effects, by conjugate gradients on the levels."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +12,17 @@ from ..._jit.target import LINE
 from ..._jit.tracing import Floats
 from ..memory import Array
 from ..rows.demeaning import FIRST_LEVEL
-from .schur import OVERWRITE, USE, Complement, Preconditioner, zeros
+from .level_vectors import add_multiple, dot, zeros
+from .schur import CHEAP, OVERWRITE, QUICK, THOROUGH, USE, Complement, Preconditioner
 
 # Shares of a column's explained squares: the error at which to stop, and that of its sums by level.
 _TOLERANCE, _SUMS_ERROR = 1e-24, 1e-26
 _TWO_WORDS = 1e-56  # the same for sums in two words, of the column's plain squares
 
 MOST_STEPS = 2000
-_TRIAL_STEPS, _LEAST_PROGRESS = 8, 0.4  # of the quick preconditioner, and in each step
+
+# After some steps, a preconditioner gives way to the next if each has left more than this share.
+_TRIAL_STEPS, _PROGRESS = 8, {QUICK: 0.4, CHEAP: 0.8, THOROUGH: math.inf}
 _DIVERGED = 1e8  # times the least error so far
 
 
@@ -104,12 +108,10 @@ def project(
         explained += gained
         np.ldexp(x, exponent, out=x)
         residual = (sums - complement.apply(x, table, OVERWRITE)) * unit
-        sums[:], error = x, abs(_dot(residual, precondition(residual)))
+        sums[:] = x
+        precondition(x, residual)
+        error = abs(dot(residual, x))
     return Projection(exponent, offset, explained, error + _SUMS_ERROR * (explained + offset))
-
-
-def _dot(a: Array, b: Array) -> Array:
-    return np.einsum("ij,ij->j", a, b)
 
 
 def _solve(
@@ -119,29 +121,31 @@ def _solve(
 
     Each lane stops on its own, at its `floor` or once rounding has the upper hand.
     """
-    gained = np.zeros(x.shape[1])
-    for thorough in (False, True):
-        precondition = complement.preconditioner(thorough=thorough)
-        direction = precondition(residual)
-        first = least = error = _dot(residual, direction)
+    gained, direction, steepest = np.zeros(x.shape[1]), zeros(*x.shape), zeros(*x.shape)
+    for effort, progress in _PROGRESS.items():
+        precondition = complement.preconditioner(effort)
+        precondition(direction, residual)
+        first = least = error = dot(residual, direction)
         is_active = error > floor + _TOLERANCE * gained
         for step in range(MOST_STEPS):
             if not is_active.any():
                 return gained, precondition
-            is_slow = (error > first * _LEAST_PROGRESS**step)[is_active].any()
-            if is_slow and step >= _TRIAL_STEPS and not thorough:
+            if (
+                step >= _TRIAL_STEPS
+                and (error[is_active] / first[is_active]).max() > progress**step
+            ):
                 break
             product = complement.apply(direction)
-            curvature = _dot(direction, product)
+            curvature = dot(direction, product)
             is_active &= curvature > 0
             length = np.divide(error, curvature, out=np.zeros_like(error), where=is_active)
             gained += length * error
-            x += length * direction
-            residual -= length * product
-            steepest = precondition(residual)
-            before, error = error, _dot(residual, steepest)
+            add_multiple(x, x, length, direction)
+            add_multiple(residual, residual, -length, product)
+            precondition(steepest, residual)
+            before, error = error, dot(residual, steepest)
             least = np.minimum(error, least)
             is_active &= (error > floor + _TOLERANCE * gained) & (error < _DIVERGED * least)
-            direction *= np.divide(error, before, out=np.zeros_like(error), where=is_active)
-            direction += steepest
+            turn = np.divide(error, before, out=np.zeros_like(error), where=is_active)
+            add_multiple(direction, steepest, turn, direction)
     return gained, precondition

@@ -10,28 +10,44 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._jit.decorator import kernel
-from ..._jit.simd import keep_loops_rolled, load, multiply_add, splat, store
+from ..._jit.simd import (
+    address_of,
+    keep_loops_rolled,
+    load,
+    minimum,
+    multiply_add,
+    prefetch,
+    splat,
+    store,
+)
 from ..._jit.target import LINE
 from ..._jit.tracing import Floats, Integers, record
-from ..memory import NO_FLOATS, Array, aligned_zeros
-from ..rows.codes import encode
+from ..memory import NO_FLOATS, Array
+from ..rows.codes import Codes, encode
 from ..segments import SHORTEST
 from ..threads import each
 from .laplacian import NULL_PIVOT, factorise_laplacian, solve_laplacian
+from .level_vectors import scale_rows, zeros
 from .pairs import Pairs
 
 _ENTRY_COST = 32
+_CACHED, _AHEAD = 1 << 16, 24  # floats in a vector that needs no prefetches, and entries
 
 # What `Complement.apply` does with the largest factor's means.
 IGNORE, USE, OVERWRITE = range(3)
 
-Preconditioner = Callable[[Array], Array]
+# Which pairs of factors a preconditioner factors: those of the largest that have few edges, any
+# that have few edges, or all.
+QUICK, CHEAP, THOROUGH = range(3)
+
+Preconditioner = Callable[[Array, Array], None]  # writes the first from the second
 
 
 @record
 class _Shape:
     first: int  # code of the other factors
     n_others: int
+    n_levels: int  # of those
     width: int
 
 
@@ -45,13 +61,18 @@ def _multiply(
     `means`, or else a mean of zero.
     """
     keep_loops_rolled()
-    width = shape.width
+    width, last = shape.width, pairs.starts[pairs.n_owners] - 1
+    is_large = shape.n_levels * width > _CACHED
     for line in range(0, width, LINE):
         ours, to = x + (line - shape.first * width), out + (line - shape.first * width)
         for i in range(pairs.n_owners):
             start, stop, owner = pairs.starts[i], pairs.starts[i + 1], pairs.owners[i] * width
             total, weight = splat(0.0), 0.0
             for entry in range(start, stop):
+                if is_large:
+                    ahead = pairs.partners[minimum(entry + _AHEAD, last)] * width
+                    prefetch(address_of(ours + ahead))
+                    prefetch(address_of(to + ahead))
                 own = load(ours + pairs.partners[entry] * width)
                 total = multiply_add(own, pairs.weights[entry], total)
                 weight += pairs.weights[entry]
@@ -105,11 +126,6 @@ def _list_edges(ends: Integers, weights: Floats, pairs: Pairs, span: Integers, f
     return count
 
 
-def zeros(n_rows: int, width: int) -> Array:
-    """Return a matrix whose lines are those of the cache."""
-    return aligned_zeros(n_rows * width)[: n_rows * width].reshape(n_rows, width)
-
-
 @dataclass
 class Complement:
     """The Schur complement for some pairs, where factor f has the codes from ``edges[f]``."""
@@ -132,7 +148,7 @@ class Complement:
         self._n_moving = diagonals[1]
 
     def _shape(self, width: int) -> _Shape:
-        return _Shape(self.first, len(self.edges) - 2, width)
+        return _Shape(self.first, len(self.edges) - 2, self.n_levels, width)
 
     def _describe(self, out: Array, part: Pairs) -> None:
         _describe(out[0], out[1], part, self._shape(0))
@@ -155,29 +171,31 @@ class Complement:
         shape = self._shape(x.shape[1])
         return self._summed(x.shape, lambda out, part: _multiply(out, x, means, mode, part, shape))
 
-    def preconditioner(self, *, thorough: bool) -> Preconditioner:
+    def preconditioner(self, effort: int) -> Preconditioner:
         """Return an approximate inverse, as a sum over pairs of factors.
 
-        Two factors alone make a graph, whose Laplacian has a cheap factor. At first that is used
-        only where few of the largest factor's levels move, as the diagonal serves the others.
+        Two factors alone make a graph, whose Laplacian can be factored. The diagonal stands in for
+        that of the largest factor with another, which it does well if most of its levels move.
         """
-        inverse, blocks = self._inverse.copy(), []
+        inverse, blocks, few = self._inverse.copy(), [], self._n_entries / 3
         for f, g in itertools.combinations(range(len(self.edges) - 1), 2):
             own = slice(self.edges[g] - self.first, self.edges[g + 1] - self.first)
-            if thorough or (f == 0 and 0 < self._n_moving[own].sum() <= self._n_entries / 3):
-                blocks.append(self._block(f, g))
-                inverse[own] = 0.0
+            is_left = self._n_moving[own].sum() > few if f == 0 else effort == QUICK
+            if effort == THOROUGH or not is_left:
+                ends, weights = self._edges_of(f, g)
+                if effort == THOROUGH or f == 0 or len(weights) <= few:
+                    blocks.append(self._block(f, g, ends, weights))
+                    inverse[own] *= f > 0
 
-        def precondition(residual: Array) -> Array:
-            step = np.multiply(residual, inverse[:, None], out=zeros(*residual.shape))
+        def precondition(out: Array, residual: Array) -> None:
+            scale_rows(out, residual, inverse)
             for add in blocks:
-                add(step, residual)
-            return step
+                add(out, residual)
 
         return precondition
 
-    def _block(self, f: int, g: int) -> Callable[[Array, Array], None]:
-        """Return a function that adds the solution for factors f and g alone."""
+    def _edges_of(self, f: int, g: int) -> tuple[Codes, Array]:
+        """Return the pairs of two factors, but for the largest's levels that do not move."""
         span, found = np.array([*self.edges[f : f + 2], *self.edges[g : g + 2]]), {}
 
         def list_edges(index: int) -> None:
@@ -189,11 +207,16 @@ class Complement:
         each(list_edges, range(len(self.pairs)))
         listed = (found[index] for index in range(len(found)))
         ends, weights = map(np.concatenate, zip(*listed, strict=True))
+        return ends, weights
+
+    def _block(self, f: int, g: int, ends: Codes, weights: Array) -> Preconditioner:
+        """Return a function that adds the solution for factors f and g alone."""
+        start, stop = self.edges[g : g + 2]
         ends[:, 0], owners = encode(ends[:, 0])
-        ends[:, 1] += len(owners) - span[2]
-        masses = np.concatenate([self.masses[owners], self.masses[span[2] : span[3]]])
+        ends[:, 1] += len(owners) - start
+        masses = np.concatenate([self.masses[owners], self.masses[start:stop]])
         factor = factorise_laplacian(ends, weights, masses)
-        own, owners = slice(*span[2:] - self.first), owners - self.first
+        own, owners = slice(start - self.first, stop - self.first), owners - self.first
 
         def add(step: Array, residual: Array) -> None:
             x = zeros(len(masses), step.shape[1])

@@ -64,6 +64,9 @@ def assert_reports(values, fit):
         ),
         ("--cluster n --cluster month", {"cluster": ["n", "month"]}),
         ("--lags 3", {"lags": 3}),
+        ("--cov DK --times n --lags 2", {"times": "n", "lags": 2}),
+        ("--cov CR3 --cluster n", {"cov": "CR3", "cluster": "n"}),
+        ("--ridge 30", {"ridge": 30}),
     ],
 )
 def test_fit_prints_the_summary_or_json(run, flags, options):
@@ -77,6 +80,41 @@ def test_fit_prints_the_summary_or_json(run, flags, options):
     assert_reports(
         json.loads(run("fit", "sales.csv", FORMULA, "--json", *flags.split())[1]), wanted
     )
+
+
+@pytest.mark.parametrize("targets", ["y", "y + w"])
+def test_fit_absorbs_effects_and_takes_instruments(run, targets):
+    formula, rows = f"{targets} ~ flag | n + kind^month | x ~ z + shop", sales().query("z < 2")
+    wanted = fastols.fit_formula(formula, rows, cluster="n")
+    command = "fit", "sales.csv", formula, "--cluster", "n", "--where", "z < 2"
+    assert run(*command)[1].splitlines()[-4:] == wanted.summary().splitlines()[-4:]
+    values = json.loads(run(*command, "--json")[1])
+    values = values if targets == "y" else values[0]
+    stage, printed = wanted.first_stage["x"], values["first_stage"]["x"]
+    assert (values["absorbed"], values["n_singletons"]) == (
+        ["n", "kind^month"],
+        wanted.n_singletons,
+    )
+    assert tuple(printed["terms"]) == stage.fit.names
+    assert_allclose(
+        [values["terms"]["x"]["std_err"], values["rsquared_within"], printed["fvalue"]],
+        [wanted.bse.flat[1], wanted.rsquared_within.flat[0], stage.fvalue],
+    )
+    assert_allclose(values["sargan"]["pvalue"], wanted.sargan.pvalue.flat[0])
+
+
+@pytest.mark.parametrize("kind", ["prediction", "confidence"])
+def test_predict_gives_intervals_for_the_selected_rows_and_nan_at_a_new_level(run, kind):
+    run("update", "model", "sales.csv", "y + z ~ x + shop", "--weights", "w")
+    new = sales()[:20].assign(shop=["east", "south"] * 10)
+    new.to_stata("new.dta", write_index=False)
+    command = f"predict model new.dta --interval {kind} --alpha 0.1 --where n>20 -o out.csv".split()
+    assert "--unseen" in run(*command)[2]
+    assert run(*command, "--unseen", "nan") == (0, "", "")
+    got, new = pd.read_csv("out.csv"), new[new.n > 20].replace({"south": None})
+    fit = fastols.fit_formula("y + z ~ x + shop", sales(), weights="w")
+    assert_allclose(got[["predicted_y", "predicted_z"]], fit.predict(new))
+    assert_allclose(got[["lower_z", "upper_z"]], fit.predict_interval(new, 0.1, kind=kind)[:, 1])
 
 
 @pytest.mark.parametrize("flags", ["", "--cluster n"])
@@ -163,6 +201,10 @@ def test_kept_cells_stay_text_in_a_spreadsheet(run):
         (["fit", "sales.csv", "y ~ x", "--cov", "HC9"], "must be"),
         (["fit", "sales.csv", "y ~ x", "--plot", "no/fit.png"], "folder does not exist"),
         (["fit", "sales.csv", "y ~ open('x')"], "cannot be computed|no column"),
+        (["fit", "sales.csv", "y ~ x", "--cov", "DK"], "needs --times"),
+        (["fit", "sales.csv", "y ~ x | n", "--by", "shop"], "one fit of all the rows"),
+        (["fit", "sales.csv", "y ~ x", "--where", "x > 99"], "No row of the data meets"),
+        (["update", "model", "sales.csv", "y ~ x | n"], "one fit of all the rows"),
         (["update", "model", "sales.csv"], "add a formula"),
         (["update", "sales.csv", "sales.csv"], "Cannot load"),
         (["predict", "model", "sales.csv"], "No such file"),

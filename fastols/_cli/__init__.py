@@ -14,9 +14,10 @@ _MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 
 # How the library's messages name an option, such as `na='?'`, `sep=` or missing="drop".
 _OPTION = re.compile(
-    r"(?<![^ (])`?(sep|decimal|encoding|na|missing|cov)=('[^']*'|\"[^\"]*\"|(?=`))`?"
+    r"(?<![^ (])`?(sep|decimal|encoding|na|missing|cov|unseen)=('[^']*'|\"[^\"]*\"|(?=`))`?"
 )
 _SWITCHES = {"`again=True`": "--again", "`keep_default_na=False`": "--no-default-na"}
+_SWITCHES |= {f"`{name}`": f"--{name}" for name in ("cov", "cluster", "lags", "times", "ridge")}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

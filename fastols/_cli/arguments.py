@@ -8,6 +8,7 @@ from .. import __version__
 
 _DATA = "a CSV, TSV, Stata or Parquet file, a Parquet folder, or a quoted glob"
 _WHERE = 'use only the rows that meet this, such as "year >= 2000 and age < 65"'
+_ALPHA = "the chance that an interval misses (default: 0.05)"
 _FORMULA = 'such as "revenue ~ price + C(region)"'
 
 
@@ -26,10 +27,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "fit a formula to a file, and print the regression table")
     fit.add_argument("data", metavar="DATA", help=_DATA)
-    fit.add_argument("formula", metavar="FORMULA", help=_FORMULA)
+    fit.add_argument("formula", metavar="FORMULA", help=f'{_FORMULA} or "y ~ x | firm | d ~ z"')
     _add_model_options(fit)
-    fit.add_argument("--cov", metavar="KIND", help="robust errors: HC0, HC1, HC2, HC3 or HAC")
-    fit.add_argument("--lags", type=int, metavar="N", help="for HAC errors, in file order")
+    fit.add_argument("--cov", metavar="KIND", help="robust errors: HC0 to HC3, HAC, DK or CR3")
+    fit.add_argument("--lags", type=int, metavar="N", help="for DK, or for HAC in file order")
+    fit.add_argument("--times", metavar="COLUMN", help="each row's period, for DK errors")
+    fit.add_argument("--ridge", type=float, default=0.0, metavar="ALPHA", help="a ridge penalty")
     _add_columns(fit, "--cluster", "cluster the errors by this column; twice for two ways")
     _add_columns(fit, "--by", "fit each group of this column on its own; may be repeated")
     fit.add_argument("--plot", metavar="FILE", help="also draw the fit, as PNG, SVG or PDF")
@@ -49,8 +52,15 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("data", metavar="DATA", help=_DATA)
     predict.add_argument("-o", "--output", metavar="FILE", help="write here, rather than to stdout")
     _add_columns(predict, "--keep", "copy this column to the output; may be repeated")
+    predict.add_argument(
+        "--interval", choices=["prediction", "confidence"], help="add limits for a row or its mean"
+    )
+    predict.add_argument(
+        "--unseen", choices=["raise", "nan"], default="raise", help="a new level (default: raise)"
+    )
 
     for reader in (fit, update, predict):
+        reader.add_argument("--alpha", type=_share, default=0.05, help=_ALPHA)
         _add_file_options(reader)
     for reader in (fit, predict):
         reader.add_argument("--where", metavar="CONDITION", help=_WHERE)
@@ -68,7 +78,6 @@ def _add_model_options(parser: Any) -> None:
     parser.add_argument(
         "--missing", choices=["drop", "raise"], help="rows with a gap (default: drop)"
     )
-    parser.add_argument("--alpha", type=_share, default=0.05, help="for intervals (default: 0.05)")
     parser.add_argument(
         "--json", dest="as_json", action="store_true", help="print JSON, not a table"
     )

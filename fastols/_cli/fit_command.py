@@ -11,6 +11,7 @@ import pyarrow
 from .._api.dataset_fit import fit_dataset
 from .._api.formula_groups import fit_by
 from .._api.warning import warn_of_dropped
+from .._inputs.amounts import read_ridge
 from .._inputs.clusters import split_ways
 from .._inputs.formula.dataset import Dataset
 from .._inputs.formula.values import Values
@@ -32,6 +33,8 @@ def run(
     missing: str | None,
     cov: str | None,
     lags: int | None,
+    times: str | None,
+    ridge: float,
     cluster: list[str],
     by: list[str],
     alpha: float,
@@ -41,7 +44,9 @@ def run(
     **options: Any,
 ) -> None:
     frequency = weight_kind == "frequency"
-    request = read_request(cov, bool(cluster), lags, frequency)
+    request = read_request(cov, bool(cluster), lags, frequency, times is not None)
+    ridge = read_ridge(ridge, is_robust=request is not None)
+    keys = cluster if times is None else [times]
     split_ways(cluster[:3], "--cluster")
     if plot is not None:
         _check_plot(plot, by)
@@ -51,15 +56,16 @@ def run(
             path._replace(least_cells=_GROUPED_CELLS) if by else path,
             namespace={},
             weights=weights,
-            keys=list(dict.fromkeys(by + cluster)),
+            keys=list(dict.fromkeys(by + keys)),
             drop=missing != "raise",
             options=options,
             where=where,
+            with_parts=not by,
         )
         if by:
-            fits, n_keyless = fit_by(dataset, by, cluster, request, frequency)
+            fits, n_keyless = fit_by(dataset, by, keys, request, frequency)
         else:
-            fit = fit_dataset(dataset, frequency, request, cluster)
+            fit = fit_dataset(dataset, frequency, request, keys, ridge)
             if plot is not None:
                 _draw(fit, dataset, weights, alpha, plot)
     if by:

@@ -5,6 +5,7 @@ import os
 import sys
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -26,7 +27,15 @@ _LIKE_A_FORMULA = r"^[=+\-@\t\r]"
 
 
 def run(
-    model: str, data: str, output: str | None, keep: list[str], where: str | None, **options: Any
+    model: str,
+    data: str,
+    output: str | None,
+    keep: list[str],
+    where: str | None,
+    interval: Any,
+    alpha: float,
+    unseen: Any,
+    **options: Any,
 ) -> None:
     moments = load_model(model)
     fit = moments.fit()
@@ -36,7 +45,8 @@ def run(
         _check_output(output, [model, *find_files(data).paths])
     design = design_of(fit._schema)
     keep = list(dict.fromkeys(keep))
-    predicted = [f"predicted_{name}" for name in fit.target_names]
+    kinds = ("predicted", "lower", "upper") if interval else ("predicted",)
+    predicted = [f"{kind}_{name}" for name in fit.target_names for kind in kinds]
     titles = [pa.array([title]) for title in keep + predicted]
     readings = readings_of(design.formula, design.formula.feature_uses, design)
     copies = {other_reading(name, "text"): Reading(name, {"text"}) for name in keep}
@@ -48,16 +58,21 @@ def run(
         replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as file,
     ):
         batches, condition = open_selected(path, [*readings, *keep], options, where, {})
+        if interval == "prediction" and (weights := design.formula.weights) in batches.columns:
+            readings.setdefault(weights, Reading(weights, {"numbers"}))
         # A constant model must still count the rows.
         wanted = Wanted(readings | copies or {"": Reading(batches.columns[0], {"text"})})
 
         def write(is_started: bool | None, batch: Batch) -> bool:
             frame = batch.to_arrow()
-            predictions = fit.predict(frame).reshape(batch.n_rows, -1).T
+            numbers = fit.predict(frame, unseen=unseen)[..., None]
+            if interval:
+                limits = fit.predict_interval(frame, alpha, kind=interval, unseen=unseen)
+                numbers = np.concatenate([numbers, limits], axis=-1)
             kept = [_as_text(frame[title], own.name) for title, own in copies.items()]
             if not is_started:  # only now, so that a mistake leaves nothing but its message
                 _write_rows(file, titles)
-            _write_rows(file, [*kept, *map(pa.array, predictions)])
+            _write_rows(file, [*kept, *map(pa.array, numbers.reshape(batch.n_rows, -1).T)])
             return True
 
         if not fold_selected(batches, wanted, condition, write, max):

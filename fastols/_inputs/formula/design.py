@@ -232,7 +232,9 @@ class Design:
                     refuse_slips(name, before, levels.seen, levels.is_text)
                 allowed = factor.levels
                 if allowed and -1 in (found := places_among(theirs.seen, allowed)):
-                    raise _unknown_level(name, theirs.seen[found.index(-1)], allowed)
+                    raise _unknown_level(
+                        name, theirs.seen[found.index(-1)], allowed, "make the value missing"
+                    )
         formula = self.formula
         formula.check_kinds(kinds)
         if weights != formula.weights != UNNAMED_WEIGHTS:
@@ -321,7 +323,9 @@ class Design:
                 unknown[-1] = False
                 if unknown.any() and len(codes := factor.codes[unknown[factor.codes]]):
                     if not self._is_lenient:
-                        raise _unknown_level(name, factor.levels[codes[0]], self._levels[name])
+                        raise _unknown_level(
+                            name, factor.levels[codes[0]], self._levels[name], 'pass unseen="nan"'
+                        )
                     known = np.where(unknown[factor.codes], -1, factor.codes)
                     factors[name] = factor._replace(codes=known)
             elif math.prod(factor.shape[1:]) != self.shapes[name]:
@@ -397,8 +401,8 @@ def _kind(shape: Shape) -> str:
     return "labels" if isinstance(shape, Levels) else "numbers"
 
 
-def _unknown_level(name: str, level: Key, levels: Sequence[Key]) -> ValueError:
+def _unknown_level(name: str, level: Key, levels: Sequence[Key], remedy: str) -> ValueError:
     return ValueError(
         f"`{name}` has the value {str(level)!r}, which is not one of the model's levels: "
-        f"{listed([*map(str, levels)])}. Leave out such rows, or make the value missing."
+        f"{listed([*map(str, levels)])}. Leave out such rows, or {remedy}."
     )

@@ -14,8 +14,10 @@ from ..._engine.rows.formats import CODE, Role
 from ..._engine.rows.parts import Part
 from ..key_rule import Key, places_among
 from .columns import Coded, gaps_in
-from .contrasts import Coding
+from .contrasts import Coding, treatment
 from .integers import as_floats, is_large
+
+_FEW_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,10 @@ class Block:
     def parts(self, factors: Mapping[str, Any], column: int) -> list[Part]:
         """Describe the block to the kernels. A level that its coding lacks becomes a gap."""
         pairs = [(factors[name], coding) for name, coding in self.codings.items()]
-        if all(coding.dummies for _, coding in pairs):
-            return [Part(_joint_codes(pairs, self.chosen), column, self.width, Role.CODES)]
         if len(pairs) == 1 and not isinstance(pairs[0][0], Coded):
             return parts_of(pairs[0][0], column, self.width)
+        if dummies := _as_dummies(pairs):
+            return [Part(_joint_codes(dummies, self.chosen), column, self.width, Role.CODES)]
         product = _Product(pairs)
         masked = pairs if product.dtype.kind != "f" else []
         masks = [Part(gaps_in(values), column, 1, Role.MASK) for values, _ in masked]
@@ -79,6 +81,31 @@ def combinations(choices: Sequence[Sequence[Any]]) -> Iterator[tuple[Any, ...]]:
 def places(coded: Coded, levels: Sequence[Key]) -> NDArray[np.intp]:
     """Return the place among `levels` of each code. That is -1 for the last, which is a gap's."""
     return np.array([*places_among(coded.levels, levels), -1], np.intp)
+
+
+def _as_dummies(pairs: Sequence[tuple[Any, Coding]]) -> list[tuple[Coded, Coding]] | None:
+    """Return the factors as dummies, if all can be. A column of zeros and ones is one too."""
+    if not any(coding.dummies for _, coding in pairs):
+        return None
+    found = []
+    for values, coding in pairs:
+        if not coding.dummies:
+            if isinstance(values, Coded) or (codes := _switch_codes(values)) is None:
+                return None
+            values, coding = Coded(codes, [0, 1]), treatment([0, 1], full=False)
+        found.append((values, coding))
+    return found
+
+
+def _switch_codes(values: NDArray[Any]) -> NDArray[np.int8] | None:
+    """Return a column as 0, 1 or -1 for a gap, unless it holds anything else."""
+    if values.ndim > 1 or np.ma.isMaskedArray(values):
+        return None
+    for some in (values[:_FEW_ROWS], values):
+        ones, gaps = some == 1, some != some
+        if not (ones | gaps | (some == 0)).all():
+            return None
+    return ones.view(np.int8) - gaps
 
 
 def _joint_codes(pairs: Sequence[tuple[Coded, Any]], chosen: list[int] | None) -> NDArray[Any]:

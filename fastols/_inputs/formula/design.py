@@ -21,13 +21,21 @@ from ..._engine.rows.formats import Role
 from ..._engine.rows.parts import Labels, Part, Rows
 from ..._engine.threads import cached_property
 from ..batches import Batch
-from ..key_rule import Key, key_from_state, key_to_state, places_among, united
+from ..key_rule import Key, places_among
 from ..wording import listed
 from .blocks import Block, combinations, parts_of, places
 from .columns import Coded, Use, gaps_in, kinds_in
 from .contrasts import Coding, treatment
 from .indicators import Profile, as_cells, profiles_in
-from .levels import Levels, is_numeral
+from .levels import (
+    Levels,
+    Shape,
+    final_levels,
+    is_numeral,
+    is_sound,
+    shape_from_state,
+    shape_to_state,
+)
 from .parse import UNNAMED_WEIGHTS, Formula, Term
 from .slips import refuse_slips
 from .terms import Plan, check_size, final_plans, reduced_plans
@@ -35,8 +43,6 @@ from .values import Values
 
 MOST_COLUMNS = 2000  # the time to sum a row grows with their square
 _MOST_WITHOUT_CATEGORIES = 20_000
-
-Shape = Levels | int  # of a category, or the number of a numeric factor's columns
 
 
 class Design:
@@ -57,7 +63,7 @@ class Design:
         self.formula, self.shapes = formula, dict(shapes)
         self.is_final, self._padded = final, padded
         self._levels = {
-            name: _final_levels(formula.factors[name].levels, shape) if final else shape.seen
+            name: final_levels(formula.factors[name].levels, shape) if final else shape.seen
             for name, shape in shapes.items()
             if isinstance(shape, Levels)
         }
@@ -349,7 +355,7 @@ class Design:
     # Saving
 
     def to_state(self) -> dict[str, Any]:
-        shapes = {name: _shape_to_state(shape) for name, shape in self.shapes.items()}
+        shapes = {name: shape_to_state(shape) for name, shape in self.shapes.items()}
         return {
             **self.formula.to_state(),
             "factors": shapes,
@@ -360,37 +366,11 @@ class Design:
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Design":
         formula = Formula.from_state(state)
-        shapes = {name: _shape_from_state(saved) for name, saved in state["factors"].items()}
+        shapes = {name: shape_from_state(saved) for name, saved in state["factors"].items()}
         names_match = not shapes or shapes.keys() == formula.factors.keys()
-        if not (names_match and all(map(_is_sound, shapes.values()))):
+        if not (names_match and all(map(is_sound, shapes.values()))):
             raise ValueError("the levels of its formula are damaged")
         return cls(formula, shapes, bool(state["final"]), bool(state["padded"]))
-
-
-def _final_levels(given: Sequence[Key] | None, levels: Levels) -> Sequence[Key]:
-    if not given:
-        return levels.in_order()
-    return united([*given, *levels.seen, *levels.order])[: len(given)]
-
-
-def _shape_to_state(shape: Shape) -> Any:
-    if isinstance(shape, int):
-        return shape
-    seen, order = (list(map(key_to_state, keys)) for keys in shape[:2])
-    return {"seen": seen, "order": order, "text": shape.is_text}
-
-
-def _shape_from_state(saved: Any) -> Shape:
-    if type(saved) is int:
-        return saved
-    seen, order = (tuple(map(key_from_state, saved[field])) for field in ("seen", "order"))
-    return Levels(seen, order, bool(saved["text"]))
-
-
-def _is_sound(shape: Shape) -> bool:
-    if isinstance(shape, int):
-        return 0 < shape < 1 << 20
-    return 0 < len(set(united(shape.seen))) == len(shape.seen)
 
 
 def _fits(ours: Shape, theirs: Shape) -> bool:

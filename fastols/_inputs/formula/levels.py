@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ..key_rule import Key, united
+from ..key_rule import Key, key_from_state, key_to_state, united
 
 NUMERAL = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
@@ -34,6 +34,35 @@ class Levels(NamedTuple):
         """Return the levels seen, in the order of a design's columns."""
         place = {level: j for j, level in enumerate(self.order)}
         return sorted(in_natural_order(self.seen), key=lambda level: place.get(level, len(place)))
+
+
+Shape = Levels | int  # of a category, or the number of a numeric factor's columns
+
+
+def final_levels(given: Sequence[Key] | None, levels: Levels) -> Sequence[Key]:
+    if not given:
+        return levels.in_order()
+    return united([*given, *levels.seen, *levels.order])[: len(given)]
+
+
+def shape_to_state(shape: Shape) -> Any:
+    if isinstance(shape, int):
+        return shape
+    seen, order = (list(map(key_to_state, keys)) for keys in shape[:2])
+    return {"seen": seen, "order": order, "text": shape.is_text}
+
+
+def shape_from_state(saved: Any) -> Shape:
+    if type(saved) is int:
+        return saved
+    seen, order = (tuple(map(key_from_state, saved[field])) for field in ("seen", "order"))
+    return Levels(seen, order, bool(saved["text"]))
+
+
+def is_sound(shape: Shape) -> bool:
+    if isinstance(shape, int):
+        return 0 < shape < 1 << 20
+    return 0 < len(set(united(shape.seen))) == len(shape.seen)
 
 
 def is_numeral(level: Key) -> bool:

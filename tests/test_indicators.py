@@ -99,3 +99,11 @@ def test_a_function_of_the_callers_called_i_stays_theirs():
 def test_a_mistaken_call_is_explained(formula, message):
     with pytest.raises(ValueError, match=message):
         fit_formula(formula, SALES)
+
+
+def test_an_unseen_level_is_nan_only_if_that_is_asked_for():
+    fit = fit_formula("y ~ i(month, flag, ref=2) + shop:x", SALES)
+    new = WHOLE[:3].assign(month=[7, 2, 3], shop=["east", "west", "south"])
+    assert_allclose(fit.predict(new, unseen="nan"), [np.nan, *fit.predict(new[1:2]), np.nan])
+    with pytest.raises(ValueError, match=r"has the value '7'.*unseen="):
+        fit.predict(new)

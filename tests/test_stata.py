@@ -11,9 +11,8 @@ from formula_samples import assert_same_fit, fit_formula, sales
 from numpy.testing import assert_allclose
 
 import fastols
-from fastols._api.formula import fit_dataset
+from fastols._inputs import batches
 from fastols._inputs.files import pipeline, stata
-from fastols._inputs.formula.dataset import Dataset
 
 SALES = sales().assign(day=pd.date_range("1959-12-01", periods=600))
 MONTHS = {1: "Jan", 2: "Feb", 3: "Mar", 10: "Oct", 12: "Dec"}
@@ -75,8 +74,7 @@ def test_a_labelled_variable_is_its_codes_among_numbers_and_its_labels_beside_te
         got.params, fit_formula("month ~ I(month == 3) + I(month == 2) + x", SALES).params
     )
     where = "month > 1 and month != 'Mar'"
-    dataset = Dataset("y ~ month", "data.dta", namespace={}, options={}, where=where)
-    assert fit_dataset(dataset, False, None, ()).names == ("Intercept", "month[T.Oct]")
+    assert fit_formula("y ~ month", "data.dta", where=where).names == ("Intercept", "month[T.Oct]")
 
 
 def test_a_variable_with_an_unlabelled_value_is_numbers_however_late_that_comes():
@@ -118,6 +116,15 @@ def test_a_file_that_is_cut_short_is_refused(version, share):
     content = (path := pathlib.Path(saved(version=version))).read_bytes()
     path.write_bytes(content[: int(share * len(content))])
     assert "as a Stata file" in refusal(fit_formula, "y ~ x", path)
+
+
+@pytest.mark.parametrize(("room", "n_reads"), [(2**27, 1), (10_000, 2)])
+def test_a_second_pass_reads_the_file_again_only_if_it_is_large(room, n_reads, monkeypatch):
+    monkeypatch.setattr(batches, "_KEPT_BYTES", room)
+    seen = []
+    got = fit_formula("y ~ x + z", batches.WatchedPath(saved(), seen.append), cov="HC1")
+    assert_same_fit(got, fit_formula("y ~ x + z", SALES, cov="HC1"))
+    assert 1 + np.count_nonzero(np.diff(seen) < 0) == n_reads
 
 
 def test_what_cannot_be_read_is_explained():

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from formula_samples import FRAMES, SOURCES, assert_same_fit, fit_formula, sales
 
-from fastols._api.formula import fit_dataset
 from fastols._inputs.formula.dataset import Dataset
 
 SALES = sales().assign(day=pd.date_range("2024-01-01", periods=600))
@@ -18,11 +17,6 @@ ROWS = pd.DataFrame(
         "day": pd.date_range("2024-01-30", periods=6),
     }
 )
-
-
-def fit_where(formula, data, where):
-    dataset = Dataset(formula, data, namespace={}, options={}, where=where)
-    return fit_dataset(dataset, False, None, ())
 
 
 def selected(where, data=ROWS):
@@ -65,15 +59,13 @@ def test_levels_and_transforms_see_only_the_selected_rows(source, tmp_path):
     where = "month > 1 and shop != 'east' and flag + n > 9 and day >= '2024-07-01'"
     rows = SALES.query(where).dropna(subset="shop")
     data = FRAMES[source](SALES) if source in FRAMES else SOURCES[source](SALES, tmp_path)
-    assert_same_fit(fit_where(formula, data, where), fit_formula(formula, rows))
+    assert_same_fit(fit_formula(formula, data, where=where), fit_formula(formula, rows))
 
 
 def test_a_condition_changes_no_terms_type(tmp_path):
-    frame = SALES.assign(month=pd.Categorical(SALES.month, [10, 3, 2, 1]), n=SALES.month)
-    for j, (month, name) in enumerate([(10, "a"), (3, "b"), (2, "c"), (1, "d")]):
-        (folder := tmp_path / f"n={month}").mkdir()
-        frame[frame.n == month].drop(columns="n").to_parquet(folder / f"{name}{j}.parquet")
-    assert fit_where("y ~ n", tmp_path, "n > 1").names == ("Intercept", "n[T.2]", "n[T.3]")
+    frame = SALES.assign(n=SALES.month)
+    frame.to_parquet(tmp_path, partition_cols="n")
+    assert fit_formula("y ~ n", tmp_path, where="n > 1").names == ("Intercept", "n[T.2]", "n[T.3]")
 
 
 def test_weights_given_apart_are_selected_too():

@@ -36,6 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_columns(fit, "--cluster", "cluster the errors by this column; twice for two ways")
     _add_columns(fit, "--by", "fit each group of this column on its own; may be repeated")
     fit.add_argument("--plot", metavar="FILE", help="also draw the fit, as PNG, SVG or PDF")
+    fit.add_argument("--plot-coef", metavar="FILE", help="draw an event study, or the coefficients")
 
     update = command("update", "add a file's rows to a saved model, or create one")
     update.add_argument("model", metavar="MODEL", help="the model's file")

@@ -40,6 +40,7 @@ def run(
     alpha: float,
     as_json: bool,
     plot: str | None,
+    plot_coef: str | None,
     where: str | None,
     **options: Any,
 ) -> None:
@@ -48,8 +49,9 @@ def run(
     ridge = read_ridge(ridge, is_robust=request is not None)
     keys = cluster if times is None else [times]
     split_ways(cluster[:3], "--cluster")
-    if plot is not None:
-        _check_plot(plot, by)
+    for flag, file in {"--plot": plot, "--plot-coef": plot_coef}.items():
+        if file is not None:
+            _check_plot(flag, file, by)
     with watched(data) as path:
         dataset = Dataset(
             formula,
@@ -62,6 +64,8 @@ def run(
             where=where,
             with_parts=not by,
         )
+        if plot is not None and (dataset.formula.effects or dataset.formula.instruments):
+            raise ValueError("--plot is for a fit without effects or instruments. Use --plot-coef.")
         if by:
             fits, n_keyless = fit_by(dataset, by, keys, request, frequency)
         else:
@@ -70,9 +74,13 @@ def run(
                 _draw(fit, dataset, weights, alpha, plot)
     if by:
         _print_groups(fits, by, n_keyless, alpha, as_json)
-    else:
-        warn_of_dropped(fit)
-        print_fit(fit, alpha, as_json)
+        return
+    if plot_coef is not None:
+        from .._results.plot import save
+
+        save(fit.plot_coef(alpha=alpha), plot_coef)
+    warn_of_dropped(fit)
+    print_fit(fit, alpha, as_json)
 
 
 def _print_groups(
@@ -98,15 +106,15 @@ def _print_groups(
         print(f"Left out {n_keyless:,} row(s) with no group.")
 
 
-def _check_plot(path: str, by: Sequence[str]) -> None:
+def _check_plot(flag: str, path: str, by: Sequence[str]) -> None:
     """Refuse a plot that cannot be made, before the data is read."""
     from .._results.plot import without_windows
 
     without_windows()
     if by:
-        raise ValueError("--plot draws one fit, so it cannot go with --by.")
+        raise ValueError(f"{flag} draws one fit, so it cannot go with --by.")
     if not path.lower().endswith((".png", ".svg", ".pdf")):
-        raise ValueError(f"--plot needs a name that ends in .png, .svg or .pdf; got {path!r}.")
+        raise ValueError(f"{flag} needs a name that ends in .png, .svg or .pdf; got {path!r}.")
     if not os.path.isdir(os.path.dirname(path) or "."):
         raise FileNotFoundError(f"Cannot save to {path!r}: its folder does not exist.")
 

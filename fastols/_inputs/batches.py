@@ -30,6 +30,7 @@ _UNSET: tuple[Any, ...] = (
 )  # the defaults of the options for files
 _TO_LIST = ("tolist", "to_list", "to_pylist")
 _BATCH_ROWS = 1 << 19  # which bounds the memory for codes and transformed columns
+_KEPT_BYTES = 1 << 27  # of a file's columns, which are not worth parsing twice
 
 
 class Batch(NamedTuple):
@@ -127,6 +128,7 @@ class Batches(abc.ABC):
 
     columns: Sequence[str]
     repeatable = True
+    is_reread = False  # whether the caller has said that it will take several passes
 
     @abc.abstractmethod
     def fold(
@@ -238,8 +240,23 @@ class _OnDisk(_Sequential):
         self._at = at
         self._files = Files(at.path, required, FileOptions(**options))
         self.columns = self._files.columns
+        self._kept: tuple[Wanted, list[Any]] | None = None
 
-    def _read(self, wanted: Wanted) -> Iterable[Any]:
+    def _read(self, wanted: Wanted) -> Iterator[Any]:
+        """Yield tables, and keep them for the next pass if they are few."""
+        if self._kept and self._kept[0] == wanted:
+            yield from self._kept[1]
+            return
+        tables, room = [], _KEPT_BYTES if self.is_reread else -1
+        for table in self._tables(wanted):
+            if (room := room - table.get_total_buffer_size()) < 0:
+                tables.clear()
+            else:
+                tables.append(table)
+            yield table
+        self._kept = (wanted, tables) if room >= 0 else None
+
+    def _tables(self, wanted: Wanted) -> Iterator[Any]:
         batches = self._files.batches(wanted.readings, self._at.progress)
         for batch in batches:
             n_more = self._at.least_cells // max(len(batch) * len(wanted.readings), 1)

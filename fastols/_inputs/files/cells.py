@@ -2,7 +2,7 @@
 
 import enum
 import itertools
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from ..dates import ANY_DATE, ISO_DATE, ZONE
 from ..key_rule import spelt
 from ..keys import NUMERALS
+from ..readings import Reading
 from .delimited import Cells
 from .options import FileOptions
 from .spellings import NUMERAL, as_booleans, as_numbers, as_times, matching
@@ -40,11 +41,10 @@ _TYPES = {
 
 @dataclass(frozen=True)
 class Column:
-    name: str
+    """One reading of a column. Where numbers are needed, true and false become 1 and 0."""
+
+    reading: Reading
     options: FileOptions
-    numeric: bool  # whether numbers are needed, so that true and false become 1 and 0
-    is_label: bool
-    levels: Collection[str]  # that it is known to have
     kind: Kind = Kind.WORD  # of its first cell, even if it is a label
     first: str = ""
     has_numeral_keys: bool = False  # whether its labels are the numbers or booleans that they spell
@@ -53,7 +53,7 @@ class Column:
 
     def starting(self, sample: pa.Array) -> "Column":
         """Return the column that starts with `sample`: trimmed cells, none of them missing."""
-        first, may_be_dates = sample[:1], self.numeric or not self.levels
+        first, may_be_dates = sample[:1], self.reading.is_numeric or not self.reading.levels
         if _are_large_and_whole(sample):
             kind = Kind.LARGE_WHOLE
         elif first and as_booleans(first).null_count == 0:
@@ -62,11 +62,13 @@ class Column:
             kind = Kind.DATE
         elif matching(first, ISO_DATE + ZONE) and may_be_dates:
             kind = Kind.ZONED_TIME
-        elif self.numeric or (first and _is_number(first)):
+        elif self.reading.is_numeric or (first and _is_number(first)):
             kind = Kind.NUMBER
         else:
             kind = Kind.WORD
-        keys = _with_points(sample.unique(), self.options).to_pylist() if self.is_label else []
+        keys = (
+            _with_points(sample.unique(), self.options).to_pylist() if self.reading.is_label else []
+        )
         return replace(
             self,
             kind=kind,
@@ -78,7 +80,7 @@ class Column:
         """Return cells as the column's type, or raise. Numbers may have been parsed already."""
         if self.has_numeral_keys:
             return self._read_numerals(self._read_text(cells), cells.path)
-        if self.is_label or self.kind is Kind.WORD:
+        if self.reading.is_label or self.kind is Kind.WORD:
             return self._read_text(cells)
         values = cells.values
         if pa.types.is_dictionary(values.type):
@@ -91,7 +93,7 @@ class Column:
             values = as_booleans(cells)
             if values.null_count > cells.null_count:
                 raise self._misfit(cells.filter(values.is_null()).drop_null(), path)
-            return values.cast(pa.float64()) if self.numeric else values
+            return values.cast(pa.float64()) if self.reading.is_numeric else values
         dtype = _TYPES[self.kind]
 
         def convert(cells: pa.Array) -> pa.Array | None:
@@ -106,10 +108,10 @@ class Column:
     def _read_text(self, cells: Cells) -> pa.Array:
         values = cells.values
         levels = trimmed(values.dictionary, self.options)
-        if not self.is_label and (new := self._unchecked(levels.drop_null(), cells.path)):
+        if not self.reading.is_label and (new := self._unchecked(levels.drop_null(), cells.path)):
             self._require_words(new, cells.path)
         if levels.null_count and (
-            self.kind is Kind.WORD or {*self.levels} & {*self.options.usual_na}
+            self.kind is Kind.WORD or {*self.reading.levels} & {*self.options.usual_na}
         ):
             values, levels = self._with_levels_spelt_like_gaps(cells, levels)
         if levels.equals(values.dictionary):
@@ -127,10 +129,11 @@ class Column:
             if isinstance(number := spelt(plain), str | bool):
                 continue
             if (other := self.spellings[path].setdefault(number, cell)) != cell:
-                raise ValueError(
-                    f"Column {self.name!r} of {path!r} spells one number as both {other!r} and "
-                    f"{cell!r}. For one level, spell it one way or write `C({self.name} + 0)`. "
-                    "For two, read the file into a frame with that column as text."
+                raise self._error(
+                    path,
+                    f"spells one number as both {other!r} and {cell!r}. For one level, spell it "
+                    f"one way or write `C({self.reading.name} + 0)`. For two, read the file into "
+                    "a frame with that column as text.",
                 )
         text = pa.DictionaryArray.from_arrays(
             text.indices, _with_points(text.dictionary, self.options)
@@ -145,13 +148,10 @@ class Column:
         return pa.array(new, pa.string())
 
     def _require_words(self, levels: pa.Array, path: str) -> None:
-        if not self.levels and (dates := matching(levels, ANY_DATE)):
+        if not self.reading.levels and (dates := matching(levels, ANY_DATE)):
             raise self._misfit(dates, path)
         if numerals := matching(levels, NUMERAL):
-            raise ValueError(
-                f"Column {self.name!r} of {path!r} holds the number {_shown(numerals[0].as_py())}, "
-                f"but starts with the text {_shown(self.first)}. {self._remedies(self.first)}"
-            )
+            raise self._among_words(f"the number {_shown(numerals[0].as_py())}", path)
 
     def _with_levels_spelt_like_gaps(
         self, cells: Cells, levels: pa.Array
@@ -160,7 +160,7 @@ class Column:
         # A writer that quotes even plain text, as R does, leaves only gaps bare.
         quotes_text = self.first.replace(" ", "").isalnum() and cells.may_quote(self.first)
         usual = set(self.options.usual_na) - ({"None"} if self.kind is Kind.WORD else set())
-        usual.difference_update(() if quotes_text else self.levels)
+        usual.difference_update(() if quotes_text else self.reading.levels)
         values = cells.values
         gaps = values.dictionary.filter(levels.is_null()).to_pylist()
         gaps = [cell for cell in gaps if cell.strip() in usual]
@@ -176,35 +176,37 @@ class Column:
         levels = levels or pa.array([self.first])
         codes = matching(levels, _CODE)
         if 2 * len(codes) >= len(levels):
-            raise ValueError(
-                f"Column {self.name!r} of {path!r} holds NA among codes such as "
-                f"{codes[0].as_py()!r}. Pass `keep_default_na=False` if it is one of them, or "
-                "`na='NA'` if it marks a missing value."
+            raise self._error(
+                path,
+                f"holds NA among codes such as {codes[0].as_py()!r}. Pass `keep_default_na=False` "
+                "if it is one of them, or `na='NA'` if it marks a missing value.",
             )
+
+    def _error(self, path: str, complaint: str) -> ValueError:
+        return ValueError(f"Column {self.reading.name!r} of {path!r} {complaint}")
+
+    def _among_words(self, found: str, path: str) -> ValueError:
+        first = f"starts with the text {_shown(self.first)}"
+        return self._error(path, f"holds {found}, but {first}. {self._remedies(self.first)}")
 
     def _misfit(self, cells: pa.Array, path: str) -> ValueError:
         """Return the error for the first of `cells`."""
         cell = cells[0].as_py()
-        holds = f"Column {self.name!r} of {path!r} holds {_shown(cell)}"
         if self.kind is Kind.WORD and matching(cells[:1], f"{ISO_DATE}{ZONE}?"):
-            return ValueError(
-                f"{holds}, a date, but starts with the text {_shown(self.first)}. "
-                f"{self._remedies(self.first)}"
-            )
+            return self._among_words(f"{_shown(cell)}, a date", path)
         if self.kind in (Kind.WORD, Kind.NUMBER) and matching(cells[:1], ANY_DATE):
-            return ValueError(
-                f"{holds}, which looks like a date or a time. For a trend, write the column like "
-                "2024-01-31 or 2024-01-31 09:30:00. For a level each, wrap it in `C(...)`."
+            fault = (
+                "looks like a date or a time. For a trend, write the column like 2024-01-31 or "
+                "2024-01-31 09:30:00. For a level each, wrap it in `C(...)`."
             )
-        notation = ""
-        if self.kind is Kind.NUMBER and matching(cells[:1], NUMERAL):
-            notation = (
-                f" Numbers need the form -1234{self.options.decimal}5, without thousands "
-                "separators, currency or percent signs."
+        elif self.kind is Kind.NUMBER and matching(cells[:1], NUMERAL):
+            fault = (
+                f"is not a number. Numbers need the form -1234{self.options.decimal}5, without "
+                f"thousands separators, currency or percent signs. {self._remedies(cell)}"
             )
-        return ValueError(
-            f"{holds}, which is not {self.kind.value}.{notation} {self._remedies(cell)}"
-        )
+        else:
+            fault = f"is not {self.kind.value}. {self._remedies(cell)}"
+        return self._error(path, f"holds {_shown(cell)}, which {fault}")
 
     def _remedies(self, cell: str) -> str:
         mark = "," if self.options.decimal == "." else "."

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from .archives import unpacked
-from .header import find_header, records
+from .header import SAMPLE_ROWS, find_header, records
 from .misfits import Lines
 from .names import positions
 from .options import FileOptions
@@ -22,7 +22,6 @@ from .quotes import line_start, whole_rows, without_spare_spaces
 # The header is sought this far into a file, so that a misspelt column is reported at once.
 _HEAD_LINES = 1000
 _HEAD_BYTES = 2**20
-_SAMPLE_ROWS = 100
 # Blocks are large enough to outweigh a fixed cost for each of their columns.
 _BLOCK_BYTES, _BYTES_A_COLUMN, _MOST_BLOCK_BYTES = 2**20, 2**16, 2**24
 _LONGEST_ROW = 2**21  # bytes
@@ -48,7 +47,7 @@ class DelimitedFile:
         self._header = find_header(path, lines, required, options)
         self.names = self._header.names
         below = lines[self._header.n_lines :]
-        self.first_lines = "".join(below[:_SAMPLE_ROWS]).encode()
+        self.first_lines = "".join(below[:SAMPLE_ROWS]).encode()
         above = "".join(lines[: self._header.n_lines])
         self._start = len(above.encode()) + len(codecs.BOM_UTF8) * head.startswith("\ufeff")
 
@@ -57,7 +56,7 @@ class DelimitedFile:
         with self._opened() as (read, _):
             read(self._start)
             text = read(_HEAD_BYTES).decode(errors="replace")
-        first = itertools.islice(records(io.StringIO(text, ""), self._header.sep), _SAMPLE_ROWS)
+        first = itertools.islice(records(io.StringIO(text, ""), self._header.sep), SAMPLE_ROWS)
         rows = [cells for cells, _ in first if len(cells) == len(self.names)]
         return [
             pa.array([cells[j] for cells in rows], pa.string())
@@ -74,10 +73,7 @@ class DelimitedFile:
         as_floats = as_text | {places[name]: pa.float64() for name in floats}
 
         def split(block: Block) -> tuple[dict[str, Cells], Block]:
-            try:
-                table, block = self._first_reading(block, as_floats, as_text)
-            except pa.ArrowInvalid as error:
-                raise self._explained(block, str(error)) from None
+            table, block = self._first_reading(block, as_floats, as_text)
             if any(cell.strip() for j in surplus for cell in table[j].dictionary.to_pylist()):
                 raise self._explained(block, "a row has more cells than the header")
             return {name: Cells(table[j], self, block, j) for name, j in places.items()}, block
@@ -108,14 +104,14 @@ class DelimitedFile:
         self, block: Block, *choices: Mapping[int, pa.DataType]
     ) -> tuple[dict[int, pa.Array], Block]:
         """Parse a block in the first types that suit it, if need be without its spare spaces."""
-        for types in choices:
-            with contextlib.suppress(pa.ArrowInvalid):
-                return self.parsed(block.rows, types), block
-        block = block._replace(rows=without_spare_spaces(block.rows, self._header.sep))
-        for types in choices[:-1]:
-            with contextlib.suppress(pa.ArrowInvalid):
-                return self.parsed(block.rows, types), block
-        return self.parsed(block.rows, choices[-1]), block
+        for tidies in (False, True):
+            rows = without_spare_spaces(block.rows, self._header.sep) if tidies else block.rows
+            for types in choices:
+                try:
+                    return self.parsed(rows, types), block._replace(rows=rows)
+                except pa.ArrowInvalid as error:
+                    account = str(error)
+        raise self._explained(block, account)
 
     def parsed(
         self, rows: bytes, types: Mapping[int, pa.DataType], **nulls: object

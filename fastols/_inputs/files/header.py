@@ -10,7 +10,7 @@ from ..wording import listed
 from .options import FileOptions
 
 _SEPARATORS = ",;\t| "
-_SAMPLE_ROWS = 100
+SAMPLE_ROWS = 100
 _MOST_SURPLUS = 2**14  # a spreadsheet's width
 _NUMBER = re.compile(r"[-+.,]*\d[-+.,\deE]*|NA")
 _SPLIT_NUMBER = re.compile(r"[^.]*\d,(\d+|\d{3}\.\d+)\W*")  # by a decimal or a thousands comma
@@ -82,7 +82,7 @@ def _readings(lines: Sequence[str], start: int, separators: Sequence[str]) -> It
 
 def _first_rows(header: Header, lines: Sequence[str]) -> Iterator[list[str]]:
     rows = (cells for cells, _ in records(lines[header.n_lines :], header.sep) if any(cells))
-    return itertools.islice(rows, _SAMPLE_ROWS)
+    return itertools.islice(rows, SAMPLE_ROWS)
 
 
 def _heads_a_table(header: Header, lines: Sequence[str]) -> bool:

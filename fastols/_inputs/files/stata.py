@@ -37,7 +37,7 @@ class StataFiles:
         self._files = [_StataFile(path, options) for path in listing.paths]
         self.names = [name for file in self._files for name in file.names]
         self._require(required)
-        self._codes: dict[str, list[set[float]]] = {}  # that a variable holds, in each file
+        self._found: dict[Any, dict[str, _Levels]] = {}  # which takes a pass over the rows
 
     def _require(self, columns: Sequence[str]) -> None:
         for file in self._files:
@@ -46,11 +46,14 @@ class StataFiles:
     def scans(self, readings: Mapping[str, Reading]) -> list[Scan]:
         """Return each file's rows. A labelled variable comes as its codes and its labels too."""
         self._require(names := sources(readings))
-        schema = pa.schema({name: self._type(name) for name in names})
-        labelled = {name for file in self._files for name in names if file.labels(name)}
-        wanted = {own.name for own in readings.values() if own.uses != {"numbers"}} & labelled
-        self._find_codes([name for name in names if name in wanted and name not in self._codes])
-        levels = {name: self._levels(name) for name in wanted}
+        schema = self._schema(names)
+        labelled = [
+            own for own in readings.values() if any(f.labels(own.name) for f in self._files)
+        ]
+        named = frozenset(own.name for own in labelled if "labels" in own.uses or own.levels)
+        others = frozenset(own.name for own in labelled if not own.is_numeric)
+        if (levels := self._found.get((named, others))) is None:
+            levels = self._found[named, others] = self._find_levels(named, others)
 
         def scan(j: int, file: _StataFile) -> Scan:
             with contextlib.closing(file.scan(schema)) as tables:
@@ -68,6 +71,9 @@ class StataFiles:
 
         return [scan(j, file) for j, file in enumerate(self._files)]
 
+    def _schema(self, names: Sequence[str]) -> pa.Schema:
+        return pa.schema({name: self._type(name) for name in names})
+
     def _type(self, name: str) -> pa.DataType:
         types = {file.type_of(name): file.path for file in self._files}
         if len(types) > 1 and not all(map(pa.types.is_floating, types)):
@@ -78,20 +84,22 @@ class StataFiles:
             )
         return pa.float64() if len(types) > 1 else next(iter(types))
 
-    def _find_codes(self, names: Sequence[str]) -> None:
-        """Read some labelled variables through, since they may hold values that have no label."""
-        found: dict[str, list[set[float]]] = {name: [] for name in names}
-        schema = pa.schema({name: self._type(name) for name in names})
-        for file in self._files if names else ():
-            for own in found.values():
-                own.append(set())
-            for table, _ in file.scan(schema):
-                for name, own in found.items():
-                    own[-1].update(table[name].unique().drop_null().to_pylist())
-        self._codes |= found
-
-    def _levels(self, name: str) -> "_Levels":
-        return _Levels(self._codes[name], [file.labels(name) for file in self._files])
+    def _find_levels(self, named: frozenset[str], others: frozenset[str]) -> dict[str, "_Levels"]:
+        """Return the levels of some variables, and of the `others` whose values all have labels."""
+        codes: dict[str, list[set[float]]] = {
+            name: [set() for _ in self._files] for name in named | others
+        }
+        for j, file in enumerate(self._files):
+            with contextlib.closing(file.scan(self._schema(list(codes)))) as tables:
+                while codes and (chunk := next(tables, None)):
+                    for name, own in list(codes.items()):
+                        own[j].update(chunk[0][name].unique().drop_null().to_pylist())
+                        if name not in named and not own[j] <= file.labels(name).keys():
+                            del codes[name]
+        return {
+            name: _Levels(own, [file.labels(name) for file in self._files])
+            for name, own in codes.items()
+        }
 
 
 class _Levels:

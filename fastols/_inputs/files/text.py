@@ -30,12 +30,10 @@ class TextFiles:
             positions(file.path, file.names, sources(readings))
         typed = {title: own for title, own in readings.items() if not own.is_verbatim}
         self._sample(sources(typed))
-
-        def column(own: Reading) -> Column:
-            unread = Column(own.name, self._options, own.is_numeric, own.is_label, own.levels)
-            return unread.starting(self._samples[own.name])
-
-        columns = {title: column(own) for title, own in typed.items()}
+        columns = {
+            title: Column(own, self._options).starting(self._samples[own.name])
+            for title, own in typed.items()
+        }
         return [_typed(file, readings, columns) for file in self._files]
 
     def _sample(self, names: Sequence[str]) -> None:
@@ -66,14 +64,18 @@ def _typed(
     file: DelimitedFile, readings: Mapping[str, Reading], columns: Mapping[str, Column]
 ) -> Scan:
     numbers = [
-        title for title, own in columns.items() if own.kind is Kind.NUMBER and not own.is_label
+        title
+        for title, own in columns.items()
+        if own.kind is Kind.NUMBER and not own.reading.is_label
     ]
     names, totals, block = sources(readings), TotalRow(numbers), None
     as_text = {readings[title].name for title in readings.keys() - numbers}
     with contextlib.closing(file.scan(names, set(names) - as_text)) as blocks:
         for cells, block in blocks:
             try:
-                arrays = {title: own.read(cells[own.name]) for title, own in columns.items()}
+                arrays = {
+                    title: own.read(cells[own.reading.name]) for title, own in columns.items()
+                }
             except ValueError as error:
                 raise file.lines(block).second_table() or error from None
             for title in itertools.filterfalse(columns.__contains__, readings):

@@ -160,6 +160,7 @@ class Dataset:
                 f"{purpose} must read the data twice, but an iterator gives it only once. Pass a "
                 "list of frames, a path, or an object that starts afresh each time it is iterated."
             )
+        self.batches.is_reread = True
 
     def _reader(self) -> Callable[[Batch], Values]:
         return functools.partial(_read, self.formula, self._weights, self.keys, self._drop)

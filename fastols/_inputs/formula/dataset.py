@@ -54,6 +54,8 @@ class Dataset:
         As in `Formula`.
     where : str, optional
         A `Condition`. The other rows are as if the data lacked them.
+    is_panel : bool
+        Whether the rows belong to several units, as they do with absorbed effects.
     with_parts : bool
         Whether the caller honours absorbed effects and instruments. If not, they are an error.
     """
@@ -71,6 +73,7 @@ class Dataset:
         options: Mapping[str, Any],
         as_patsy: bool = False,
         where: str | None = None,
+        is_panel: bool = False,
         with_parts: bool = False,
     ) -> None:
         apart: dict[str, Any] = {}
@@ -100,7 +103,7 @@ class Dataset:
             self.formula = Formula.parse(
                 text, columns, namespace or {}, extras, trusted=trusted, as_patsy=as_patsy
             )
-            _refuse_another_model(self.formula)
+            _refuse_another_model(self.formula, is_panel)
             bare = [name for name in split(text, ()).names if "." not in name]
         for name in (*self.formula.uses, *extras, *bare):
             if name not in columns:
@@ -212,10 +215,10 @@ def _keeping_date_levels(known: Design) -> Formula:
     return replace(known.formula, factors=known.formula.factors | dated) if dated else known.formula
 
 
-def _refuse_another_model(formula: Formula) -> None:
+def _refuse_another_model(formula: Formula, is_panel: bool) -> None:
     """Raise for a new formula that would not be the model that it looks like."""
     parts = split(formula.text, ())
-    if formula.effects:
+    if is_panel or formula.effects:
         _refuse_bare_lags(parts.left + parts.right + parts.endogenous + parts.instruments)
     if parts.subtracts_target:
         raise ValueError(

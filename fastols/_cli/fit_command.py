@@ -47,6 +47,8 @@ def run(
     frequency = weight_kind == "frequency"
     request = read_request(cov, bool(cluster), lags, frequency, times is not None)
     ridge = read_ridge(ridge, is_robust=request is not None)
+    if ridge and by:
+        raise ValueError("--ridge cannot go with --by.")
     keys = cluster if times is None else [times]
     split_ways(cluster[:3], "--cluster")
     for flag, file in {"--plot": plot, "--plot-coef": plot_coef}.items():

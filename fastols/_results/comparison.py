@@ -54,7 +54,7 @@ class Comparison:
         )
         rule = "-" * (sum(widths) + len(widths) + 1)
         body = (line for block in self._blocks for line in (rule, *(next(lines) for _ in block)))
-        return "\n".join(filter(None, [*(line or " " for line in body), rule, self._note]))
+        return "\n".join([*body, rule, self._note]).rstrip()
 
     def to_html(self) -> str:
         """Return the table as a fragment of HTML.

@@ -1,9 +1,9 @@
-"""Which coefficients a table or a plot shows."""
+"""Which coefficients a table or a plot shows, and under what text."""
 
 import fnmatch
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from .._inputs.wording import listed
+from .._inputs.wording import listed, one_line
 from .hypothesis import without_levels
 
 Patterns = str | Sequence[str] | None
@@ -35,6 +35,13 @@ def chosen(
         kept += found
     dropped = {name for pattern in _each(drop) for name in matches(pattern)}
     return [name for name in dict.fromkeys(kept) if name not in dropped]
+
+
+def labelling(labels: Mapping[str, str] | None) -> Callable[[str], str]:
+    """Return a function from a name to the line of text that stands for it."""
+    if not (labels is None or hasattr(labels, "get")):
+        raise TypeError(f"`labels` must be a dict from names to text; got {type(labels).__name__}.")
+    return lambda name: one_line(str(name if labels is None else labels.get(name, name)))
 
 
 def _each(patterns: Patterns) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from .._engine.memory import Array
 from .._inputs.key_rule import Key, Time
 from .._inputs.wording import one_line
-from .choice import Patterns, chosen
+from .choice import Patterns, chosen, labelling
 from .estimates import Estimates
 from .plot import POINTS, check_targets  # which names the extra, if Matplotlib is absent
 
@@ -39,11 +39,7 @@ def plot_coef(
 
     check_targets(fit)
     names, studies = _choice(fit, keep, drop)
-    is_study = bool(studies)
-
-    def label(name: str) -> str:
-        return one_line(str((labels or {}).get(name, name)))
-
+    is_study, label = bool(studies), labelling(labels)
     if not is_study and len(names) > _MOST_ROWS:
         raise ValueError(
             f"A plot takes at most {_MOST_ROWS} terms; got {len(names):,}. Choose some with `keep`."

@@ -49,10 +49,10 @@ class Comparison:
         rows = [[row[0].text, *map(_lined_up, row[1:])] for row in self._rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = (
-            " ".join([label.ljust(widths[0] + 2), *map(str.rjust, cells, widths[1:])]).rstrip()
+            "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
             for label, *cells in rows
         )
-        rule = "-" * (sum(widths) + len(widths) + 1)
+        rule = "-" * (sum(widths) + 2 * len(widths) - 2)
         body = (line for block in self._blocks for line in (rule, *(next(lines) for _ in block)))
         return "\n".join([*body, rule, self._note]).rstrip()
 

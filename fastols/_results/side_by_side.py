@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from .._inputs.options import whole_number
 from .._inputs.wording import listed, one_line
-from .choice import Patterns, chosen
+from .choice import Patterns, chosen, labelling
 from .comparison import Cell, Comparison, Row
 from .reported import STATISTICS, USUAL, Reported
 from .statistics import critical_value
@@ -66,17 +67,17 @@ def compare(
     >>> x, z, y = [1, 2, 3, 4, 5, 6], [0, 1, 0, 0, 1, 1], [3, 6, 7, 9, 13, 14]
     >>> compare(fastols.fit({"x": x}, y), fastols.fit({"x": x, "z": z}, y), drop="const")
     ----------------------------------------------
-                               (1)          (2)
-    Dependent variable           y            y
+                              (1)           (2)
+    Dependent variable          y             y
     ----------------------------------------------
-    x                        2.229***     2.050***
-                            (0.186)      (0.126)
+    x                       2.229***      2.050***
+                           (0.186)       (0.126)
     z                                     1.250*
                                          (0.430)
     ----------------------------------------------
-    Standard errors      classical    classical
-    Observations                 6            6
-    R²                       0.973        0.993
+    Standard errors     classical     classical
+    Observations                6             6
+    R²                      0.973         0.993
     ----------------------------------------------
     Standard errors in parentheses. * p < 0.1, ** p < 0.05, *** p < 0.01.
     """
@@ -92,14 +93,8 @@ def compare(
     if unknown := [name for name in statistics if name not in STATISTICS]:
         raise ValueError(f"`statistics` takes {', '.join(STATISTICS)}; got {unknown[0]!r}.")
 
+    label, models = labelling(labels), _with_one_intercept(models)
     every = list(dict.fromkeys(name for model in models for name in model.names))
-    given = dict(labels or {})
-    if "Intercept" in every and not any({"const", "Intercept"} <= {*m.names} for m in models):
-        given.setdefault("const", given.get("Intercept", "Intercept"))
-
-    def label(name: str) -> str:
-        return one_line(str(given.get(name, name)))
-
     shown = {name: label(name) for name in chosen(every, keep, drop)}
     by_label = [_estimates(model, shown, digits, below, levels) for model in models]
     terms = [
@@ -155,6 +150,18 @@ def _models(fits: Any, names: Any) -> tuple[list[str], list[Reported]]:
         for number in range(1, len(part) + 1)
     ]
     return headings, models
+
+
+def _with_one_intercept(models: list[Reported]) -> list[Reported]:
+    """Rename `const` beside a formula's `Intercept`, so that they share a row."""
+    if not any("Intercept" in model.names for model in models):
+        return models
+    return [
+        model
+        if "Intercept" in model.names
+        else replace(model, names=["Intercept" if n == "const" else n for n in model.names])
+        for model in models
+    ]
 
 
 def _row(label: str, texts: Sequence[str]) -> Row:

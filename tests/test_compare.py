@@ -61,6 +61,11 @@ def test_cells_are_each_fit_s_own_numbers(panel):
         ]
         assert under(cells, label) == [f"({error:.5f})" for error in errors]
     assert cells.loc["z", "B"] == ""
+    assert compare(both, normal, drop="Intercept").to_frame().index[1::2][:3].tolist() == [
+        "x",
+        "z",
+        "Standard errors",
+    ]
     assert cells.loc["R²"].tolist() == [f"{r:.5f}" for r in (*both.rsquared, normal.rsquared)]
     assert under(compare(normal, below="ci", digits=6).to_frame(), "x") == [
         "[{:.6f}, {:.6f}]".format(*normal.conf_int().loc["x"])

@@ -7,11 +7,13 @@ from asv_benchmarks.board import (
     docs,
     drop_ins,
     formulas,
+    instruments,
     learning,
     machine,
     many,
     mid_size,
     odd,
+    panels,
     peers,
     targets,
     workloads,
@@ -28,7 +30,19 @@ _TITLES = [
     "its digits",
     "of limit",
 ]
-_PARTS = workloads, mid_size, dependent, learning, targets, drop_ins, many, formulas, odd
+_PARTS = (
+    workloads,
+    mid_size,
+    dependent,
+    learning,
+    targets,
+    drop_ins,
+    many,
+    formulas,
+    panels,
+    instruments,
+    odd,
+)
 _SWEEP_CELLS = 20_000_000
 
 

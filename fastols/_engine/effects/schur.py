@@ -36,9 +36,10 @@ _CACHED, _AHEAD = 1 << 16, 24  # floats in a vector that needs no prefetches, an
 # What `Complement.apply` does with the largest factor's means.
 IGNORE, USE, OVERWRITE = range(3)
 
-# Which pairs of factors a preconditioner factors: those of the largest that have few edges, any
-# that have few edges, or all.
+# How hard a preconditioner tries, and the share of all the pairs that a graph may then have. An edge
+# costs as much to factor as to apply a hundred times. The first takes only the largest factor's.
 QUICK, CHEAP, THOROUGH = range(3)
+_MOST_EDGES = 1 / 6, 1 / 3, 1
 
 Preconditioner = Callable[[Array, Array], None]  # writes the first from the second
 
@@ -177,13 +178,12 @@ class Complement:
         Two factors alone make a graph, whose Laplacian can be factored. The diagonal stands in for
         that of the largest factor with another, which it does well if most of its levels move.
         """
-        inverse, blocks, few = self._inverse.copy(), [], self._n_entries / 3
+        inverse, blocks, most = self._inverse.copy(), [], _MOST_EDGES[effort] * self._n_entries
         for f, g in itertools.combinations(range(len(self.edges) - 1), 2):
             own = slice(self.edges[g] - self.first, self.edges[g + 1] - self.first)
-            is_left = self._n_moving[own].sum() > few if f == 0 else effort == QUICK
-            if effort == THOROUGH or not is_left:
+            if self._n_moving[own].sum() <= most if f == 0 else effort != QUICK:
                 ends, weights = self._edges_of(f, g)
-                if effort == THOROUGH or f == 0 or len(weights) <= few:
+                if f == 0 or len(weights) <= most:
                     blocks.append(self._block(f, g, ends, weights))
                     inverse[own] *= f > 0
 

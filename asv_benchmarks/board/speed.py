@@ -1,23 +1,9 @@
 """The peer board, and the sweep over widths."""
 
+import importlib
 import re
 
-from asv_benchmarks.board import (
-    dependent,
-    docs,
-    drop_ins,
-    formulas,
-    instruments,
-    learning,
-    machine,
-    many,
-    mid_size,
-    odd,
-    panels,
-    peers,
-    targets,
-    workloads,
-)
+from asv_benchmarks.board import docs, machine, peers, workloads
 from asv_benchmarks.board.timing import race
 
 _TITLES = [
@@ -30,19 +16,17 @@ _TITLES = [
     "its digits",
     "of limit",
 ]
-_PARTS = (
-    workloads,
-    mid_size,
-    dependent,
-    learning,
-    targets,
-    drop_ins,
-    many,
-    formulas,
-    panels,
-    instruments,
-    odd,
-)
+_PARTS = [
+    "workloads",
+    "mid_size",
+    "dependent",
+    "learning",
+    "targets",
+    "drop_ins",
+    "many",
+    "formulas",
+]
+_PARTS += ["panels", "instruments", "tables", "odd"]
 _SWEEP_CELLS = 20_000_000
 
 
@@ -89,7 +73,8 @@ def run(only, write):
         f"{machine.software()}.\n"
     )
     print(heading)
-    board = (workload for part in _PARTS for workload in part.board())
+    parts = (importlib.import_module(f"{__package__}.{name}") for name in _PARTS)
+    board = (workload for part in parts for workload in part.board())
     rows = list(_rows((w for w in board if re.search(only or "", w.name)), limits))
     if write:
         docs.replace_section(

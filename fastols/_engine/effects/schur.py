@@ -36,8 +36,8 @@ _CACHED, _AHEAD = 1 << 16, 24  # floats in a vector that needs no prefetches, an
 # What `Complement.apply` does with the largest factor's means.
 IGNORE, USE, OVERWRITE = range(3)
 
-# How hard a preconditioner tries, and the share of all the pairs that a graph may then have. An edge
-# costs as much to factor as to apply a hundred times. The first takes only the largest factor's.
+# How hard a preconditioner tries, and the share of all the pairs that a graph may then have. An
+# edge costs as much to factor as to apply 100 times. The first takes only the largest factor's.
 QUICK, CHEAP, THOROUGH = range(3)
 _MOST_EDGES = 1 / 6, 1 / 3, 1
 

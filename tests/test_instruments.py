@@ -94,6 +94,9 @@ def test_ten_digits_with_weak_instruments_offsets_and_units(
     fit = fit_formula(FORMULA if intercept else FORMULA.replace("x", "x - 1"), frame, weights="w")
     exact = exactly(frame, intercept)
     assert digits([*fit.params, *fit.bse], [*exact.params, *exact.bse]) >= 10
+    spreads = [np.cov(frame[name], aweights=frame.w) ** 0.5 for name in ("x", "d1", "d2", "y")]
+    largest = max(*abs(fit.coef) * spreads[:3], spreads[3])
+    assert fit.digits <= digits(fit.coef, exact.params[-3:], list(largest / np.array(spreads[:3])))
 
 
 @pytest.mark.parametrize("errors", ["classical", "HC1"])

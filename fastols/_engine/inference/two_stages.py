@@ -8,6 +8,7 @@ robust covariance, are then small rotations of coordinates in those directions.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,7 +98,7 @@ def two_stages(
         # The caller may have cleared columns, such as those that absorbed effects explain.
         is_used = (summary.squares.hi[features] != 0) | (summary.mean.hi[features] != 0)
         return two_stages(_only(again, is_used), n_endogenous, n_instruments, intercept, None)
-    stages.second.known_digits = digits
+    stages.second.known_digits = np.minimum(digits, stages.second.digits())
     return stages
 
 
@@ -113,60 +114,69 @@ def _residuals(regression: Regression) -> Array:
     return rows
 
 
+def _identity(size: int) -> Array:
+    return np.array([np.eye(size), np.zeros((size, size))])
+
+
 def _solved(summary: Summary, n_endogenous: int, n_instruments: int, intercept: bool) -> TwoStages:
-    n_terms, size = summary.n_terms, summary.size
-    n_x = n_terms - n_endogenous - n_instruments
-    x, z, d, y = np.split(np.arange(size), [n_x, n_x + n_instruments, n_terms])
+    n_terms, n_x = summary.n_terms, summary.n_terms - n_endogenous - n_instruments
+    x, z, d, y = np.split(np.arange(summary.size), [n_x, n_x + n_instruments, n_terms])
     order = np.concatenate([x, z + n_endogenous, d - n_instruments])
-    whole = selected(summary, order[1:], y)
     exogenous, model = range(1, n_x + n_instruments), np.concatenate([x, d, y])
 
+    whole = selected(summary, order[1:], y)
     first = Regression.in_two_words(selected(whole, exogenous, d), intercept)
-    if first.status & TINY:
+    if first.status & TINY:  # a tiny column is real if it explains d or y
         tested = regress_summary(selected(whole, exogenous, [*d, *y]), intercept).summary
         is_real = np.ones(n_terms, bool)
         is_real[order[exogenous]] = tested.exponent[exogenous] != NO_EXPONENT
         summary = _only(summary, is_real[1:])
         whole = selected(summary, order[1:], y)
         first = Regression.in_two_words(selected(whole, exogenous, d), intercept)
-    same = np.array([np.eye(size), np.zeros((size, size))])
     v = _residuals(first)[:, d]
 
-    mix = same.copy()
-    mix[:, d, :n_terms] -= v
-    projected = combined(whole, mix[:, model], n_x + n_endogenous, whole.exponent[model])
-    # Fitted values are as uncertain as d and its instruments are, however small they may be.
-    fitted = slice(n_x, n_x + n_endogenous)
-    squares = (projected.squares.hi + projected.squares.hi[0] * projected.mean.hi**2)[fitted]
-    projected.eps[fitted] = np.sqrt(first.solution.bound[d] / np.maximum(squares, 1e-300)) / 2
-    second = Regression.in_two_words(projected, intercept)
+    second = _second_stage(whole, first, v, model)
     unidentified = ~second.kept[n_x:]
     if unidentified.any():
-        unidentified &= Regression.in_two_words(selected(whole, [*x[1:], *d], y), intercept).kept[
-            n_x:
-        ]
+        ordinary = Regression.in_two_words(selected(whole, [*x[1:], *d], y), intercept)
+        unidentified &= ordinary.kept[n_x:]
 
-    mix = same
+    mix = _identity(whole.size)
     mix[:, y[:, None], model] = _residuals(second)[:, n_x + n_endogenous :]
-    rest = Regression.in_two_words(combined(whole, mix, n_terms, whole.exponent), intercept)
-    second.sse[:] = rest.total_squares(centred=False)
-
-    # A column is its residual less the other columns in that, which gives its coordinates.
-    rows, later = _residuals(rest)[0], slice(n_x, n_terms)
-    roots = np.diag(np.sqrt(rest.solution.rounded_pivot[later]))[:, rest.kept[later]]
-    coordinates, n_z = np.linalg.solve(rows[later, later], roots), np.count_nonzero(rest.kept[z])
-    u_on_z, u_on_v = np.split(-rows[y, later] @ coordinates, [n_z], axis=1)
-    d_on_z, d_on_v = (
-        -v[0][:, z] @ coordinates[:n_instruments, :n_z],
-        coordinates[n_instruments:, n_z:],
-    )
+    of_u = Regression.in_two_words(combined(whole, mix, n_terms, whole.exponent), intercept)
+    second.sse[:] = of_u.total_squares(centred=False)
 
     u, v = mix[0, y], v[0]
-    u[:, 0] = rest.summary.mean.hi[y] - u[:, 1:] @ whole.mean.lo[1:]
+    u[:, 0] = of_u.summary.mean.hi[y] - u[:, 1:] @ whole.mean.lo[1:]
     v[:, 0] = first.solution.mean_residual[d] - v[:, 1:] @ whole.mean.lo[1:n_terms]
-    basis, u, v = (terms[:, order.argsort()] for terms in (rest.whiteners()[1], u, v))
-    parts = d_on_z, d_on_v, u_on_z, u_on_v, rest.sse
-    return TwoStages(summary, first, second, unidentified, basis, u, v, *parts)
+    coordinates = _coordinates(of_u, -v[:, z], n_x)
+    basis, u, v = (terms[:, order.argsort()] for terms in (of_u.whiteners()[1], u, v))
+    return TwoStages(summary, first, second, unidentified, basis, u, v, *coordinates, of_u.sse)
+
+
+def _second_stage(whole: Summary, first: Regression, v: Array, model: NDArray[Any]) -> Regression:
+    """Regress y on ``[1, X, d - v]``, which are made from the columns that `model` lists."""
+    d, mix = slice(first.summary.n_terms, whole.n_terms), _identity(whole.size)
+    mix[:, d, : whole.n_terms] -= v
+    n_terms = len(model) - (whole.size - whole.n_terms)
+    summary = combined(whole, mix[:, model], n_terms, whole.exponent[model])
+    # Fitted values are as uncertain as d and its instruments are, however small they may be.
+    fitted = slice(n_terms - v.shape[1], n_terms)
+    squares = (summary.squares.hi + summary.squares.hi[0] * summary.mean.hi**2)[fitted]
+    summary.eps[fitted] = np.sqrt(first.solution.bound[d] / np.maximum(squares, 1e-300)) / 2
+    summary.slack[:] = 0.0  # which `_digits` allows for, so that the solve bounds only itself
+    return Regression.in_two_words(summary, first.intercept)
+
+
+def _coordinates(of_u: Regression, slopes: Array, n_x: int) -> tuple[Array, Array, Array, Array]:
+    """Return those of d and then of u, each on z and on v. `slopes` are those of d on z."""
+    n_terms, n_given = of_u.summary.n_terms, slopes.shape[1]
+    rows, kept = _residuals(of_u)[0, n_x:, n_x:n_terms], of_u.kept[n_x:]
+    # A column is its own residual, less the earlier columns in that.
+    roots = np.diag(np.sqrt(of_u.solution.rounded_pivot[n_x:n_terms]))[:, kept]
+    terms, n_z = np.linalg.solve(rows[: len(kept)], roots), np.count_nonzero(kept[:n_given])
+    u = -rows[len(kept) :] @ terms
+    return slopes @ terms[:n_given, :n_z], terms[n_given:, n_z:], u[:, :n_z], u[:, n_z:]
 
 
 def _digits(stages: TwoStages) -> tuple[Array, float]:

@@ -68,12 +68,12 @@ def _row(name, n_rows, n_firms, ours, peers):
 
 
 def board():
-    for n_rows in 1000, 1_000_000:
+    for n_rows in 1000, 300_000:
         peers = _pyfixest(INSTRUMENTED, "iid") | _linearmodels(False)
         yield _row("2SLS", n_rows, 100, _fastols(INSTRUMENTED), peers)
     peers = _pyfixest(INSTRUMENTED, {"CRV1": "firm"}) | _linearmodels(True)
     ours = _fastols(INSTRUMENTED, cluster="firm")
-    yield _row("2SLS, 10,000 clusters", 1_000_000, 10_000, ours, peers)
+    yield _row("2SLS, 10,000 clusters", 300_000, 10_000, ours, peers)
     peers = _pyfixest(PLAIN, "DK", time_id="year", panel_id="unit", lag=2) | _statsmodels(
         "hac-groupsum", lambda frame: {"time": frame.year.to_numpy(), "maxlags": 2}
     )

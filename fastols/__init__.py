@@ -32,6 +32,7 @@ _HOMES = {
     "OLS": "._compat.statsmodels.model",
     "RegressionResults": "._compat.statsmodels.results",
     "Ridge": "._compat.sklearn.models",
+    "RidgeCV": "._compat.sklearn.ridge_cv",
     "TTest": "._results.t_tests",
     "WLS": "._compat.statsmodels.model",
     "WaldTest": "._results.hypothesis",
@@ -68,6 +69,7 @@ if TYPE_CHECKING:
     from ._compat.sklearn.lasso_cv import LassoCV as LassoCV
     from ._compat.sklearn.models import LinearRegression as LinearRegression
     from ._compat.sklearn.models import Ridge as Ridge
+    from ._compat.sklearn.ridge_cv import RidgeCV as RidgeCV
     from ._compat.statsmodels.constant import add_constant as add_constant
     from ._compat.statsmodels.formula_api import ols as ols
     from ._compat.statsmodels.formula_api import wls as wls

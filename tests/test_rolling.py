@@ -210,7 +210,7 @@ def test_a_lagged_prediction_never_looks_ahead(rng):
         ({"window": 3, "halflife": 2}, "not both"),
         ({"halflife": -1}, "`halflife` must be positive"),
         ({"window": "3d"}, "needs `times`"),
-        ({"window": "1mo", "times": HOURS[:5]}, "Months and years"),
+        ({"halflife": "1mo", "times": HOURS[:5]}, "Months and years"),
         ({"window": 3, "times": HOURS[:5]}, "must be a length of time"),
         ({"window": "3d", "times": range(5)}, "must be a number"),
         ({"window": 3, "times": [1, 2, 4, 3, 5]}, "row 3 is earlier"),

@@ -14,23 +14,27 @@ from .._engine.memory import Array
 from .._engine.rows.faults import BadValueError, raise_first_fault
 from .._engine.rows.parts import Part
 from .._inputs.arrays import stacked_parts
-from .._inputs.options import NATIVE, counts_repeats, drops_rows
+from .._inputs.options import NATIVE, drops_rows
 from .._inputs.problem import read
 from .._inputs.schema import Schema
 from .._inputs.table import Data, Table, check_indexes, pandas_index
-from .._results.layouts import Layout
+from .._results.layouts import Grid, Layout, is_stacked
 from .._results.many_fits import Fits
-from .many import finish, refuse_dask
+from .many import finish, read_options, refuse_dask
+from .slabs import Slabs
 
 
 def fit_batch(
     X: Data,
     y: Data,
     *,
+    axis: int | None = None,
     weights: Data = None,
     weight_kind: Literal["precision", "frequency"] = "precision",
     intercept: bool = True,
     missing: Literal["raise", "drop"] = "raise",
+    ridge: float = 0.0,
+    full_cov: bool = False,
 ) -> Fits:
     """Fit m separate problems, or one `X` against m series.
 
@@ -40,10 +44,15 @@ def fit_batch(
         Each problem's features, or those that all series share.
     y : array-like of shape (m, n) for a 3-D `X`, or else array-like or frame of shape (n, m)
         Each problem's target, or a column for each series.
+    axis : int, optional
+        The axis of `y` that has the n rows. `y` may then have any number of others, and results
+        have those in place of m. `X` is shared as above, or has the axes of `y` and then p.
     weights : array-like of shape (n,) or of the shape of `y`, optional
         As in `fit`. A frame's columns are matched to those of `y` by name.
     weight_kind, intercept, missing
         As in `fit`. A gap affects only its own fit, unless it is in what all share.
+    ridge, full_cov
+        As in `fit_rolling`.
 
     Returns
     -------
@@ -59,25 +68,44 @@ def fit_batch(
     --------
     >>> fit_batch([0, 1, 2], [[1, 9], [3, 6], [5, 3]]).params.tolist()
     [[1.0, 2.0], [9.0, -3.0]]
+    >>> import numpy as np
+    >>> cube = np.arange(24).reshape(2, 3, 4)
+    >>> fit_batch([0, 1, 2], cube, axis=1).coef[..., 0].tolist()
+    [[4.0, 4.0, 4.0, 4.0], [4.0, 4.0, 4.0, 4.0]]
     """
     refuse_dask(X, y, weights)
-    is_stack = not isinstance(X, dict) and np.ndim(X) == 3
+    is_stack, drop = is_stacked(X), drops_rows(missing)
     reader = _read_stack if is_stack else _read_series
-    stack, schema, series = reader(X, y, _paired(weights, y), drops_rows(missing))
-    n_rows = stack.problem(0).n_rows
-    options = Options(1 + schema.n_cols, bool(intercept), counts_repeats(weight_kind), 0, n_rows)
+    slabs, series = None, None
+    if axis is None or (axis == 0 and hasattr(y, "columns") and not is_stack):
+        stack, schema, series = reader(X, y, _paired(weights, y), drop)
+        layout = Layout({"series": np.fromiter(series, object)} if series else {})
+    else:
+        slabs = Slabs(X, y, _paired(weights, y), axis)
+        stack, schema, _ = reader(*slabs.slab(slabs.places[0]), drop)
+        layout = Grid({}, slabs.shape, slabs.axis)
+    options = read_options(schema, intercept, weight_kind, ridge, full_cov)
+    options = options._replace(usual_count=stack.parts[0].values.shape[1])
 
     def check(spoiled: NDArray[np.intp]) -> None:
         for index in spoiled.tolist():
+            label: Any = series[index] if series else index
+            if slabs:
+                label = tuple(map(int, np.unravel_index(index, slabs.shape)))
             try:
-                raise_first_fault(stack.problem(index))
+                rows = (
+                    reader(*slabs.one(label), drop)[0].problem(0) if slabs else stack.problem(index)
+                )
+                raise_first_fault(rows)
             except BadValueError as error:
                 kind = "problem" if is_stack else "series"
-                label = series[index] if series else index
                 raise BadValueError(f"In {kind} {label!r}, {error}") from None
 
-    layout = Layout({"series": np.fromiter(series, object)} if series else {})
-    return finish(fit_problems(stack, options), options, schema, layout, check)
+    if slabs:
+        table = slabs.table(options, lambda *slab: fit_problems(reader(*slab, drop)[0], options))
+    else:
+        table = fit_problems(stack, options)
+    return finish(table, options, schema, layout, check)
 
 
 def fit_problems(stack: Stack, options: Options) -> Array:
@@ -89,6 +117,8 @@ def fit_problems(stack: Stack, options: Options) -> Array:
 
 def _read_stack(X: Data, y: Data, weights: Data, drop: bool) -> tuple[Stack, Schema, None]:
     shape = np.shape(X)
+    if len(shape) > 3:
+        raise ValueError(f"`X` has shape {shape}, so `axis` must say which axis has the rows.")
     if np.shape(y) != shape[:2]:
         raise ValueError(
             f"`X` has shape {shape}, so `y` needs shape {shape[:2]}; got {np.shape(y)}."
@@ -100,6 +130,8 @@ def _read_stack(X: Data, y: Data, weights: Data, drop: bool) -> tuple[Stack, Sch
 def _read_series(
     X: Data, y: Data, weights: Data, drop: bool
 ) -> tuple[Stack, Schema, list[Any] | None]:
+    if getattr(y, "ndim", 2) > 2:
+        raise ValueError(f"`y` has shape {y.shape}, so `axis` must say which axis has the rows.")
     (rows, schema), targets = read(X), Table(y, "y", 1)
     if targets.ndim != 2 or targets.n_rows != rows.n_rows:
         raise ValueError(

@@ -4,14 +4,15 @@ from typing import Literal
 
 from .._engine.many.grouped import fill_groups
 from .._engine.many.outcomes import Options
-from .._engine.memory import Array
 from .._engine.rows.codes import narrowed
 from .._engine.rows.parts import Rows
-from .._inputs.options import counts_repeats, drops_rows
+from .._inputs.keys import Keys
+from .._inputs.options import drops_rows
+from .._inputs.schema import Schema
 from .._inputs.table import Data
 from .._results.layouts import Grouped
 from .._results.many_fits import Fits
-from .many import checker, finish, for_each_target, read_groups, read_rows
+from .many import checker, fill_each_target, finish, read_groups, read_options, read_rows
 
 
 def fit_groups(
@@ -23,6 +24,7 @@ def fit_groups(
     weight_kind: Literal["precision", "frequency"] = "precision",
     intercept: bool = True,
     missing: Literal["raise", "drop"] = "raise",
+    ridge: float = 0.0,
 ) -> Fits:
     """Fit `y` on `X` within each group of rows.
 
@@ -33,6 +35,8 @@ def fit_groups(
     groups : array-like of shape (n,), or a frame, dict or list of such columns
         Each row's key: integers, strings, dates or categories, in any order. A missing key is a
         missing value.
+    ridge : float
+        The penalty of `Ridge`, for each fit. One row is then enough, and there are no errors.
 
     Returns
     -------
@@ -53,11 +57,14 @@ def fit_groups(
     drop = drops_rows(missing)
     rows, schema = read_rows(X, y, weights, drop)
     keys = read_groups(groups, rows, drop)
-    options = Options(rows.n_terms, bool(intercept), counts_repeats(weight_kind))
-
-    def fill(table: Array, rows: Rows) -> None:
-        fill_groups(table, options, rows, keys.codes)
-
-    table = for_each_target(fill, options, rows, schema, keys.n_levels)
+    options = read_options(schema, intercept, weight_kind, ridge, True)
     layout = Grouped(keys.by_name(), narrowed(keys.codes, keys.n_levels), rows.index)
+    return fits_by_group(rows, schema, options, keys, layout)
+
+
+def fits_by_group(
+    rows: Rows, schema: Schema, options: Options, keys: Keys, layout: Grouped
+) -> Fits:
+    table = options.new_table(*schema.target_shape, keys.n_levels)
+    fill_each_target(table, lambda out, one: fill_groups(out, options, one, keys.codes), rows)
     return finish(table, options, schema, layout, checker(rows))

@@ -1,7 +1,9 @@
 """What `fit_groups`, `fit_rolling` and `fit_batch` share."""
 
+import inspect
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +13,10 @@ from .._engine.memory import Array
 from .._engine.rows.faults import no_usable_rows, raise_first_fault
 from .._engine.rows.parts import Rows
 from .._engine.rows.target_bands import target_picker
+from .._inputs.amounts import read_ridge
 from .._inputs.arrays import is_dask
 from .._inputs.keys import Keys, check_gaps, crossed, read_keys
+from .._inputs.options import counts_repeats
 from .._inputs.problem import read
 from .._inputs.schema import Schema
 from .._inputs.table import Data
@@ -34,26 +38,34 @@ def read_rows(X: Data, y: Data, weights: Data, drop: bool) -> tuple[Rows, Schema
     return rows, schema
 
 
-def read_groups(groups: Data, rows: Rows, drop: bool) -> Keys:
-    keys = crossed(read_keys(groups, "groups", rows.n_rows, rows.index))
-    check_gaps(keys, "groups", drop)
-    if keys.n_levels == 0:
-        raise ValueError("No rows are left to fit: every key in `groups` is missing.")
+def read_options(
+    schema: Schema, intercept: bool, weight_kind: str, ridge: Any, full_cov: bool
+) -> Options:
+    alpha, frequency = read_ridge(ridge), counts_repeats(weight_kind)
+    keeps_factor = bool(full_cov) and not alpha
+    return Options(1 + schema.n_cols, bool(intercept), frequency, 0, 0, alpha, keeps_factor)
+
+
+def read_groups(groups: Data, rows: Rows, drop: bool, name: str = "groups") -> Keys:
+    keys = crossed(read_keys(groups, name, rows.n_rows, rows.index))
+    check_gaps(keys, name, drop)
+    require_groups(keys, name)
     return keys
 
 
-def for_each_target(
-    fill: Callable[[Array, Rows], None], options: Options, rows: Rows, schema: Schema, n_fits: int
-) -> Array:
-    """Return the table that `fill` makes of each target alone, with its own missing values."""
-    table = options.new_table(*schema.target_shape, n_fits)
-    if not schema.target_shape:
+def require_groups(keys: Keys, name: str) -> None:
+    if keys.n_levels == 0:
+        raise ValueError(f"No rows are left to fit: every key in `{name}` is missing.")
+
+
+def fill_each_target(table: Array, fill: Callable[[Array, Rows], None], rows: Rows) -> None:
+    """Have `fill` write the table of each target alone, with its own missing values."""
+    if table.ndim == 2:
         fill(table, rows)
     else:
         pick = target_picker(rows.in_memory())
         for target in range(table.shape[1]):
             fill(table[:, target], pick(target, target + 1))
-    return table
 
 
 def finish(
@@ -75,9 +87,17 @@ def finish(
                 f"{count:,} of the fits dropped features that depend on earlier terms, giving "
                 "them coefficient 0. `status` and `dropped` say which.",
                 DroppedColumnsWarning,
-                stacklevel=3,
+                stacklevel=_depth(),
             )
     return Fits(table, options, schema, layout, shared)
+
+
+def _depth() -> int:
+    """Return the `stacklevel` at which the caller's warning names a line outside the package."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("fastols."):
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 def checker(rows: Rows) -> Callable[[NDArray[np.intp]], None]:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow
 
 from .._api.dataset_fit import fit_dataset
+from .._api.finishing import Settings
 from .._api.formula_groups import fit_by
 from .._api.warning import warn_of_dropped
 from .._inputs.amounts import read_ridge
@@ -47,8 +48,6 @@ def run(
     frequency = weight_kind == "frequency"
     request = read_request(cov, bool(cluster), lags, frequency, times is not None)
     ridge = read_ridge(ridge, is_robust=request is not None)
-    if ridge and by:
-        raise ValueError("--ridge cannot go with --by.")
     keys = cluster if times is None else [times]
     split_ways(cluster[:3], "--cluster")
     for flag, file in {"--plot": plot, "--plot-coef": plot_coef}.items():
@@ -69,7 +68,7 @@ def run(
         if plot is not None and (dataset.formula.effects or dataset.formula.instruments):
             raise ValueError("--plot is for a fit without effects or instruments. Use --plot-coef.")
         if by:
-            fits, n_keyless = fit_by(dataset, by, keys, request, frequency)
+            fits, n_keyless = fit_by(dataset, by, keys, Settings(frequency, request, ridge))
         else:
             fit = fit_dataset(dataset, frequency, request, keys, ridge)
             if plot is not None:

@@ -110,7 +110,7 @@ def in_ticks(times: NDArray[Any]) -> tuple[NDArray[np.int64], int]:
     if np.datetime_data(times.dtype)[0] in ("Y", "M"):
         times = times.astype("M8[D]")
     tick = np.array(1, times.dtype.str.replace("M8", "m8")) // np.timedelta64(1, "ns")
-    return np.ascontiguousarray(times.astype(np.int64)), int(tick)
+    return np.ascontiguousarray(times.view(times.dtype.str[0] + "i8"), np.int64), int(tick)
 
 
 def as_times(objects: NDArray[Any]) -> NDArray[Any]:
@@ -134,7 +134,7 @@ def _nanoseconds(value: Any, name: str) -> Fraction:
             raise ValueError(
                 f'`{name}` must be a length of time such as "30d" or "1h30m", in the units '
                 f"{', '.join(_NANOSECONDS)}; got {value[:_LONGEST_TEXT]!r}. Months and years have "
-                "no one length."
+                'no one length, so "mo", "q" and "y" serve only a window or a step, and alone.'
             )
         total = sum(Fraction(count) * _NANOSECONDS[unit] for count, unit in _PIECE.findall(value))
         return positive(total, name)

@@ -11,7 +11,8 @@ import numpy as np
 def build_frame(index: Mapping[str, Any], columns: Iterable[tuple[str, Any]], backend: str) -> Any:
     """Return a frame in which `index` is pandas' index, or else the first columns.
 
-    An index named "" only numbers or labels the rows, so other libraries leave it out.
+    An index named "" only numbers or labels the rows, so other libraries leave it out. Polars has
+    null for NaN, since its statistics skip only that.
     """
     if backend not in ("pandas", "polars", "pyarrow"):
         raise ValueError(f'`backend` must be "pandas", "polars" or "pyarrow"; got {backend!r}.')
@@ -26,7 +27,11 @@ def build_frame(index: Mapping[str, Any], columns: Iterable[tuple[str, Any]], ba
     if backend != "pandas":
         arrays = {name: np.asarray(values) for name, values in columns}
         typed = {name: a.tolist() if a.dtype == object else a for name, a in arrays.items()}
-        return (library.DataFrame if backend == "polars" else library.table)(typed)
+        return (
+            library.DataFrame(typed, nan_to_null=True)
+            if backend == "polars"
+            else library.table(typed)
+        )
     levels = [
         keys if isinstance(keys, library.Index) else library.Index(keys, name=name or None)
         for name, keys in index.items()

@@ -29,20 +29,13 @@ class Layout:
     def index(self, n_fits: int) -> dict[str, Any]:
         return self.labels or {"": np.arange(n_fits)}
 
-    def unstacked(self, X: Any, n_fits: int) -> tuple[Any, tuple[int, ...]]:
-        """Return X as rows, with its leading shape if it was a stack of a problem for each fit."""
-        if type(self) is not Layout or isinstance(X, dict) or np.ndim(X) != 3:
-            return X, ()
-        X = np.asanyarray(X)
-        if len(X) != n_fits:
-            raise ValueError(f"`X` stacks {len(X):,} problems, but there are {n_fits:,} fits.")
-        return X.reshape(-1, X.shape[2]), X.shape[:2]
+    def grid(self, n_fits: int, is_stack: bool = False) -> tuple[tuple[int, ...], int]:
+        """Return the shape of the fits, and where an array of their rows has its axis for those."""
+        return (n_fits,), int(is_stack)
 
-    def fits_of(self, X: Rows, groups: Any, lag: int, stack_shape: tuple[int, ...]) -> Codes | None:
-        """Return each row's column of the table or -1, or else None if every fit is to predict."""
-        _refuse(groups is not None, "groups", "fit_groups")
-        _refuse(lag != 0, "lag", "fit_rolling")
-        return np.arange(stack_shape[0]).repeat(stack_shape[1]) if stack_shape else None
+    def fits_of(self, X: Rows, groups: Any, lag: int) -> Codes:
+        """Return each row's column of the table, or -1. The rows of a batch have none."""
+        raise NotImplementedError
 
     def to_state(self) -> State:
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -50,15 +43,32 @@ class Layout:
 
 
 @dataclass
+class Grid(Layout):
+    """A batch with any number of axes."""
+
+    shape: tuple[int, ...]
+    axis: int
+
+    def index(self, n_fits: int) -> dict[str, Any]:
+        places = np.indices(self.shape).reshape(-1, n_fits)
+        named = {f"axis{j + (j >= self.axis)}": own for j, own in enumerate(places)}
+        return named if len(named) > 1 else super().index(n_fits)
+
+    def grid(self, n_fits: int, is_stack: bool = False) -> tuple[tuple[int, ...], int]:
+        return self.shape, self.axis
+
+
+@dataclass
 class Grouped(Layout):
     codes: NDArray[np.signedinteger[Any]]  # of the rows that were fitted
     row_labels: Any = None  # their pandas index
+    by: tuple[str, ...] = ()  # for a formula, the columns in which any rows have their keys
 
-    def fits_of(self, X: Rows, groups: Any, lag: int, stack_shape: tuple[int, ...]) -> Codes:
-        _refuse(lag != 0, "lag", "fit_rolling")
+    def fits_of(self, X: Rows, groups: Any, lag: int) -> Codes:
+        refuse(lag != 0, "lag", "fit_rolling")
         if groups is None:
             rows = _fitted_rows(X, len(self.codes), self.row_labels, "Pass `groups` for new rows.")
-            return self.codes[rows].astype(np.int64)
+            return self.codes[rows].astype(np.int64, copy=False)
         columns = read_keys(groups, "groups", X.n_rows, X.index)
         named = {keys.names[0]: keys for keys in columns}
         if all(name in named for name in self.labels):
@@ -87,8 +97,8 @@ class Rolled(Layout):
     def columns(self) -> Codes | None:
         return None if self.steps is None or self.ends is None else self.ends[self.steps]
 
-    def fits_of(self, X: Rows, groups: Any, lag: int, stack_shape: tuple[int, ...]) -> Codes:
-        _refuse(groups is not None, "groups", "fit_groups")
+    def fits_of(self, X: Rows, groups: Any, lag: int) -> Codes:
+        refuse(groups is not None, "groups", "fit_groups")
         rows = _fitted_rows(X, self.n_rows, self.labels.get(""), "Pass the rows that were fitted.")
         lag = min(whole_number(lag, "lag"), self.n_rows)
         if self.steps is None or self.ends is None or self.firsts is None:
@@ -98,9 +108,55 @@ class Rolled(Layout):
         return np.where(lagged >= self.firsts[steps], self.ends[np.maximum(lagged, 0)], -1)
 
 
+@dataclass
+class Stepped(Layout):
+    """Windows that end at only some rows. A row's own is the first that ends with it or later."""
+
+    n_rows: int
+    row_labels: Any
+    order: NDArray[np.signedinteger[Any]] | None  # the rows by group, unless they lie so
+    edges: Codes  # of the groups, in that order
+    ends: Codes  # of the windows, likewise
+
+    def fits_of(self, X: Rows, groups: Any, lag: int) -> Codes:
+        refuse(groups is not None, "groups", "fit_groups")
+        rows = _fitted_rows(X, self.n_rows, self.row_labels, "Pass the rows that were fitted.")
+        # The rows of a stretch have one group and one fit, or none if they follow its last.
+        starts = np.union1d(self.ends + 1, self.edges)
+        group, firsts = (
+            self.edges.searchsorted(starts[:-1], "right"),
+            self.ends.searchsorted(self.edges),
+        )
+        lagged = self.ends.searchsorted(starts[:-1]) - min(whole_number(lag, "lag"), self.n_rows)
+        is_own = (firsts[group - 1] <= lagged) & (lagged < firsts[group])
+        fits = np.where(is_own, lagged, -1).repeat(np.diff(starts))
+        if self.order is not None:
+            fits, by_group = np.full(self.n_rows, -1), fits
+            fits[self.order] = by_group
+        return fits[rows]
+
+
 def layout_from_state(state: State) -> Layout:
-    fields = dict(state)
-    return {kind.__name__: kind for kind in (Layout, Grouped, Rolled)}[fields.pop("kind")](**fields)
+    fields, kinds = dict(state), (Layout, Grid, Grouped, Rolled, Stepped)
+    return {kind.__name__: kind for kind in kinds}[fields.pop("kind")](**fields)
+
+
+def is_stacked(X: Any) -> bool:
+    """Return whether X has features for each problem of a batch."""
+    return not (isinstance(X, dict) or hasattr(X, "columns")) and np.ndim(X) >= 3
+
+
+def rows_last(
+    value: Any, name: str, shape: tuple[int, ...], axis: int, n_rows: int | None, n_more: int = 0
+) -> NDArray[Any]:
+    """Return a view with the axes of the fits, then that of the rows, then `n_more` others."""
+    array, count = np.asanyarray(value), len(shape)
+    if array.ndim == count + 1 + n_more:
+        moved = np.moveaxis(array, axis, count)
+        if moved.shape[:count] == shape and n_rows in (None, moved.shape[count]):
+            return moved
+    wanted = [*shape[:axis], "n" if n_rows is None else n_rows, *shape[axis:], *"p" * n_more]
+    raise ValueError(f"`{name}` needs shape ({', '.join(map(str, wanted))}); got {array.shape}.")
 
 
 def _matched(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[list[int], list[int]]:
@@ -115,7 +171,7 @@ def _matched(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[list[int], list[
     return places_among(known, levels), places
 
 
-def _refuse(given: bool, name: str, function: str) -> None:
+def refuse(given: bool, name: str, function: str) -> None:
     if given:
         raise TypeError(f"`{name}` applies only to the fits of `{function}`.")
 

@@ -5,30 +5,28 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._engine.many import outcomes as row
-from .._engine.many.outcomes import Options, predict
+from .._engine.many.outcomes import Options
+from .._engine.many.predictions import predict
 from .._engine.memory import Array
-from .._engine.threads import cached_property
 from .._inputs.problem import read
-from .._inputs.schema import Schema
-from .._inputs.table import Data
+from .._inputs.table import Data, Table, check_indexes
 from .frame import build_frame
-from .layouts import Layout, layout_from_state
+from .hypothesis import combinations, with_ones_unused
+from .layouts import Grid, Layout, is_stacked, layout_from_state, refuse, rows_last
+from .many_estimates import ManyEstimates
 from .state import State, migrated, read_schema, to_state
-from .statistics import Statistics, Sums, lazy, per_term, term_names
+from .t_tests import TTest
 
-_STATUS = np.array(["ok", "too few rows", "dropped", "out of range"], object)
 _SUFFIXES = {"params": "", "bse": "_se", "tvalues": "_t", "pvalues": "_p"}
 
 
-class Fits(Statistics):
+class Fits(ManyEstimates):
     """Many fitted linear models. It is immutable and picklable, and it holds no rows.
 
     It has the names of `Fit`, with a leading axis that has an entry for each fit. If
-    `fit_groups` or `fit_rolling` had k targets, the next axis has one for each of those. It keeps
-    only the diagonal of each inverse Gram matrix, so its errors are the classical ones.
+    `fit_groups` or `fit_rolling` had k targets, the next axis has one for each of those. Its
+    errors are the classical ones.
 
     Examples
     --------
@@ -43,24 +41,6 @@ class Fits(Statistics):
     """
 
     __module__ = "fastols"
-
-    _cells: Array  # a table as ``many.outcomes`` lays it out, with the fits on its last axis
-    _shared: Array | None  # what its targets have in common, and it lacks until that is needed
-    _options: Options
-    _schema: Schema
-    _layout: Layout
-
-    def __init__(
-        self,
-        table: Array,
-        options: Options,
-        schema: Schema,
-        layout: Layout,
-        shared: Array | None = None,
-    ) -> None:
-        self.__dict__.update(
-            _cells=table, _shared=shared, _options=options, _schema=schema, _layout=layout
-        )
 
     def __getstate__(self) -> State:
         saved = {"options": self._options._asdict(), "layout": self._layout.to_state()}
@@ -86,66 +66,8 @@ class Fits(Statistics):
         columns = self._layout.index(len(self))
         if len(columns) == 1:
             return next(iter(columns.values()))
-        return np.rec.fromarrays(columns.values(), [(name, a.dtype) for name, a in columns.items()])
-
-    @property
-    def has_intercept(self) -> bool:
-        """Whether the models have an intercept."""
-        return self._options.intercept
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The name of each of `params`."""
-        return term_names(self._schema, self.has_intercept)
-
-    @property
-    def target_names(self) -> tuple[str, ...]:
-        """The name of each target."""
-        return self._schema.target_names
-
-    @lazy
-    def status(self) -> NDArray[np.object_]:
-        """How each fit went: "ok", "dropped" if it left out a feature, or else why it is NaN.
-
-        That is "too few rows", or "out of range" if float64 cannot hold a coefficient.
-        """
-        return _STATUS[self._statistic(row.STATUS).astype(np.intp)]
-
-    @lazy
-    def dropped(self) -> NDArray[np.bool_]:
-        """Which features each fit left out as dependent on earlier terms, shaped as `coef`."""
-        return self._variance[..., 1:] == 0
-
-    @lazy
-    def rank(self) -> NDArray[np.intp]:
-        """The number of independent terms, counting the intercept. It is 0 for a NaN fit."""
-        return (self._variance > 0).sum(axis=-1)
-
-    @lazy
-    def nobs(self) -> Array:
-        """The number of rows of positive weight or, for frequencies, the sum of the weights."""
-        return self._statistic(row.COUNT) + self._options.usual_count
-
-    @lazy
-    def n_missing(self) -> NDArray[np.int64]:
-        """The number of each fit's rows that were dropped for a missing value."""
-        return self._statistic(row.GAPS).astype(np.int64)
-
-    @lazy
-    def digits(self) -> Array:
-        """A cautious estimate of the correct digits in the worst coefficient: mostly just 10."""
-        digits = self._statistic(row.DIGITS)
-        return np.where(self.rank > 0, np.where(digits > 0, digits, 10.0), np.nan)
-
-    @lazy
-    def bse(self) -> Array:
-        """The standard error of each of `params`."""
-        errors = np.sqrt(self._variance)
-        errors *= per_term(np.sqrt(self._scale))
-        np.copyto(errors, np.nan, where=self._variance == 0)
-        if self._exponents.any():
-            np.ldexp(errors, self._exponents[..., -1:] - self._exponents[..., :-1], out=errors)
-        return errors[..., not self.has_intercept :]
+        arrays = {name: np.asarray(keys) for name, keys in columns.items()}
+        return np.rec.fromarrays(arrays.values(), [(name, a.dtype) for name, a in arrays.items()])
 
     def predict(self, X: Data, groups: Data = None, *, lag: int = 0) -> Array:
         """Return the prediction for each row from its own fit, or NaN if it has none.
@@ -155,26 +77,76 @@ class Fits(Statistics):
         X : array-like or frame
             After `fit_groups` and `fit_rolling`, a row for each that was fitted, unless `groups`
             is given. After `fit_batch`, either shape (m, n, p), which gives (m, n), or rows for
-            every fit to predict, which gives (n, m).
+            every fit to predict, which gives (n, m). With `axis`, the result is shaped as `y` was.
+            The fits of a formula take a frame, in which those `by` columns find their keys.
         groups : array-like, optional
             After `fit_groups`, the keys of new rows.
         lag : int
             After `fit_rolling`, use the fit from so many rows earlier in the same group or, with
             `times`, so many distinct times earlier. With 1, no row has a part in its prediction.
+            After a `step` it counts fits, from the first that ends with the row or later.
 
         Returns
         -------
         ndarray of shape (n,), or (n, k) for several targets
         """
-        X, stack_shape = self._layout.unstacked(X, len(self))
-        rows = read(X, model=self._schema)[0]
-        n_fits, target_shape = self._cells.shape[-1], self._cells.shape[1:-1]
-        fits = self._layout.fits_of(rows, groups, lag, stack_shape)
-        results = self._options.results(self._cells)
-        if fits is None:
-            return predict(results, rows, np.zeros(rows.n_rows, np.int64), n_fits, 1)
-        predictions = predict(results, rows, fits, math.prod(target_shape), n_fits)
-        return predictions.reshape(stack_shape or (rows.n_rows, *target_shape))
+        return self._evaluate(X, ..., groups, lag)
+
+    def residuals(self, X: Data, y: Data = None, groups: Data = None, *, lag: int = 0) -> Array:
+        """Return `y` less the predictions for `X`, unweighted, or NaN for a row that has none.
+
+        Parameters
+        ----------
+        X, groups, lag
+            As for `predict`.
+        y : array-like or frame
+            Shaped as the predictions are. The fits of a formula find it in `X`.
+
+        Returns
+        -------
+        ndarray
+            Shaped as the predictions are.
+
+        Examples
+        --------
+        >>> import fastols
+        >>> x, y = [0, 1, 2, 0, 1], [0, 3, 0, 5, 6]
+        >>> fastols.fit_groups(x, y, list("aaabb")).residuals(x, y)
+        array([-1.,  2., -1.,  0.,  0.])
+        """
+        return self._evaluate(X, X if y is None and self._schema.design else y, groups, lag)
+
+    def t_test(self, hypothesis: Any) -> TTest:
+        """Test linear combinations of `params`, each alone, in every fit.
+
+        Parameters
+        ----------
+        hypothesis : str, list of str, array-like or tuple
+            As for `Fit.t_test`, such as ``"a = 1"`` or ``"a = b"``. One with several params needs
+            `full_cov=True` after `fit_batch`, and after `fit_rolling` without a `step`.
+
+        Returns
+        -------
+        TTest
+            With the leading axes of `params`. It is NaN where it involves a dropped feature.
+
+        Examples
+        --------
+        >>> import fastols
+        >>> x, y = [1, 2, 3, 4] * 2, [3, 5, 8, 9, 1, 2, 2, 4]
+        >>> fastols.fit_groups({"x": x}, y, list("aaaabbbb")).t_test("x = 2").pvalue.round(3)
+        array([0.742, 0.053])
+        """
+        if self.ridge:
+            raise ValueError("Fits with `ridge` have no standard errors, and so no tests.")
+        tested = combinations(hypothesis, self.names)
+        contrasts = tested.matrix if self.has_intercept else with_ones_unused(tested.matrix)
+        with np.errstate(all="ignore"):
+            estimate = np.einsum("...j,cj->...c", self._coefficients, contrasts)
+            errors = np.stack([self._errors(contrast) for contrast in contrasts], axis=-1)
+        is_void = self.dropped @ (contrasts[:, 1:] != 0).T
+        estimate[is_void] = errors[is_void] = np.nan
+        return TTest._of(tested, estimate, errors, self.df_inference, self._index())
 
     def to_frame(
         self,
@@ -196,12 +168,7 @@ class Fits(Statistics):
         -------
         DataFrame or Table
         """
-        index = self._layout.index(len(self))
         columns: list[tuple[str, Any]] = []
-        if self._cells.ndim == 3:
-            targets = np.array(self.target_names, object)
-            index = {name: np.asarray(keys).repeat(len(targets)) for name, keys in index.items()}
-            index["target"] = np.tile(targets, len(self))
         for name in [statistics] if isinstance(statistics, str) else statistics:
             values: Any = getattr(self, name, None)
             if name in _SUFFIXES:
@@ -215,46 +182,58 @@ class Fits(Statistics):
                     f"`statistics` takes {', '.join(_SUFFIXES)}, and attributes with one value "
                     f"for each fit; got {name!r}."
                 )
-        return build_frame(index, columns, backend)
+        return build_frame(self._index(), columns, backend)
 
-    @cached_property
-    def _table(self) -> Array:
-        if self._shared is not None:
-            self._options.complete(self._cells, self._shared)
-        return self._cells
+    def _index(self) -> dict[str, Any]:
+        """Return columns of keys, with an entry for each fit and target."""
+        index = self._layout.index(len(self))
+        if self._cells.ndim == 3:
+            targets = np.array(self.target_names, object)
+            index = {name: np.asarray(keys).repeat(len(targets)) for name, keys in index.items()}
+            index["target"] = np.tile(targets, len(self))
+        return index
 
-    def _rows(self, start: int, count: int) -> Array:
-        """Return some rows of the table, with the fits on the first axis and those on the last."""
-        table = self._table if start else self._cells  # params are never shared
-        rows, columns = table[start : start + count], self._layout.columns
-        return (rows if columns is None else rows.take(columns, axis=-1)).T
+    def _evaluate(self, X: Data, y: Data, groups: Data, lag: int) -> Array:
+        """Return the predictions or, unless `y` is ``...``, the residuals."""
+        if type(self._layout) in (Layout, Grid):
+            refuse(groups is not None, "groups", "fit_groups")
+            refuse(lag != 0, "lag", "fit_rolling")
+            return self._over_stack(X, y) if is_stacked(X) else self._over_series(X, y)
+        rows = read(X, y, model=self._schema)[0]
+        if groups is None and (by := getattr(self._layout, "by", ())):
+            from .._inputs.batches import as_batch
 
-    def _statistic(self, which: int) -> Array:
-        return self._rows(2 * self._options.n_terms + which, 1)[..., 0]
+            column = as_batch(X).column
+            groups = {name: column(name).to_native() for name in by}
+        fits, (*target_shape, n_fits) = (
+            self._layout.fits_of(rows, groups, lag),
+            self._cells.shape[1:],
+        )
+        results = self._options.results(self._cells)
+        values = predict(results, rows, fits, math.prod(target_shape), n_fits)
+        return values.reshape(rows.n_rows, *target_shape)
 
-    @lazy
-    def _coefficients(self) -> Array:
-        return self._rows(0, self._options.n_terms)
+    def _over_stack(self, X: Data, y: Data) -> Array:
+        shape, axis = self._layout.grid(len(self), True)
+        X = rows_last(X, "X", shape, axis, None, 1)
+        n_rows = X.shape[-2]
+        y = y if y is ... else rows_last(y, "y", shape, axis, n_rows).reshape(-1)
+        rows = read(X.reshape(-1, X.shape[-1]), y, model=self._schema)[0]
+        fits = np.arange(len(self)).repeat(n_rows)
+        values = predict(self._options.results(self._cells), rows, fits, 1, 1)
+        return np.moveaxis(values.reshape(*shape, n_rows), -1, axis)
 
-    @lazy
-    def _variance(self) -> Array:
-        return self._rows(self._options.n_terms, self._options.n_terms)
-
-    @lazy
-    def _exponents(self) -> NDArray[np.intc]:
-        first = 2 * self._options.n_terms + row.EXPONENTS
-        if self._table[first:].view(np.int64).any():
-            return self._rows(first, self._options.n_terms + 1).astype(np.intc)
-        return np.zeros(1, np.intc)
-
-    @lazy
-    def _decay(self) -> Any:
-        decay = self._statistic(row.DECAY)
-        return np.where(decay > 0, decay, 1.0) if decay.any() else 1.0
-
-    @lazy
-    def _sums(self) -> Sums:
-        sse, explained = self._statistic(row.SSE), self._statistic(row.EXPLAINED)
-        centred = sse + explained if self.has_intercept else self._statistic(row.CENTRED)
-        logs = 0.0 if self._options.frequency else self._statistic(row.LOGS)
-        return Sums(sse, explained, centred, self._exponents[..., -1], logs)
+    def _over_series(self, X: Data, y: Data) -> Array:
+        (shape, axis), observed = self._layout.grid(len(self)), None
+        rows = read(X, model=self._schema)[0]
+        if hasattr(y, "columns") or isinstance(y, dict):
+            names = self._layout.labels.get("series")
+            table = Table(y, "y", 1, None if names is None else tuple(map(str, names)))
+            check_indexes({"X": rows.index, "y": table.index})
+            y = table.matrix()
+        if y is not ...:
+            y = np.moveaxis(rows_last(y, "y", shape, axis, rows.n_rows), -1, 0)
+            observed = np.ma.filled(y.astype(float, order="C"), np.nan).reshape(-1, len(self))
+        fits = np.zeros(rows.n_rows, np.int64)
+        values = predict(self._options.results(self._cells), rows, fits, len(self), 1, observed)
+        return np.moveaxis(values.reshape(rows.n_rows, *shape), 0, axis)

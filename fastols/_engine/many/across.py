@@ -24,7 +24,8 @@ from ..rows.block import N_ROWS
 from ..rows.formats import Cells
 from ..rows.parts import Part, Rows
 from ..rows.source import FIRST_COLUMN, READER, Source, row_address
-from .lanes import Lanes, entry
+from .lanes import Lanes
+from .outcomes import entry
 from .stack import Stack
 
 _FEWEST = 64  # problems, which repay describing the stack a second time

@@ -31,9 +31,9 @@ from ..rows.parts import Rows
 from ..rows.source import Source
 from ..segments import spread
 from ..threads import each
-from .lanes import TALLY, Lanes, entry, reshifted, solve_lanes
-from .outcomes import UNSETTLED, Options, Results
-from .spans import fit_ragged
+from .lanes import TALLY, Lanes, reshifted, solve_lanes
+from .outcomes import UNSETTLED, Options, Results, entry
+from .spans import cut_groups, fit_ragged
 from .sweep import new_lanes, solve_cost
 
 WIDEST = 12  # columns of [1, X, y]; with more, it is quicker to sort the rows and use tiles
@@ -277,8 +277,6 @@ def _fit_scattered(table: Array, options: Options, rows: Rows, codes: Codes) -> 
 def _fit_sorted(table: Array, options: Options, rows: Rows, codes: Codes) -> None:
     """Copy the rows of some groups at a time, in order, and fit each group's span of them."""
     (order, edges), rows = sorted_rows(codes, table.shape[1]), rows.in_memory()
-    marks = np.arange(0, edges[-1], max(_GATHERED_CELLS // rows.size, 1))
-    cuts = np.unique([0, *np.searchsorted(edges, marks), table.shape[1]]).tolist()
-    for first, last in itertools.pairwise(cuts):
+    for first, last in cut_groups(edges, _GATHERED_CELLS // rows.size):
         some = rows.take(order[edges[first] : edges[last]])
         fit_ragged(table[:, first:last], options, some, edges[first : last + 1] - edges[first])

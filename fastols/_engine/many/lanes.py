@@ -8,21 +8,15 @@ from ..._jit.target import FITS, LINE
 from ..._jit.tracing import Floats, record, traced
 from ..moments.summary import Summary
 from ..rows.block import LOG_WEIGHTS
-from .outcomes import DIGITS, STATUS, UNSETTLED, Results
+from .outcomes import DIGITS, STATUS, UNSETTLED, Results, entry
 
 TALLY = LOG_WEIGHTS + 1
 
 
 @traced
-def entry(i: Any, j: Any) -> Any:
-    """Return the place of cell (i, j) in a packed lower triangle with its diagonal."""
-    return (i * (i + 1) >> 1) + j
-
-
-@traced
 def scratch_rows(size: Any) -> Any:
     """Return how many vectors the solver works in."""
-    return 2 * entry(size, 0) + 4 * size
+    return 2 * entry(size, 0) + 5 * size
 
 
 @record
@@ -81,8 +75,12 @@ class Lanes:
         return self.shared + (2 * self.size + DIGITS) * self.stride
 
     @property
-    def scratch(self) -> Any:
+    def spilt_factor(self) -> Any:
         return self.spill + (2 * self.size + DIGITS) * FITS
+
+    @property
+    def scratch(self) -> Any:
+        return self.spilt_factor + entry(self.size - 1, 0) * FITS
 
 
 @traced
@@ -131,3 +129,13 @@ def write_sums(lanes: Lanes, lane: int, summary: Summary) -> None:
             centred = summary.scatter[i].hi[j]
             row[j * stride] = ldexp(centred + rest * mean.lo[j], power[i] + power[j])
         row[last * stride] = ldexp(summary.squares.hi[i] + rest * mean.lo[i], 2.0 * power[i])
+
+
+@subroutine
+def move_lane(lanes: Lanes, to: int, lane: int) -> None:
+    """Copy the sums and the tally of one target's lane to another that has the same shifts."""
+    keep_loops_rolled()
+    for k in range(entry(lanes.size, 0)):
+        lanes.sums[k * lanes.stride + to] = lanes.sums[k * lanes.stride + lane]
+    for slot in range(TALLY):
+        lanes.tally[slot * lanes.stride + to] = lanes.tally[slot * lanes.stride + lane]

@@ -1,24 +1,20 @@
 """The results of many fits: a table with a column for each, and how the precise tier fills one."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..._jit.decorator import kernel, subroutine
-from ..._jit.simd import clear, keep_loops_rolled, ldexp, maximum, minimum
-from ..._jit.tracing import Floats, Integers, record
-from ..._jit.twofold import Twofold, Twofolds
+from ..._jit.simd import clear, keep_loops_rolled, ldexp, maximum
+from ..._jit.target import FITS
+from ..._jit.tracing import Floats, record, traced
 from ..._jit.unboxing import Matrix
-from ..memory import NO_FLOATS, Array, require
-from ..moments.precise_tier import read_rows
+from ..memory import Array, require
+from ..moments.algebra import penalise
 from ..moments.summary import MAX_GAIN, Summary, require_gram
-from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS, Block, new_block
-from ..rows.codes import Codes
-from ..rows.parts import Rows
-from ..rows.source import Source
-from ..segments import READ_COST, spread
+from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS
 from ..solve.digits import correct_digits
 from ..solve.elimination import (
     DROPPED,
@@ -31,7 +27,7 @@ from ..solve.elimination import (
 )
 from ..solve.noise import clear_noise
 from ..solve.solution import Solution
-from ..threads import get_num_threads, share
+from ..threads import each, get_num_threads, one_thread, share
 
 _T = TypeVar("_T")
 
@@ -54,6 +50,14 @@ _T = TypeVar("_T")
 # The values of STATUS, from the least remarkable. The last awaits the precise tier.
 OK, TOO_FEW, DEPENDENT, SPOILED, UNSETTLED = range(5)
 
+_NO_PENALTIES = np.zeros(FITS)
+
+
+@traced
+def entry(i: Any, j: Any) -> Any:
+    """Return the place of cell (i, j) in a packed lower triangle with its diagonal."""
+    return (i * (i + 1) >> 1) + j
+
 
 @record
 class Results:
@@ -66,6 +70,9 @@ class Results:
     frequency: bool  # whether the count is of the weights
     min_rows: int
     usual_count: int
+    keeps_factor: bool
+    penalties: Floats  # with a vector's worth past that of the last fit
+    penalty_step: int  # 0 if all fits have the same
 
     @staticmethod
     def height(n_terms: int) -> int:
@@ -83,13 +90,32 @@ class Results:
     def statistics(self) -> Any:
         return self.table + 2 * self.n_terms * self.stride
 
+    @property
+    def factor(self) -> Any:
+        """Further rows, if they are kept, with an `entry` for each pair of terms.
+
+        The inverse Gram matrix is L' D L. They hold D, and the unit triangle L below it.
+        """
+        return self.table + self.height(self.n_terms) * self.stride
+
+
+@subroutine
+def _write_factor(results: Results, fit: int, solution: Solution) -> None:
+    keep_loops_rolled()
+    for j in range(results.n_terms):
+        cells, pivot = results.factor + entry(j, 0) * results.stride + fit, solution.pivot.hi[j]
+        for k in range(j):
+            cells[k * results.stride] = solution.rows[j].hi[k]
+        cells[j * results.stride] = 1.0 / pivot if pivot > 0.0 else 0.0
+
 
 @kernel
 def write_results(
     results: Results, first: int, solution: Solution, summary: Summary, status: int, factored: bool
 ) -> None:
-    """Fill a column for each target, from `first` on."""
+    """Fill a column for each target, from `first` on. The summary bears any penalty."""
     keep_loops_rolled()
+    penalty = results.penalties[first * results.penalty_step]
     n_terms, stride, power = summary.n_terms, results.stride, summary.exponent
     verdict, weight = DEPENDENT if status & DROPPED else OK, summary.squares.hi[0]
     if summary.tally[N_ROWS] < results.min_rows:
@@ -103,8 +129,17 @@ def write_results(
     count = ldexp(weight, 2.0 * power[0]) if results.frequency else summary.tally[N_ROWS]
 
     for j in range(n_terms, summary.size):
-        column, row = results.table + first + j - n_terms, solution.rows[j]
-        statistics = results.statistics + first + j - n_terms
+        fit, row, sse = (
+            first + (j - n_terms) * results.target_step,
+            solution.rows[j],
+            solution.pivot[j],
+        )
+        column, statistics = results.table + fit, results.statistics + fit
+        for k in range(1, n_terms if penalty > 0.0 else 0):
+            sse -= row[k] * ldexp(penalty, -2.0 * power[k]) * row[k]
+        explained = solution.explained[j] + (solution.pivot[j] - sse).hi
+        if results.keeps_factor:
+            _write_factor(results, fit, solution)
         params = solution.params + (j - n_terms) * n_terms
         level = summary.mean[j] + row.hi[0]
         for k in range(n_terms):
@@ -113,8 +148,8 @@ def write_results(
             statistics[(EXPONENTS + k) * stride] = power[k]
             level += summary.mean[k] * row.hi[k]
         statistics[(EXPONENTS + n_terms) * stride] = power[j]
-        statistics[SSE * stride] = solution.pivot.hi[j] + void
-        statistics[EXPLAINED * stride] = maximum(solution.explained[j], 0.0) + void
+        statistics[SSE * stride] = maximum(sse.hi, 0.0) + void
+        statistics[EXPLAINED * stride] = maximum(explained, 0.0) + void
         statistics[COUNT * stride] = count - results.usual_count
         statistics[GAPS * stride] = summary.tally[N_MISSING]
         statistics[LOGS * stride] = summary.tally[LOG_WEIGHTS]
@@ -131,6 +166,8 @@ def write_results(
 def settle(results: Results, fit: int, solution: Solution, summary: Summary) -> None:
     """Solve a summary in two words, and fill a column. Both arguments may be overwritten."""
     keep_loops_rolled()
+    if results.penalties[0] > 0.0:
+        penalise(summary, results.penalties[fit * results.penalty_step])
     while True:
         clear(solution.data, solution.length)
         load_scatter(solution, summary)
@@ -138,40 +175,6 @@ def settle(results: Results, fit: int, solution: Solution, summary: Summary) -> 
         if status & (TINY | FAILED) != TINY or not clear_noise(summary, solution):
             break
     write_results(results, fit, solution, summary, status, False)
-
-
-@kernel
-def predict_each(
-    out: Floats,
-    results: Results,
-    fits: Integers,
-    width: int,
-    step: int,
-    block: Block,
-    source: Source,
-    start: int,
-    stop: int,
-) -> None:
-    """Predict each row from `width` fits, `step` apart, from the one that `fits` gives for it.
-
-    A negative one gives NaN. The sums are in two words, so that large offsets do not cancel.
-    """
-    keep_loops_rolled()
-    cells, stride = Twofolds(block.panel, block.low_panel), results.stride
-    for row in range(start, stop, block.capacity):
-        count = minimum(block.capacity, stop - row)
-        read_rows(block, source, row, count)
-        for i in range(count):
-            for place in range(width):
-                fit, prediction = fits[row + i] + place * step, math.nan
-                if fits[row + i] >= 0:
-                    total = Twofold(
-                        results.table[fit], results.statistics[CORRECTION * stride + fit]
-                    )
-                    for k in range(1, results.n_terms):
-                        total += cells[k * block.stride + i] * results.table[k * stride + fit]
-                    prediction = total.hi
-                out[(row + i) * width + place] = prediction
 
 
 class Options(NamedTuple):
@@ -182,20 +185,32 @@ class Options(NamedTuple):
     frequency: bool = False
     min_rows: int = 0
     usual_count: int = 0  # of rows in a fit, which the table then need not store
+    ridge: float = 0.0
+    keeps_factor: bool = False  # of each inverse Gram matrix, as well as its diagonal
+
+    @property
+    def fewest_rows(self) -> int:
+        """How many usable rows a fit needs."""
+        return max(self.min_rows, 1 if self.ridge else self.n_terms - 1 + self.intercept)
 
     def new_table(self, *shape: int) -> Array:
         require_gram(self.n_terms, self.n_terms + 1, 0)
-        require(2 * self.n_terms * math.prod(shape), f"The results of {math.prod(shape):,} fits")
-        return np.zeros((Results.height(self.n_terms), *shape))
+        n_fits, n_more = math.prod(shape), entry(self.n_terms, 0) * self.keeps_factor
+        require((2 * self.n_terms + n_more) * n_fits, f"The results of {n_fits:,} fits")
+        return np.zeros((Results.height(self.n_terms) + n_more, *shape))
 
-    def results(self, table: Array) -> Results:
-        """Return a table, or a view of some of its targets, as the kernels take it."""
-        min_rows = max(self.min_rows, self.n_terms - 1 + self.intercept)
-        n_terms, intercept, frequency, _, usual_count = self
+    def results(self, table: Array, growth: Array | None = None) -> Results:
+        """Return a table, or a view of some of its targets, as the kernels take it.
+
+        If each fit's weights have been multiplied by some `growth`, so is its penalty.
+        """
+        n_terms, intercept, frequency, _, usual_count, ridge, keeps_factor = self
+        penalties, step = _NO_PENALTIES + ridge if ridge else _NO_PENALTIES, 0
+        if ridge and growth is not None:
+            penalties, step = np.append(ridge * growth, penalties), 1
         assert table.strides[-1] == 8 or table.shape[-1] == 1
-        return Results(
-            table, table.strides[1] // 8, n_terms, intercept, frequency, min_rows, usual_count
-        )
+        settings = n_terms, intercept, frequency, self.fewest_rows, usual_count, keeps_factor
+        return Results(table, table.strides[1] // 8, *settings, penalties, step)
 
     def write_empty(self, column: Array) -> None:
         """Make a column of the table that of a fit with no rows."""
@@ -223,14 +238,15 @@ def share_apart(run: Callable[[Iterator[_T]], None], tasks: list[_T]) -> None:
     share(run, [task for first in range(reach) for task in tasks[first::reach]], n_threads)
 
 
-def predict(results: Results, rows: Rows, fits: Codes, width: int, step: int) -> Array:
-    """Return each row's predictions from `width` fits, `step` apart, from its entry in `fits`."""
-    out = np.empty((rows.n_rows, width))
+def each_alone(work: Callable[[_T], None], tasks: Sequence[_T]) -> None:
+    """Give each task one thread if they are many, and otherwise all the threads in turn."""
 
-    def write(start: int, stop: int) -> None:
-        block = new_block(rows.n_terms, rows.size, max(stop - start, 1), 2, NO_FLOATS)
-        for stretch in rows.sources(start, stop):
-            predict_each(out, results, fits, width, step, block, *stretch)
+    def work_alone(task: _T) -> None:
+        with one_thread():
+            work(task)
 
-    spread(write, rows.n_rows, 5 * READ_COST * rows.size * width)
-    return out
+    if len(tasks) >= 2 * get_num_threads():
+        each(work_alone, tasks)
+    else:
+        for task in tasks:
+            work(task)

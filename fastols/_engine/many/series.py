@@ -31,10 +31,9 @@ from ..rows.parts import Rows
 from ..rows.source import Source
 from ..segments import READ_COST, spread
 from ..solve.elimination import OUT_OF_RANGE, TINY
-from ..threads import each, get_num_threads, one_thread
 from .grouped import WIDEST
-from .lanes import TALLY, Lanes, entry, solve_lanes
-from .outcomes import UNSETTLED, Options, Results, write_results
+from .lanes import TALLY, Lanes, solve_lanes
+from .outcomes import UNSETTLED, Options, Results, each_alone, entry, write_results
 from .spans import fit_stack
 from .stack import Stack
 from .sweep import new_lanes
@@ -202,24 +201,21 @@ def _fit_together(table: Array, options: Options, stack: Stack) -> None:
         if not (stack.drop and _has_gap(some)):
             # The fits that are to blame for an error will show it one by one.
             with contextlib.suppress(BadValueError, NoRowsError):
-                rows = _as_targets(some)
-                regression = regress(rows, options.intercept, with_sse=True, literally=True)
+                regression = regress(
+                    _as_targets(some),
+                    options.intercept,
+                    with_sse=True,
+                    precise=options.ridge > 0,  # or taking the penalty off SSE might cancel
+                    penalty=options.ridge,
+                    literally=True,
+                )
                 if not regression.status & (OUT_OF_RANGE | TINY):  # each series judges noise alone
                     solved = regression.solution, regression.summary, regression.status
                     write_results(options.results(out), 0, *solved, regression.factored)
                     return
         fit_stack(out, options, some)
 
-    def fit_alone(first: int) -> None:
-        with one_thread():
-            fit_some(first)
-
-    firsts = range(0, stack.n_problems, _TOGETHER)
-    if len(firsts) >= 2 * get_num_threads():
-        each(fit_alone, firsts)
-    else:
-        for first in firsts:
-            fit_some(first)
+    each_alone(fit_some, range(0, stack.n_problems, _TOGETHER))
 
 
 def _as_targets(stack: Stack) -> Rows:

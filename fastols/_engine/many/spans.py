@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..._jit.decorator import kernel, subroutine
-from ..._jit.simd import keep_loops_rolled, minimum, splat, store
+from ..._jit.simd import call, keep_loops_rolled, minimum, splat, store
 from ..._jit.target import LINE, RUN_ROWS
 from ..._jit.tracing import Integers, record
-from ..memory import Array
+from ..memory import NO_FLOATS, Array
 from ..moments.accumulate import row_cost
 from ..moments.algebra import empty
 from ..moments.fast_tier import add_fast, sum_run
@@ -26,8 +26,8 @@ from ..rows.source import OFFSET, Source
 from ..segments import ALONE, LONGEST, SHORTEST
 from ..solve.solution import Solution, new_solution
 from .across import Across, flattened, new_across, sum_across
-from .lanes import TALLY, Lanes, entry, is_unsettled, solve_lanes, write_sums
-from .outcomes import Options, Results, settle, share_apart
+from .lanes import TALLY, Lanes, is_unsettled, solve_lanes, write_sums
+from .outcomes import Options, Results, entry, settle, share_apart
 from .stack import Stack
 from .sweep import new_lanes, solve_cost
 
@@ -52,6 +52,15 @@ class Precise:
     total: Summary
     spare: Summary
     solution: Solution
+
+
+@record
+class Room:
+    """One of two ways to fill the lanes. It uses either `block` or `across`."""
+
+    adder: int  # the address of `_sum_each` or `_sum_lines`
+    block: Block
+    across: Across
 
 
 @subroutine
@@ -113,11 +122,32 @@ def _settle_spans(
             settle(results, fit, work.solution, work.total)
 
 
+@subroutine
+def _sum_each(
+    lanes: Lanes, room: Room, work: Precise, source: Source, spans: Spans, first: int, count: int
+) -> None:
+    keep_loops_rolled()
+    for lane in range(count):
+        _move_to(source, spans, first + lane)
+        edges = spans.edges + (first + lane) * spans.edge_step
+        _sum_span(lanes, lane, room.block, work, source, edges[0], edges[1])
+
+
+@subroutine
+def _sum_lines(
+    lanes: Lanes, room: Room, work: Precise, source: Source, spans: Spans, first: int, count: int
+) -> None:
+    """Do the same for a stack that can be summed a line of problems at a time."""
+    keep_loops_rolled()
+    for lane in range(0, count, LINE):
+        sum_across(lanes, lane, room.across, first + lane, minimum(LINE, count - lane))
+
+
 @kernel
 def fit_spans(
     results: Results,
     lanes: Lanes,
-    block: Block,
+    room: Room,
     work: Precise,
     source: Source,
     spans: Spans,
@@ -128,31 +158,7 @@ def fit_spans(
     keep_loops_rolled()
     for head in range(first, last, lanes.capacity):
         count = minimum(lanes.capacity, last - head)
-        for fit in range(head, head + count):
-            _move_to(source, spans, fit)
-            edges = spans.edges + fit * spans.edge_step
-            _sum_span(lanes, fit - head, block, work, source, edges[0], edges[1])
-        if solve_lanes(results, head, lanes, count):
-            _settle_spans(results, work, source, spans, head, head + count)
-
-
-@kernel
-def fit_across(
-    results: Results,
-    lanes: Lanes,
-    across: Across,
-    work: Precise,
-    source: Source,
-    spans: Spans,
-    first: int,
-    last: int,
-) -> None:
-    """Do the same for a stack that can be summed a line of problems at a time."""
-    keep_loops_rolled()
-    for head in range(first, last, lanes.capacity):
-        count = minimum(lanes.capacity, last - head)
-        for lane in range(0, count, LINE):
-            sum_across(lanes, lane, across, head + lane, minimum(LINE, count - lane))
+        call(room.adder, lanes, room, work, source, spans, head, count)
         if solve_lanes(results, head, lanes, count):
             _settle_spans(results, work, source, spans, head, head + count)
 
@@ -161,6 +167,14 @@ def new_precise(rows: Rows, n_rows: int) -> Precise:
     shape = rows.n_terms, rows.size
     return Precise(
         new_block(*shape, n_rows, 2), new_summary(*shape), new_summary(*shape), new_solution(*shape)
+    )
+
+
+def cut_groups(edges: Codes, n_rows: int) -> list[tuple[int, int]]:
+    """Return the first and the last of runs of groups that have about `n_rows` together."""
+    marks = np.arange(0, edges[-1], max(n_rows, 1))
+    return list(
+        itertools.pairwise(sorted({0, *edges.searchsorted(marks).tolist(), len(edges) - 1}))
     )
 
 
@@ -210,9 +224,12 @@ def _fit(
     def run(mine: Iterator[tuple[int, int]]) -> None:
         lanes, work = new_lanes(rows, min(n_fits, _MOST_LANES)), new_precise(rows, longest)
         own = Source(source.table.copy(), source.arrays)
-        fit: Any = fit_across if across else fit_spans
-        room = across() if across else new_block(rows.n_terms, rows.size, longest)
+        if across:
+            room = Room(_sum_lines.address, work.block, across())
+        else:
+            block = new_block(rows.n_terms, rows.size, longest)
+            room = Room(_sum_each.address, block, Across(own, NO_FLOATS, 0, 0, False))
         for first, last in mine:
-            fit(results, lanes, room, work, own, spans, first, last)
+            fit_spans(results, lanes, room, work, own, spans, first, last)
 
     share_apart(run, list(itertools.pairwise(sorted({0, *cuts, n_fits}))))

@@ -35,7 +35,7 @@ from ..moments.tiny import noise_ceiling
 from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS
 from ..rows.parts import Rows
 from ..solve.digits import keeps_ten_digits
-from .lanes import Lanes, entry, reshifted, scratch_rows
+from .lanes import Lanes, reshifted, scratch_rows
 from .outcomes import (
     CENTRED,
     CORRECTION,
@@ -49,6 +49,7 @@ from .outcomes import (
     TOO_FEW,
     UNSETTLED,
     Results,
+    entry,
 )
 
 UNROLLED = 5  # columns of [1, X, y], up to which each size has a solver of its own
@@ -106,19 +107,22 @@ def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int],
     def solve_lanes(results: Results, first: int, lanes: Lanes, count: int) -> None:
         size, cells = working_memory(lanes)
         last, stride, intercept = size - 1, lanes.stride, results.intercept
+        is_penalised = results.penalties[0] > 0.0
         target, leads = cells + entry(last, 0), cells + entry(size, 0)
         reach = leads + entry(size, 0)
         centred, shares, variance = reach + size, reach + 2 * size, reach + 3 * size
+        levels = reach + 4 * size
         for at in range(0, count, width):
             sums, shift = Vectors(lanes.sums + at, stride), Vectors(lanes.shift + at, stride)
             slack, tally = Vectors(lanes.slack + at, stride), Vectors(lanes.tally + at, stride)
             weight = smallest = everything = sums[0]
             constant = per_weight = 1.0 / weight
+            penalty = Vectors(results.penalties, results.penalty_step)[first + at]
 
             # Sweep out the ones, or without an intercept undo the shifts.
             for i in range(1, last):
                 row, level = cells + entry(i, 0), shift[i]
-                total, square = sums[entry(i, 0)], sums[entry(i, i)]
+                total, square = sums[entry(i, 0)], sums[entry(i, i)] + penalty
                 mean = total * per_weight
                 centred[i], smallest = square - total * mean, minimum(square, smallest)
                 reach[i] = reach_of(square + slack[i], level, weight, lanes.eps[i], intercept)
@@ -130,6 +134,7 @@ def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int],
                         row[j] = multiply_add(-mean, other, product)
                     else:
                         row[j] = reshifted(product, total, other, weight, level, shift[j])
+                row[i] += penalty
 
             largest = gain = inflation = every(0.0)
             for j in range(1, last):
@@ -140,7 +145,7 @@ def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int],
                 for k in range(1, j):
                     level = multiply_add(-row[k], shift[k], level)
                     variance[k] = multiply_add(row[k] * share, row[k], variance[k])
-                constant = multiply_add(level * share, level, constant)
+                constant, levels[j] = multiply_add(level * share, level, constant), level
                 for i in range(j + 1, last):
                     later = cells + entry(i, 0)
                     leads[entry(i, j)] = later[j]
@@ -154,6 +159,17 @@ def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int],
             out = Vectors(results.table + first + at, results.stride)
             if n_here < width:
                 out = Vectors(lanes.spill, width)
+            if is_alone and results.keeps_factor:
+                factor = Vectors(results.factor + first + at, results.stride)
+                if n_here < width:
+                    factor = Vectors(lanes.spilt_factor, width)
+                factor[0] = per_weight if intercept else every(0.0)
+                for j in range(1, last):
+                    factor[entry(j, 0)], factor[entry(j, j)] = levels[j], shares[j]
+                    for k in range(1, j):
+                        factor[entry(j, k)] = cells[entry(j, k)]
+                if n_here < width:
+                    _copy_factor(results, first + at, lanes.spilt_factor, width, n_here)
             shared = out if is_alone else Vectors(lanes.shared + at, stride)
             too_few = where(n_rows < results.min_rows, float(TOO_FEW), 0.0)
             unsound, has_too_few = SMALLEST_SQUARE - smallest, False
@@ -215,7 +231,7 @@ def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int],
                         coming = results.table + column + (k + last * (k >= last)) * results.stride
                         for lane in range(2 * width, 3 * width, LINE):
                             prefetch(address_of(coming + lane))
-                statistics, offsets, scale = out + 2 * last, every(0.0), whole
+                statistics, offsets, scale = out + 2 * last, 1e-3 * level * level, whole
                 height = level - target[0]
                 for k in range(1, last):
                     out[k] = coef = 0.0 - target[k]
@@ -224,14 +240,21 @@ def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int],
                     spread = multiply_add(coef * reach[k], coef, spread)
                     scale = maximum(coef * centred[k] * coef, scale)
                 # With a row for each param, the fit passes through them all.
-                has_residuals = n_rows > last - 1 + intercept
-                sse = where(has_residuals, sse, 0.0)
+                has_residuals = n_rows > (0 if is_penalised else last - 1 + intercept)
+                sse, doubt = where(has_residuals, sse, 0.0), every(0.0)
+                if is_penalised:
+                    paid = every(0.0)
+                    for k in range(1, last):
+                        paid = multiply_add(target[k] * penalty, target[k], paid)
+                    sse, explained = sse - paid, explained + paid
+                    # Plain SSE is not at its least, so it moves with the coefficients' error.
+                    doubt = where(keeps_ten_digits(gain, paid / sse, spread / sse, 1.0), 0.0, 1.0)
                 statistics[SSE], statistics[EXPLAINED] = sse, explained
                 if not intercept:
                     out[0], statistics[CENTRED] = 0.0, void(whole, too_few)
                     filled |= 1 << CENTRED
                 elif any_of_first(n_here, offsets * weight - 1e6 * scale):
-                    # The offsets would cancel in a prediction.
+                    # The offsets would cancel in a prediction, or the level in a residual.
                     exact = exact_sum(level, -target[0])
                     for k in range(1, last):
                         exact += Twofold(shift[k], every(0.0)) * target[k]
@@ -246,7 +269,8 @@ def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int],
                     statistics[EXPLAINED] = void(explained, too_few)
 
                 # This is positive where a fit fails any of the tests.
-                doubt = maximum(gain - MAX_GAIN, where(has_residuals, spread - sse * MAX_GAIN, 0.0))
+                doubt = maximum(gain - MAX_GAIN, doubt)
+                doubt = maximum(doubt, where(has_residuals, spread - sse * MAX_GAIN, 0.0))
                 doubt = where(keeps_ten_digits(gain, inflation, spread, scale), doubt, 1.0)
                 doubt = maximum(maximum(doubt, unsound), SMALLEST_SQUARE - square)
                 if has_too_few:
@@ -273,6 +297,14 @@ def copy_columns(
         if k < n_dense or (k >= 2 * results.n_terms and chosen >> k - 2 * results.n_terms & 1):
             for i in range(count):
                 results.table[k * results.stride + first + i] = cells[k * width + i]
+
+
+@subroutine
+def _copy_factor(results: Results, first: int, cells: Floats, width: int, count: int) -> None:
+    keep_loops_rolled()
+    for k in range(entry(results.n_terms, 0)):
+        for i in range(count):
+            results.factor[k * results.stride + first + i] = cells[k * width + i]
 
 
 _lanes_floats = functools.lru_cache(Lanes.floats_needed)

@@ -35,7 +35,7 @@ from ..moments.summary import Summary
 from ..rows.block import N_ROWS, Block
 from ..rows.panel import fill, pack
 from ..rows.source import Source
-from .lanes import TALLY, Lanes, first_sum, is_unsettled, solve_lanes, write_sums
+from .lanes import TALLY, Lanes, first_sum, is_unsettled, move_lane, solve_lanes, write_sums
 from .outcomes import DIGITS, Results, settle
 from .spans import Precise
 from .sweep import copy_columns
@@ -53,6 +53,8 @@ class Windows:
     fading: bool  # whether windows grow, and their rows fade
     ages: Integers  # then, each row's weight stands for itself times 2**age, which never falls
     floor: int  # the rows before this one are in a summary that the windows share
+    ends: Integers  # the rows whose windows are fitted, in order
+    n_ends: int  # or 0 if all are
 
 
 @record
@@ -90,6 +92,22 @@ class Run:
 @subroutine
 def first_row(windows: Windows, row: int) -> int:
     return maximum(row + 1 - windows.length, 0) if windows.length else windows.starts[row]
+
+
+@subroutine
+def column_of(windows: Windows, row: int) -> int:
+    """Return how many windows are fitted before that of a row."""
+    low, high = 0 if windows.n_ends else row, windows.n_ends
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if windows.ends[middle] < row else (low, middle)
+    return low
+
+
+@subroutine
+def _awaits(results: Results, windows: Windows, row: int) -> bool:
+    column = column_of(windows, row)
+    return column < column_of(windows, row + 1) and is_unsettled(results, column)
 
 
 @subroutine
@@ -202,9 +220,9 @@ def _settle_run(results: Results, work: Work, source: Source, windows: Windows, 
     """Fit the unsettled windows in two words. Those between the first and last go row by row."""
     keep_loops_rolled()
     first, last = run.first, run.last - 1
-    while first <= last and not is_unsettled(results, first):
+    while first <= last and not _awaits(results, windows, first):
         first += 1
-    while first < last and not is_unsettled(results, last):
+    while first < last and not _awaits(results, windows, last):
         last -= 1
     if first > last:
         return
@@ -225,10 +243,10 @@ def _settle_run(results: Results, work: Work, source: Source, windows: Windows, 
     for row in range(first, last + 1):
         describe_row(single, block, source, row - first)
         merge(growing, single, block.scratch)
-        if is_unsettled(results, row):
+        if _awaits(results, windows, row):
             copy(total, growing)
             merge(total, _summary(work, SUMMARIES + latest - _start(windows, row)), block.scratch)
-            settle(results, row, work.precise.solution, total)
+            settle(results, column_of(windows, row), work.precise.solution, total)
 
 
 @subroutine
@@ -244,14 +262,17 @@ def _fade(summary: Summary, power: int, scratch: Floats) -> None:
 def _solve_run(
     results: Results, lanes: Lanes, work: Work, source: Source, windows: Windows, run: Run
 ) -> None:
-    count, n_dense = run.last - run.first, 2 * results.n_terms
+    first, n_dense = column_of(windows, run.first), 2 * results.n_terms
+    count = column_of(windows, run.last) - first
+    for lane in range(count if windows.n_ends else 0):
+        move_lane(lanes, lane, windows.ends[first + lane] - run.first)
     if lanes.n_targets == 0:
         clear(lanes.shared + n_dense * lanes.stride, DIGITS * lanes.stride)
-        call(lanes.solver, results, run.first, lanes, count)
-        copy_columns(results, run.first, lanes.shared, lanes.stride, count, n_dense, -1)
+        call(lanes.solver, results, first, lanes, count)
+        copy_columns(results, first, lanes.shared, lanes.stride, count, n_dense, -1)
     elif lanes.n_targets > 1:
-        call(lanes.solver, results, run.first, lanes, count)
-    elif solve_lanes(results, run.first, lanes, count):
+        call(lanes.solver, results, first, lanes, count)
+    elif solve_lanes(results, first, lanes, count):
         _settle_run(results, work, source, windows, run)
 
 
@@ -300,16 +321,16 @@ def fit_windows(
             while windows.fading and windows.ages[last - 1] != windows.ages[row]:
                 last -= 1
             run = Run(edge, row, last)
-            copy(common, later)
-            if depth:
-                merge(common, _summary(work, earlier + depth), work.new.scratch)
-
-            _choose_shifts(work, source, windows, run)
-            pack(work.old, source, oldest, edge - oldest, work.new.shift)
-            pack(work.new, source, row, last - row, work.new.shift)
-            _sum_windows(lanes, work, source, windows, run)
-            _describe_windows(lanes, work.new, source, windows, run)
-            _solve_run(results, lanes, work, source, windows, run)
+            if column_of(windows, row) < column_of(windows, last):
+                copy(common, later)
+                if depth:
+                    merge(common, _summary(work, earlier + depth), work.new.scratch)
+                _choose_shifts(work, source, windows, run)
+                pack(work.old, source, oldest, edge - oldest, work.new.shift)
+                pack(work.new, source, row, last - row, work.new.shift)
+                _sum_windows(lanes, work, source, windows, run)
+                _describe_windows(lanes, work.new, source, windows, run)
+                _solve_run(results, lanes, work, source, windows, run)
 
             if last < end:
                 _add_rows(later, work, source, row, last)

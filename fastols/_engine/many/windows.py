@@ -23,7 +23,18 @@ from ..rows.source import DROP, Source
 from ..rows.target_bands import cut_targets, target_picker
 from ..segments import ALONE, segments, spread
 from .lanes import TALLY, Lanes
-from .outcomes import CENTRED, COUNT, DECAY, EXPLAINED, LOGS, SSE, Options, Results, share_apart
+from .outcomes import (
+    CENTRED,
+    COUNT,
+    DECAY,
+    EXPLAINED,
+    LOGS,
+    SSE,
+    Options,
+    Results,
+    entry,
+    share_apart,
+)
 from .spans import new_precise
 from .sweep import new_lanes, solve_cost
 from .window_sums import SUMMARIES, Windows, Work, fit_windows
@@ -52,6 +63,7 @@ def finish_fading(
     """Turn the statistics of fits whose `weights` were multiplied by `growth` into faded ones."""
     keep_loops_rolled()
     n_terms, stride, count, logs, decay = results.n_terms, results.stride, 0.0, 0.0, 0.0
+    fit = 0
     for row in range(n_rows):
         weight, shrinkage, factor = weights[row], 1.0 / growth[row], 0.0
         if windows.starts[row] < row:
@@ -63,9 +75,13 @@ def finish_fading(
             count += added
             decay += (1.0 - decay) * (added / count)
             logs += log(weight) if weight != 1.0 else 0.0
-        for k in range(n_terms, 2 * n_terms):
-            results.table[k * stride + row] *= growth[row]
-        statistics = results.statistics + row
+        if windows.n_ends and (fit == windows.n_ends or windows.ends[fit] != row):
+            continue
+        for k in range(n_terms):
+            results.table[(n_terms + k) * stride + fit] *= growth[row]
+            if results.keeps_factor:
+                results.factor[entry(k, k) * stride + fit] *= growth[row]
+        statistics, fit = results.statistics + fit, fit + 1
         statistics[SSE * stride] *= shrinkage
         statistics[EXPLAINED * stride] *= shrinkage
         statistics[CENTRED * stride] *= shrinkage
@@ -80,15 +96,16 @@ class Frames(NamedTuple):
     starts: Codes | None = None
     times: NDArray[Any] | None = None  # of rows that fade
     halflife: float = math.inf
+    ends: Codes = NO_INTEGERS  # the rows whose windows are fitted, if not all are
 
 
 def fill_rolling(table: Array, options: Options, rows: Rows, frames: Frames) -> None:
-    """Fill a column for each row, of a single target."""
+    """Fill a column for each window that is fitted, of a single target."""
     rows = rows.in_memory()
     if frames.times is not None:
-        _fit_fading(table[:, : rows.n_rows], options, rows, frames, frames.times)
+        _fit_fading(table, options, rows, frames, frames.times)
     else:
-        _fit(table, options, rows, _windows(frames, rows))
+        _fit(options.results(table), rows, _windows(frames, rows))
 
 
 def fill_together(table: Array, options: Options, rows: Rows, frames: Frames) -> Array:
@@ -127,7 +144,9 @@ def fill_together(table: Array, options: Options, rows: Rows, frames: Frames) ->
 def _windows(frames: Frames, rows: Rows) -> Windows:
     starts = NO_INTEGERS if frames.starts is None else frames.starts
     tallies = _running_tallies(rows) if rows.drop or rows.is_weighted else NO_FLOATS
-    return Windows(frames.length, starts, tallies, False, NO_INTEGERS, 0)
+    return Windows(
+        frames.length, starts, tallies, False, NO_INTEGERS, 0, frames.ends, len(frames.ends)
+    )
 
 
 def _longest(windows: Windows, n_rows: int) -> int:
@@ -155,9 +174,9 @@ def _new_memory(rows: Rows, windows: Windows, longest: int) -> tuple[Lanes, Work
     return lanes, Work(old, new, places, backwards, new_lanes(rows, 1), precise, summaries)
 
 
-def _fit(table: Array, options: Options, rows: Rows, windows: Windows) -> None:
+def _fit(results: Results, rows: Rows, windows: Windows) -> None:
     n_rows, size = rows.n_rows, rows.size
-    ((source, _, _),), results = rows.sources(0, n_rows), options.results(table)
+    ((source, _, _),) = rows.sources(0, n_rows)
     longest, cost = _longest(windows, n_rows), solve_cost(size) + 10 * size * size
 
     def run(mine: Iterator[tuple[int, int]]) -> None:
@@ -188,9 +207,10 @@ def _fit_fading(
     columns = [part for part in rows.parts if part.column]
     grown = Part(rows.weights() * growth if rows.is_weighted else growth, 0)
     tallies = _running_tallies(Rows([Part(weights, 0)], n_rows, 0, 0))
-    windows = Windows(0, starts, tallies, True, ages, 0)
-    _fit(table, options, Rows([*columns, grown], n_rows, rows.n_terms - 1, 1, rows.drop), windows)
-    finish_fading(options.results(table), windows, weights, growth, n_rows)
+    windows = Windows(0, starts, tallies, True, ages, 0, frames.ends, len(frames.ends))
+    results = options.results(table, growth[frames.ends] if len(frames.ends) else growth)
+    _fit(results, Rows([*columns, grown], n_rows, rows.n_terms - 1, 1, rows.drop), windows)
+    finish_fading(results, windows, weights, growth, n_rows)
 
 
 def _usable_weights(rows: Rows) -> Array:

@@ -18,7 +18,7 @@ def _ours(function, *arguments, pick=slice(None)):
     return lambda X, y: (lambda: function(X, y, *arguments).params, lambda params: params[pick])
 
 
-def _intercept_first(column):
+def intercept_first(column):
     """Return a Polars column of lists or structs, with the intercept last, as rows of params."""
     rows = column.struct.unnest().to_numpy() if column.dtype == polars.Struct else column.to_list()
     return np.roll(np.reshape(rows, (len(column), -1)), 1, axis=1)
@@ -28,9 +28,7 @@ def _by_polars(keys, aggregate):
     def prepare(X, y):
         frame, names = peers.polars_frame(X, y, key=keys)
         query = aggregate(names).alias("fit")
-        return lambda: frame.group_by("key").agg(query), lambda table: _intercept_first(
-            table["fit"]
-        )
+        return lambda: frame.group_by("key").agg(query), lambda table: intercept_first(table["fit"])
 
     return prepare
 
@@ -89,13 +87,13 @@ def _rolling(n_rows, n_cols, window):
             lambda names: polars_ds.rolling_lin_reg(
                 *names, target="y", window_size=window, add_bias=True
             ),
-            lambda column, *_: _intercept_first(column.struct.field("coeffs")),
+            lambda column, *_: intercept_first(column.struct.field("coeffs")),
         ),
         "polars-ols": by_polars(
             lambda names: polars.col("y").least_squares.rolling_ols(
                 *names, window_size=window, add_intercept=True, mode="coefficients"
             ),
-            lambda column, *_: _intercept_first(column),
+            lambda column, *_: intercept_first(column),
         ),
     }
     ratio = polars.rolling_cov("x0", "y", window_size=window) / polars.col("x0").rolling_var(window)

@@ -1,28 +1,21 @@
 """Add files to a `Moments` once each, so that a job can be retried."""
 
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 from .._inputs.batches import WatchedPath, is_path
 from .._inputs.wording import listed
-from .formula_moments import KeptFormula
+from .formula_moments import KeptFormula, Update
 from .formula_totals import design_of
-from .totals import Totals
+from .retention import Retention
 
 
 def updated_once(
-    formula: KeptFormula,
-    totals: Totals | None,
-    data: Any,
-    weights: Any,
-    drop: bool,
-    options: Mapping[str, Any],
-    again: bool,
-) -> tuple[KeptFormula, Totals | None]:
+    formula: KeptFormula, kept: Retention, data: Any, update: Update, again: bool
+) -> tuple[KeptFormula, Retention]:
     """Do what `KeptFormula.updated` does without the files it has, and note the others in it."""
     if not is_path(data):
-        return formula, formula.updated(totals, data, weights, drop, options)
+        return formula, formula.updated(kept, data, update)
     from .._inputs.files import FileOptions, repeats  # only files need pyarrow
 
     at = data if isinstance(data, WatchedPath) else WatchedPath(data)
@@ -31,13 +24,13 @@ def updated_once(
         warnings.warn(
             f"Skipped {listed(repeated, repr)}, whose rows were already added. To add them once "
             "more, pass `again=True`.",
-            stacklevel=3,
+            stacklevel=4,
         )
     if new is None:
-        return formula, totals
-    totals = formula.updated(totals, at._replace(path=new.listing), weights, drop, options)
+        return formula, kept
+    kept = formula.updated(kept, at._replace(path=new.listing), update)
     new.require_unchanged()
-    if totals is None:
-        return formula, totals
-    columns = list(design_of(totals.schema).formula.uses)
-    return formula.knowing(files=new.with_rows(columns, FileOptions(**options))), totals
+    if kept.schema is None:
+        return formula, kept
+    columns = list(design_of(kept.schema).formula.uses)
+    return formula.knowing(files=new.with_rows(columns, FileOptions(**update.options))), kept

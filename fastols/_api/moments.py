@@ -1,33 +1,40 @@
 """`Moments`: a running summary of rows, from which any fit can be solved."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from .._engine.driver import regress_summary
-from .._engine.memory import Array
-from .._engine.moments.algebra import decayed, selected
-from .._engine.moments.summary import count_observations, means, sums
-from .._engine.rows.block import N_MISSING, N_ROWS
+from .._engine.rows.parts import Rows
 from .._engine.threads import lock_of
+from .._inputs.amounts import read_ridge
+from .._inputs.clock import is_one_time, read_length, times_of
 from .._inputs.options import counts_repeats, drops_rows
+from .._inputs.schema import Schema
 from .._inputs.table import Data, as_one_row
-from .._results.one_fit import Fit
 from .._results.state import State, from_state, migrated, to_state
+from .fading import Fading
 from .model_file import read_state, write_state
-from .totals import Totals, add_batch, combine
-from .warning import warn_of_dropped
+from .moment_fits import MomentFits
+from .retention import Retention
+from .sliding import Sliding
+from .totals import Totals, combine, read_batch
+
+_READING = {"sep": None, "decimal": ".", "encoding": "utf-8", "na": (), "keep_default_na": True}
+_NO_USE_FOR_TIMES = (
+    "`times` is for a `Moments` with a `window` or a `halflife`, and this has neither."
+)
 
 
-class Moments:
+class Moments(MomentFits):
     """A summary of rows that can be updated, merged, saved and fitted at any moment.
 
-    Its size depends only on the number of columns, and its fits are as accurate as `fit` on
-    all the rows at once. The first batch fixes the columns, except that a formula's grow with its
-    levels. It is safe to share between threads.
+    Unless it has a window, its size depends only on the number of columns. Its fits are as
+    accurate as `fit` on all the rows at once. The first batch fixes the columns, except that a
+    formula's grow with its levels. It is safe to share between threads.
 
     Parameters
     ----------
@@ -41,6 +48,16 @@ class Moments:
         takes one source of data, and each new level of a category adds its columns.
     weights : str, optional
         With a formula, the column of weights for each update that names no other.
+    window : int, float, str or timedelta, optional
+        As in `fit_rolling`: keep only so many of the latest rows or, if updates have `times`, those
+        of a length of time such as "30d". The summary then holds these rows, also when it is saved.
+    halflife : float, str or timedelta, optional
+        In place of a window, the rows or the time in which a row's weight, and its part in `nobs`,
+        fall by half.
+    times : str, optional
+        With a formula, the column of times for each update that names no other.
+    ridge : float
+        The penalty on the squared coefficients, as in `fit`. It does not fade with the rows.
 
     Examples
     --------
@@ -60,20 +77,30 @@ class Moments:
         missing: Literal["raise", "drop"] | None = None,
         formula: str | None = None,
         weights: str | None = None,
+        window: Any = None,
+        halflife: Any = None,
+        times: str | None = None,
+        ridge: float = 0.0,
     ) -> None:
         if missing is None:
             missing = "raise" if formula is None else "drop"
-        if weights is not None and (formula is None or not isinstance(weights, str)):
-            raise TypeError("`weights` here names a column for a formula. Pass others to `update`.")
+        for name, column in (("weights", weights), ("times", times)):
+            if column is not None and (formula is None or not isinstance(column, str)):
+                raise TypeError(
+                    f"`{name}` here names a column for a formula. Pass others to `update`."
+                )
+        self._kept = _retention(window, halflife)
+        if times is not None and self._kept.length is None:
+            raise ValueError(_NO_USE_FOR_TIMES)
         self._formula = None
         if formula is not None:
             from .formula_moments import KeptFormula  # pandas is slow to import
 
-            self._formula = KeptFormula(formula, weights)
+            self._formula = KeptFormula(formula, weights, times)
         self._weight_kind, self._missing = weight_kind, missing
         self._frequency, self._drop = counts_repeats(weight_kind), drops_rows(missing)
-        # Never changed, only replaced, so a failure or an interrupt cannot leave it half done.
-        self._totals: Totals | None = None
+        self._ridge = read_ridge(ridge)
+        self._events = self._tracker = self._untracked = self._solved = None
 
     def update(
         self,
@@ -81,6 +108,8 @@ class Moments:
         y: Data = ...,
         weights: Data = None,
         *,
+        times: Data = None,
+        where: str | None = None,
         sep: str | None = None,
         decimal: str = ".",
         encoding: str = "utf-8",
@@ -99,6 +128,12 @@ class Moments:
             One target or several.
         weights : array-like of shape (n,) or a scalar, optional
             As in `fit` or, with a formula, as in `fit_formula`.
+        times : array-like of shape (n,) or a scalar, optional
+            For a window or a half-life, dates or numbers that never fall, from one update to the
+            next too. With a formula, this may name a column. For a length of time, the default is
+            the pandas index of `X`.
+        where : str, optional
+            With a formula, a condition that selects rows in this update, as in `fit_formula`.
         sep, decimal, encoding, na, keep_default_na : optional
             How to read a text file, as in `fit_formula`. The last two hold for all later files.
         again : bool
@@ -112,29 +147,76 @@ class Moments:
         Raises
         ------
         ValueError
-            For a bad value, or columns unlike the earlier ones. The summary is then unchanged.
+            For a bad value, a time out of order, or columns unlike the earlier ones. The summary
+            is then unchanged.
         """
+        if times is not None and self._kept.length is None:
+            raise ValueError(_NO_USE_FOR_TIMES)
         if self._formula is not None:
             if y is not ...:
                 raise TypeError(
                     "The formula names the target, so pass the data alone, with no `y`."
                 )
-            from .added_files import updated_once
-
-            gaps: dict[str, Any] = {"na": na, "keep_default_na": keep_default_na}
-            options = {"sep": sep, "decimal": decimal, "encoding": encoding, **gaps}
+            options: dict[str, Any] = {
+                "sep": sep,
+                "decimal": decimal,
+                "encoding": encoding,
+                "na": na,
+            }
+            options["keep_default_na"] = keep_default_na
             with lock_of(self):
-                formula = self._formula.knowing(**gaps)
-                added = updated_once(formula, self._totals, X, weights, self._drop, options, again)
-                self._formula, self._totals = added
+                is_plain = type(X) is dict and where is None and options == _READING
+                if not (is_plain and self._add_formula_event(X, weights, times)):
+                    self._add_data(X, weights, times, where, options, again)
             return self
+        if where is not None:
+            raise TypeError("`where` selects among a formula's data. Pass only the rows you want.")
         if y is ...:
             raise TypeError("Without a formula, `update` needs `y` as well as `X`.")
-        if getattr(y, "ndim", None) == 0 or not hasattr(y, "__len__"):
-            X, y = as_one_row(X), np.asanyarray(y).reshape(1)
+        is_event = type(y) is float or getattr(y, "ndim", None) == 0 or not hasattr(y, "__len__")
         with lock_of(self):
-            self._totals = add_batch(self._totals, X, y, weights, self._drop, True)
+            schema = self._kept.schema
+            if not (is_event and schema and (rows := self._events_in(schema).rows(X, y, weights))):
+                if is_event:
+                    X, y = as_one_row(X), np.asanyarray(y).reshape(1)
+                rows, schema = read_batch(schema, X, y, weights, self._drop)
+            self._add(rows, schema, times)
         return self
+
+    def _add_data(
+        self, data: Data, weights: Data, times: Data, where: str | None, options: Any, again: bool
+    ) -> None:
+        from .added_files import updated_once
+        from .formula_moments import Update
+
+        assert self._formula
+        formula = self._formula.knowing(options["na"], options["keep_default_na"])
+        update = Update(weights, times, where, self._drop, options)
+        added = updated_once(formula, self._kept, data, update, again)
+        self._tracker = self._untracked = self._solved = None
+        self._formula, self._kept = added
+
+    def _add_formula_event(self, event: dict[str, Any], weights: Data, times: Data) -> bool:
+        """Add an event without making a frame of it, if it is plain enough."""
+        assert self._formula
+        times = self._formula.times if times is None else times
+        if isinstance(times, str) and not is_one_time(times := event.get(times)):
+            return False
+        schema = self._kept.schema
+        if not (schema and (rows := self._events_in(schema).rows(event, ..., weights))):
+            return False
+        self._add(rows, schema, times)
+        return True
+
+    def _add(self, rows: Rows, schema: Schema, times: Data) -> None:
+        kept, tracker = self._kept, self._tracker
+        if kept.length is not None:
+            times = times_of(times, rows, kept.length)
+        if rows.n_rows:
+            self._tracker = self._untracked = self._solved = None  # until it has followed
+            self._kept = kept.added(rows, schema, times, tracker)
+            if tracker and schema is kept.schema:
+                self._tracker = tracker.unless_behind()
 
     def decay(self, factor: float) -> Self:
         """Multiply the weights of all rows so far, and `nobs`, by `factor`.
@@ -143,7 +225,7 @@ class Moments:
         ----------
         factor : float
             From 0, which forgets every row, to 1. Calling ``decay(0.5 ** (1 / h))`` before each
-            update gives a half-life of h updates.
+            update gives a half-life of h updates. The rows of a window cannot decay.
 
         Returns
         -------
@@ -153,9 +235,11 @@ class Moments:
         if not 0 <= factor <= 1:
             raise ValueError(f"`factor` must be between 0 and 1; got {factor}.")
         with lock_of(self):
-            if self._totals is not None:
-                summary, schema = self._totals
-                self._totals = Totals(decayed(summary, float(factor)), schema)
+            tracker, self._tracker = self._tracker, None
+            self._kept = self._kept.decayed(float(factor))
+            if tracker:
+                tracker.fade(float(factor))
+                self._tracker = tracker
             if self._formula and factor == 0:
                 self._formula = dataclasses.replace(self._formula, files=())
         return self
@@ -166,7 +250,8 @@ class Moments:
         Parameters
         ----------
         other : Moments
-            Further rows, with the same columns or formula and kind of weight. Either may be empty.
+            Further rows, with the same columns or formula, kind of weight, penalty and window or
+            half-life, which must go by time. Either may be empty.
         again : bool
             Whether a file that both hold counts twice, rather than being an error.
 
@@ -187,53 +272,24 @@ class Moments:
             raise ValueError(
                 f"Cannot merge {self._weight_kind} weights with {other._weight_kind} weights."
             )
-        both = Moments(weight_kind=self._weight_kind, missing=self._missing)
+        ours, theirs = self._kept, other._kept
+        if (ours.option, ours.length) != (theirs.option, theirs.length):
+            raise ValueError(f"Cannot merge: `other` has {theirs}, but this summary has {ours}.")
+        if other._ridge != self._ridge:
+            raise ValueError(
+                f"Cannot merge: `other` has ridge={other._ridge}, but this has ridge={self._ridge}."
+            )
+        both = Moments(weight_kind=self._weight_kind, missing=self._missing, ridge=self._ridge)
         if self._formula and other._formula:
             both._formula = self._formula.joined(other._formula, again)
-            both._totals = self._formula.merged(self._totals, other._formula, other._totals)
+            both._kept = ours.merged(
+                theirs, functools.partial(self._formula.merged, other._formula)
+            )
         elif self._formula or other._formula:
             raise ValueError("Cannot merge a summary that has a formula with one that has none.")
         else:
-            both._totals = combine(self._totals, other._totals)
+            both._kept = ours.merged(theirs, combine)
         return both
-
-    def fit(self, columns: Sequence[str | int] | None = None, intercept: bool = True) -> Fit:
-        """Solve the rows so far, with classical standard errors.
-
-        Parameters
-        ----------
-        columns : sequence of str or int, optional
-            The features to use, by name or by position. The default is all of them.
-        intercept : bool
-            Whether the model has an intercept. A formula says so itself.
-
-        Returns
-        -------
-        Fit
-            It does not change with later updates.
-
-        Warns
-        -----
-        DroppedColumnsWarning
-            If a feature depends on earlier terms, as some must until there are enough rows.
-        """
-        summary, schema = self._filled()
-        if schema.design is not None:
-            if not intercept and schema.design.formula.intercept:
-                raise ValueError("To fit a formula without an intercept, write `- 1` in it.")
-            intercept = schema.design.formula.intercept
-            if self._formula and columns is None:
-                summary = self._formula.with_baselines_dropped(summary, schema.design)
-        if columns is not None:
-            positions = _positions(columns, schema.feature_names)
-            targets = range(summary.n_terms, summary.size)
-            summary = selected(summary, (j + 1 for j in positions), targets)
-            schema = schema.picked(positions)
-        regression = regress_summary(summary, bool(intercept), with_sse=True)
-        regression.check_range()
-        result = Fit(regression, schema, self._frequency)
-        warn_of_dropped(result)
-        return result
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write this summary to a file, atomically.
@@ -266,84 +322,18 @@ class Moments:
         read_state(path, loaded.__setstate__)
         return loaded
 
-    @property
-    def formula(self) -> str | None:
-        """The formula, if there is one."""
-        return self._formula.text if self._formula else None
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The name of each feature."""
-        if self._totals is None:
-            return ()
-        schema = self._totals.schema
-        return schema.feature_names if schema.design is None else schema.design.final.names
-
-    @property
-    def nobs(self) -> float:
-        """The number of rows of positive weight or, for frequencies, the sum of the weights."""
-        return count_observations(self._totals.summary, self._frequency) if self._totals else 0
-
-    @property
-    def n_missing(self) -> int:
-        """The number of rows that were dropped for a missing value."""
-        return int(self._totals.summary.tally[N_MISSING]) if self._totals else 0
-
-    @property
-    def mean_x(self) -> Array:
-        """The weighted mean of each feature, of shape (p,)."""
-        totals = self._filled()
-        return totals.of_features(means(totals.summary))
-
-    @property
-    def mean_y(self) -> Any:
-        """The weighted mean of the target, or of each of several."""
-        totals = self._filled()
-        return totals.of_targets(means(totals.summary))
-
-    @property
-    def sum_weights(self) -> float:
-        """Σw, which is the number of rows if there are no weights."""
-        return float(sums(self._totals.summary).of_columns[0]) if self._totals else 0.0
-
-    @property
-    def sum_x(self) -> Array:
-        """Σwx for each feature, of shape (p,)."""
-        totals = self._filled()
-        return totals.of_features(sums(totals.summary).of_columns)
-
-    @property
-    def sum_y(self) -> Any:
-        """Σwy for the target, or for each of several."""
-        totals = self._filled()
-        return totals.of_targets(sums(totals.summary).of_columns)
-
-    @property
-    def sum_xx(self) -> Array:
-        """Σwx² for each feature, of shape (p,)."""
-        totals = self._filled()
-        return totals.of_features(sums(totals.summary).of_squares)
-
-    @property
-    def sum_yy(self) -> Any:
-        """Σwy² for the target, or for each of several."""
-        totals = self._filled()
-        return totals.of_targets(sums(totals.summary).of_squares)
-
-    @property
-    def sum_xy(self) -> Array:
-        """Σwxy for each feature, of shape (p,) or (k, p)."""
-        summary, schema = self._filled()
-        return sums(summary).of_products.reshape(*schema.target_shape, -1)
-
     def __repr__(self) -> str:
         subject = f"{len(self.names)} feature(s)" if self.formula is None else repr(self.formula)
         return f"<Moments of {subject}, {self.nobs:,.10g} rows>"
 
     def __getstate__(self) -> State:
-        formula, totals = self._formula, self._totals  # together, as `update` replaces them
-        summary, schema = totals or (None, None)
+        formula, kept = self._formula, self._kept  # together, as `update` replaces them
+        summary, schema = kept.totals or (None, None)
         state = to_state(summary, schema, weight_kind=self._weight_kind, missing=self._missing)
+        state["ridge"] = self._ridge
+        if kept.option:
+            state[kept.option] = kept.length
+            kept.to_state(state)
         if formula is not None:
             state["formula"] = (state["formula"] or {}) | dataclasses.asdict(formula)
         return state
@@ -359,34 +349,21 @@ class Moments:
             missing=state["missing"],
             formula=formula["text"],
             weights=formula["weights"],
+            times=formula.get("times"),
+            **{name: state[name] for name in ("window", "halflife", "ridge") if name in state},
         )
         noted = {key: formula[key] for key in ("na", "keep_default_na", "files") if key in formula}
         self._formula = self._formula and self._formula.knowing(**noted)
         if state["columns"] is not None:
-            self._totals = Totals(*from_state(state))
+            totals = Totals(*from_state(state))
             if self._formula is not None:
-                self._formula.check_loaded(self._totals)
-
-    def _filled(self) -> Totals:
-        totals = self._totals
-        if totals is None or totals.summary.tally[N_ROWS] <= 0:
-            raise ValueError(
-                "This summary has no rows of positive weight yet. Call `update` first."
-            )
-        return totals if self._formula is None else self._formula.finished(totals)
+                self._formula.check_loaded(totals)
+            self._kept = self._kept.loaded(totals, state)
 
 
-def _positions(columns: Sequence[str | int], names: tuple[str, ...]) -> list[int]:
-    known: dict[str | int, int] = {name: j for j, name in enumerate(names)}
-    known |= {j: j % len(names) for j in range(-len(names), len(names))}
-    chosen: list[Any] = [columns] if np.isscalar(columns) else list(columns)
-    for column in chosen:
-        if isinstance(column, bool | np.bool_) or column not in known:
-            raise ValueError(
-                f"`columns` must be names or positions among the {len(names)} features, and "
-                f"{column!r} is neither."
-            )
-    positions = [known[column] for column in chosen]
-    if not positions or len(set(positions)) < len(positions):
-        raise ValueError(f"`columns` must list at least one feature, and none twice; got {chosen}.")
-    return positions
+def _retention(window: Any, halflife: Any) -> Retention:
+    if window is not None and halflife is not None:
+        raise ValueError("Give `window` or `halflife`, but not both.")
+    if window is not None:
+        return Sliding(read_length(window, "window"))
+    return Retention() if halflife is None else Fading(read_length(halflife, "halflife"))

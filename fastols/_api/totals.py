@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from .._engine.driver import extended
 from .._engine.moments.algebra import merged, selected
+from .._engine.moments.one_row import with_row
 from .._engine.moments.summary import Summary
-from .._engine.rows.parts import Labels
+from .._engine.rows.parts import Labels, Rows
 from .._inputs.options import NATIVE
 from .._inputs.problem import read
 from .._inputs.schema import Schema
@@ -38,13 +39,30 @@ def add_batch(
     labels: Labels = NATIVE,
 ) -> Totals | None:
     """Return `totals` with a batch added. `with_sse` keeps SSE accurate, as well as the fit."""
-    summary, known = totals or (None, None)
+    rows, schema = read_batch(totals and totals.schema, X, y, weights, drop, labels)
+    return add_rows(totals, rows, schema, with_sse) if rows.n_rows else totals
+
+
+def read_batch(
+    known: Schema | None, X: Any, y: Any, weights: Any, drop: bool, labels: Labels = NATIVE
+) -> tuple[Rows, Schema]:
+    """Return rows in the `known` columns, and the schema of both, which is `known` if it can be."""
     rows, schema = read(X, y, weights, drop, labels, model=known, spare_ok=False)
-    if not rows.n_rows:
-        return totals
-    schema = schema if known is None or known is schema else known.joined(schema)
+    if known is None or known is schema:
+        return rows, schema
+    schema = known.joined(schema)
+    return rows, known if schema == known else schema
+
+
+def add_rows(totals: Totals | None, rows: Rows, schema: Schema, with_sse: bool = True) -> Totals:
     # `Totals()` would take a tenth of a one-row update.
-    return tuple.__new__(Totals, (extended(summary, rows, with_sse=with_sse), schema))
+    return tuple.__new__(Totals, (summed(totals and totals.summary, rows, with_sse), schema))
+
+
+def summed(summary: Summary | None, rows: Rows, with_sse: bool = True) -> Summary:
+    if rows.n_rows == 1 and summary and rows.source and (added := with_row(summary, rows.source)):
+        return added
+    return extended(summary, rows, with_sse=with_sse)
 
 
 def combine(first: Totals | None, second: Totals | None) -> Totals | None:
@@ -58,10 +76,14 @@ def combine(first: Totals | None, second: Totals | None) -> Totals | None:
             f"target(s), but this summary has {ours.n_cols} and {ours.n_targets}. Build both from "
             "the same columns."
         )
-    features = _order(theirs.features, ours.features, 1, ours.n_cols)
-    targets = _order(theirs.targets, ours.targets, 1 + ours.n_cols, ours.n_targets)
-    reordered = selected(second.summary, features, targets)
+    reordered = selected(second.summary, *columns_among(theirs, ours))
     return Totals(merged(first.summary, reordered), ours.joined(theirs))
+
+
+def columns_among(given: Schema, wanted: Schema) -> tuple[list[int], list[int]]:
+    """Return where the `wanted` features and targets are, in the ``[1, X, y]`` that is `given`."""
+    features = _order(given.features, wanted.features, 1, wanted.n_cols)
+    return features, _order(given.targets, wanted.targets, 1 + wanted.n_cols, wanted.n_targets)
 
 
 def _order(

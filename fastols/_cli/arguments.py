@@ -47,6 +47,10 @@ def build_parser() -> argparse.ArgumentParser:
     update.add_argument("--formula", dest="named_formula", metavar="FORMULA", help="the same")
     update.add_argument("--again", action="store_true", help="add even files that it already has")
     _add_model_options(update)
+    update.add_argument("--window", metavar="LENGTH", help="keep the last rows, or such as 30d")
+    update.add_argument("--halflife", metavar="LENGTH", help="let rows fade, by rows or by time")
+    update.add_argument("--times", metavar="COLUMN", help="each row's time, for those two")
+    update.add_argument("--ridge", type=float, metavar="ALPHA", help="penalise the coefficients")
 
     predict = command("predict", "write a saved model's predictions for a file, as CSV")
     predict.add_argument("model", metavar="MODEL", help="a file that `update` wrote")
@@ -63,7 +67,6 @@ def build_parser() -> argparse.ArgumentParser:
     for reader in (fit, update, predict):
         reader.add_argument("--alpha", type=_share, default=0.05, help=_ALPHA)
         _add_file_options(reader)
-    for reader in (fit, predict):
         reader.add_argument("--where", metavar="CONDITION", help=_WHERE)
 
     command("demo", "fit a real data set, then time a large fit beside scikit-learn")

@@ -1,6 +1,7 @@
 """``fastols update``."""
 
 import os
+import re
 import sys
 import warnings
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import filelock
 
 from .._api.moments import Moments
+from .._inputs.clock import Length, read_length
+from .._inputs.formula.levels import NUMERAL
 from .._inputs.formula.syntax import same_formula
 from . import discard_output
 from .output import print_fit
@@ -24,12 +27,18 @@ def run(
     missing: Any,
     alpha: float,
     as_json: bool,
+    window: str | None,
+    halflife: str | None,
+    times: str | None,
+    ridge: float | None,
     **options: Any,
 ) -> None:
     if formula and named_formula:
         raise ValueError("Give the formula once.")
     formula = formula or named_formula
     settings: dict[str, Any] = {"weights": weights, "weight_kind": weight_kind, "missing": missing}
+    settings |= {"window": _length(window, "window"), "halflife": _length(halflife, "halflife")}
+    settings |= {"times": times, "ridge": ridge}
     with _lock_for(model):
         if os.path.exists(model):
             moments = load_model(model)
@@ -58,6 +67,14 @@ def run(
         warnings.warn(f"The model is saved, but its table is not shown: {error}.", stacklevel=1)
 
 
+def _length(text: str | None, name: str) -> Length | None:
+    """Return the number that some text spells, or else the length of time."""
+    if text is None:
+        return None
+    is_number = re.fullmatch(NUMERAL, text)
+    return read_length(int(text) if text.isdecimal() else float(text) if is_number else text, name)
+
+
 def _lock_for(model: str) -> filelock.BaseFileLock:
     """Return what makes updates of one model take turns."""
     folder, name = os.path.split(os.path.realpath(model))
@@ -82,7 +99,7 @@ def _check_same(moments: Moments, path: str, formula: str | None, given: dict[st
     state = moments.__getstate__()
     settings = state | state["formula"]
     for name, value in given.items():
-        saved = settings[name]
+        saved = settings.get(name)
         if value not in (None, saved):
             flag = name.replace("_", "-")
             raise ValueError(f"{path!r} was made with --{flag} {saved or 'unset'}, not {value}.")

@@ -138,6 +138,34 @@ def test_formulas():
     survives(lambda rng: ["y", "~", *terms(rng, 3)], run, 400)
 
 
+def test_parts_after_a_bar():
+    def write(rng):
+        a, b, c, d = (column(rng) for _ in range(4))
+        study = ["i", "(", *a, *rng.choice([[], [",", *b]]), ",", "ref", "=", *constant(rng), ")"]
+        effects = rng.choice([[], ["|", *c], ["|", *c, rng.choice("+^"), *d]])
+        instruments = rng.choice([[], ["|", *column(rng), "~", *terms(rng, 1)]])
+        return ["y", "~", *rng.choice([study, terms(rng, 1)]), *effects, *instruments]
+
+    def run(text):
+        formula = Formula.parse(text, list(FRAME), {}, trusted=False)
+        if any(isinstance(node, Python) for node in formula.nodes):
+            raise ValueError("It is left to Python.")
+        fit_formula(text, FRAME).predict(FRAME, unseen="nan")
+
+    survives(write, run, 400)
+
+
+def test_conditions():
+    def write(rng, depth=2):
+        if not depth:
+            comparison = rng.choice(["<", ">=", "==", "!=", " in "])
+            return [*expression(rng, rng.randrange(2)), comparison, *constant(rng)]
+        a, b = write(rng, rng.randrange(depth)), write(rng, rng.randrange(depth))
+        return rng.choice([a, ["!", "(", *a, ")"], [*a, rng.choice("&|"), *b]])
+
+    survives(write, lambda text: fit_formula("y ~ z", FRAME, where=text), 400)
+
+
 def test_lengths_of_time():
     def write(rng):
         counts, units = (

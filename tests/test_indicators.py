@@ -54,6 +54,25 @@ def test_every_source_gives_the_same_event_study(source, tmp_path):
     assert_same_fit(fit_formula(formula, data, cov="HC1"), fit_formula(formula, SALES, cov="HC1"))
 
 
+@pytest.mark.parametrize("second", ["flag", "x"])
+def test_an_event_study_with_effects_is_the_one_with_dummies(second):
+    study = f"i(month, {second}, ref=3)"
+    absorbed = fit_formula(f"y ~ {study} | shop + month", pieces(SALES), weights="w")
+    explicit = fit_formula(f"y ~ shop + C(month) + {study}", SALES, weights="w")
+    assert absorbed.names == explicit.names[-3:]
+    assert_allclose(
+        [absorbed.params, absorbed.bse], [explicit.params[-3:], explicit.bse[-3:]], 1e-10
+    )
+
+
+def test_a_switch_may_have_gaps_or_another_value_in_a_late_batch():
+    frame = SALES.assign(on=np.where(SALES.index % 50, SALES.flag, np.nan))
+    frame.loc[599, "on"] = 0.5
+    got = fit_formula("y ~ i(month, on)", pieces(frame))
+    X = np.column_stack([(frame.month == month) * frame.on for month in (1, 2, 3, 10)])
+    assert_allclose(got.params, fastols.fit(X, frame.y, missing="drop").params, 1e-10)
+
+
 def test_a_saved_model_grows_to_the_same_event_study(tmp_path):
     formula, path = "y ~ i(month, flag, ref=2) + i(shop, kind)", tmp_path / "model"
     fastols.Moments(formula=formula).update(SALES[:300]).save(path)

@@ -1,7 +1,10 @@
 """Selecting rows by a condition."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from formula_samples import FRAMES, SOURCES, assert_same_fit, fit_formula, sales
 
@@ -60,6 +63,27 @@ def test_levels_and_transforms_see_only_the_selected_rows(source, tmp_path):
     rows = SALES.query(where).dropna(subset="shop")
     data = FRAMES[source](SALES) if source in FRAMES else SOURCES[source](SALES, tmp_path)
     assert_same_fit(fit_formula(formula, data, where=where), fit_formula(formula, rows))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_logic_is_that_of_sql(seed):
+    rng = np.random.default_rng(seed)
+
+    def condition(depth):
+        if not depth:
+            return f"{rng.choice([*'ab'])} {rng.choice(['<', '>=', '==', '!='])} {rng.integers(3)}"
+        parts = condition(depth - 1), rng.choice(["and", "or"]), condition(rng.integers(depth))
+        return f"{rng.choice(['', 'not '])}({' '.join(parts)})"
+
+    where, frame = (
+        f"{condition(3)} or y == 0",
+        pl.DataFrame(
+            [(y, *pair) for y, pair in enumerate(itertools.product([0, 1, 2, None], repeat=2))],
+            ["y", "a", "b"],
+            orient="row",
+        ),
+    )
+    assert selected(where, frame) == frame.sql(f"select y from self where {where}")["y"].to_list()
 
 
 def test_a_condition_changes_no_terms_type(tmp_path):

@@ -58,7 +58,8 @@ def run(
         replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as file,
     ):
         batches, condition = open_selected(path, [*readings, *keep], options, where, {})
-        if interval == "prediction" and (weights := design.formula.weights) in batches.columns:
+        weights = design.formula.weights
+        if interval == "prediction" and weights and weights in batches.columns:
             readings.setdefault(weights, Reading(weights, {"numbers"}))
         # A constant model must still count the rows.
         wanted = Wanted(readings | copies or {"": Reading(batches.columns[0], {"text"})})

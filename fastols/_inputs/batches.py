@@ -247,7 +247,8 @@ class _OnDisk(_Sequential):
         if self._kept and self._kept[0] == wanted:
             yield from self._kept[1]
             return
-        tables, room = [], _KEPT_BYTES if self.is_reread else -1
+        tables: list[Any] = []
+        room = _KEPT_BYTES if self.is_reread else -1
         for table in self._tables(wanted):
             if (room := room - table.get_total_buffer_size()) < 0:
                 tables.clear()

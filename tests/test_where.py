@@ -86,6 +86,13 @@ def test_logic_is_that_of_sql(seed):
     assert selected(where, frame) == frame.sql(f"select y from self where {where}")["y"].to_list()
 
 
+@pytest.mark.parametrize("dtype", [int, "f4", str])
+def test_a_long_list_of_keys_selects_rows(dtype):
+    frame = pd.DataFrame({"y": np.arange(30_000.0), "id": np.arange(30_000).astype(dtype)})
+    chosen = frame.id[::3].to_numpy()
+    assert fit_formula("y ~ 1", frame, where="id in chosen").nobs == len(chosen)
+
+
 def test_a_condition_changes_no_terms_type(tmp_path):
     frame = SALES.assign(n=SALES.month)
     frame.to_parquet(tmp_path, partition_cols="n")

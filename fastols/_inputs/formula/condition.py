@@ -18,7 +18,7 @@ from ..times import DAY
 from .columns import gaps_in, kinds_in, nulls_in, read_as
 from .expressions import Call, Column, Constant, Node, evaluating
 from .integers import as_floats
-from .tokens import Written, tokens_of
+from .tokens import Written, shortened, tokens_of
 from .translate import Translator
 
 _T = TypeVar("_T")
@@ -44,13 +44,14 @@ class Condition:
             raise TypeError(
                 f'`where` must be a string such as "year >= 2000"; got {type(text).__name__}.'
             )
-        self.text, self._translator = text, Translator(columns, namespace, trusted=False)
+        self.text = shortened(" ".join(text.split()))
+        self._translator = Translator(columns, namespace, trusted=False)
         self._is_resolved = columns is not None  # until then, a variable may hide a column
         self.uses: dict[str, set[str]] = {}
         self._dates: list[str] = []  # the columns that are compared with one
         tokens = tokens_of(text)
         if "=" in tokens:
-            raise ValueError(f"The condition {text!r} has `=`. To compare, write `==`.")
+            raise ValueError(f"The condition {self.text!r} has `=`. To compare, write `==`.")
         words = " ".join(_WORDS.get(token, token) for token in tokens)
         self._test = self._parsed(Written(words, False).syntax())
         del self._translator  # whose variables must not be sent to Dask's workers

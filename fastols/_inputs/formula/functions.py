@@ -35,7 +35,11 @@ def unequal(a: Any, b: Any) -> Any:
 
 
 def among(x: Any, values: list[Any]) -> Any:
-    return np.any([equal(x, value) for value in values], axis=0)
+    """Return where x is `equal` to any of the values, in one pass however many they are."""
+    if isinstance(x, np.ndarray) and all(isinstance(value, int | float) for value in values):
+        return np.isin(x, np.array(values, x.dtype if x.dtype.kind == "f" else None))
+    x, keys = _as_labels(x), list(dict.fromkeys(map(key_of, values)))
+    return np.array([*places_among(x.levels, keys), -1])[x.codes] >= 0
 
 
 def where(condition: Any, a: Any, b: Any) -> Any:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from .decorator import kernel, subroutine
-from .simd import fma, keep_loops_rolled, load_register, shuffle, zero_register
+from .places import Adjacent, up_to
+from .simd import fma, keep_loops_rolled, shuffle, zero_register
 from .target import LANES
 from .tracing import Floats, Number, record, traced
 
@@ -102,13 +103,14 @@ class Twofolds:
 @subroutine
 def subtract_multiple(target: Twofolds, factor: Twofold, source: Twofolds, count: int) -> None:
     """Subtract a two-word factor times ``source[:count]`` from ``target[:count]``."""
-    for i in range(count):
-        target[i] = add_product(target[i], -factor, source[i])
-
-
-@traced
-def _register(numbers: Twofolds) -> Twofold:
-    return Twofold(load_register(numbers.hi), load_register(numbers.lo))
+    keep_loops_rolled()
+    whole = count & -LANES
+    for i in range(0, whole, LANES):
+        at = Adjacent(i, LANES)
+        target[at] = add_product(target[at], -factor, source[at])
+    if 0 <= whole < count:
+        at = up_to(whole, count)
+        target[at] = add_product(target[at], -factor, source[at])
 
 
 @traced
@@ -127,15 +129,10 @@ def lane_total(vector: Twofold) -> Twofold:
 def dot(out: Twofolds, a: Twofolds, b: Twofolds, count: int) -> None:
     """Write the dot product of ``a[:count]`` and ``b[:count]`` to ``out[0]``."""
     keep_loops_rolled()
-    whole, total = count & -LANES, Twofold(0.0, 0.0)
-    if whole:
-        sums = Twofold(zero_register(), zero_register())
-        for i in range(0, whole, LANES):
-            sums = add_product(sums, _register(a + i), _register(b + i))
-        total = lane_total(sums)
-    for i in range(whole, count):
-        total = add_product(total, a[i], b[i])
-    out[0] = total
+    sums = Twofold(zero_register(), zero_register())
+    for i in range(0, count, LANES):
+        sums = add_product(sums, a[up_to(i, count)], b[up_to(i, count)])
+    out[0] = lane_total(sums)
 
 
 @kernel

@@ -12,6 +12,7 @@ from ..rows.block import N_ROWS, Block, new_block
 from ..rows.csr import sparse_matrix
 from ..rows.parts import Rows
 from ..rows.source import Source
+from ..rows.target_tiles import FEWEST_TARGETS, lies_across
 from ..segments import (
     ALONE,
     LONGEST,
@@ -32,6 +33,7 @@ from .relay import plan_relay, sum_in_relay
 from .sparse_sums import accumulate_sparse, sparse_row_cost
 from .strips import strip_adder
 from .summary import Summary, new_summary, require_gram, row_start
+from .target_sums import add_across
 
 _Adder = Callable[[Summary, Summary, Block, Source, int, int], None]
 
@@ -65,12 +67,13 @@ def fewest_shared(n_terms: int, size: int) -> int:
 
 
 def fast_adder(rows: Rows) -> kernel[..., None]:
-    if rows.n_rows < _LONG:
-        return add_fast
-    if rows.is_line:
-        return add_line
-    # Bands have the bits of `add_fast` alone, and the number of threads decides if they are used.
-    return (strip_adder(rows) if rows.n_terms <= _NARROW else None) or add_fast
+    if rows.n_rows >= _LONG:
+        if rows.is_line:
+            return add_line
+        # Bands have the bits of `add_fast` alone, and the threads decide whether they are used.
+        if rows.n_terms <= _NARROW and (add := strip_adder(rows)):
+            return add
+    return add_across if rows.size > FEWEST_TARGETS and lies_across(rows) else add_fast
 
 
 def sums_sparsely(rows: Rows, *, precise: bool) -> bool:

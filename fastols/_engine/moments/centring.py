@@ -1,10 +1,23 @@
 """From a block's raw sums to a summary's means and centred cross products."""
 
 import math
+from typing import Any
 
 from ..._jit.decorator import kernel, subroutine
-from ..._jit.simd import exponent, keep_loops_rolled, ldexp, maximum, power_of_two, where
-from ..._jit.twofold import Twofolds, exact_sum, scaled, subtract_multiple
+from ..._jit.places import up_to
+from ..._jit.simd import (
+    absolute,
+    float_exponent,
+    floor,
+    keep_loops_rolled,
+    ldexp,
+    maximum,
+    power_of_two,
+    where,
+)
+from ..._jit.target import LANES
+from ..._jit.tracing import traced
+from ..._jit.twofold import Twofold, Twofolds, add_product, exact_sum, scaled
 from ..rows.block import (
     MEAN_DECAY,
     N_MISSING,
@@ -31,22 +44,36 @@ def describe_input(summary: Summary, block: Block, source: Source) -> None:
     """
     keep_loops_rolled()
     summary.tally[SQUARED_DECAY], summary.tally[MEAN_DECAY] = summary.tally[N_ROWS], 1.0
-    for j in range(block.size):
-        summary.eps[j] = EXACT
+    for j in range(0, block.size, LANES):
+        summary.eps[up_to(j, block.size)] = EXACT
     for index in range(source.n_parts):
         part = source[index]
-        eps = power_of_two(-part[PRECISION])
-        for j in range(part[FIRST_COLUMN], part[FIRST_COLUMN] + part[N_COLUMNS]):
+        eps, stop = power_of_two(-part[PRECISION]), part[FIRST_COLUMN] + part[N_COLUMNS]
+        for first in range(part[FIRST_COLUMN], stop, LANES):
+            j = up_to(first, stop)
             peak = block.peak[j]
             if block.words == 1:
-                peak = math.inf if peak > 0.0 else whole_size(block.shift[j])
-            if not peak * eps < 1.0:  # from there on every float is whole, even if rounded
-                summary.eps[j] = maximum(summary.eps[j], eps)
+                peak = where(peak > 0.0, math.inf, whole_size(block.shift[j]))
+            # From there on every float is whole, even if rounded.
+            summary.eps[j] = maximum(summary.eps[j], where(peak * eps < 1.0, 0.0, eps))
+
+
+@traced
+def _norm_exponent(square: Twofold, block: Block, i: Any) -> Any:
+    """Return the exponent of a column's norm, in the data's own units."""
+    power = block.exponent[i] + floor(0.5 * float_exponent(square.hi))
+    return where(square.hi > 0.0, power, NO_EXPONENT)
+
+
+@traced
+def _tidied(raw: Twofold) -> Twofold:
+    return exact_sum(raw.hi, raw.lo)
 
 
 @subroutine
 def centre(summary: Summary, block: Block, source: Source) -> None:
     """Overwrite `summary` with that of the rows whose raw sums are in `block`."""
+    keep_loops_rolled()
     for slot in range(TALLY_SIZE):
         summary.tally[slot] = block.tally[slot]
     if block.tally[N_ROWS] <= 0:
@@ -55,28 +82,39 @@ def centre(summary: Summary, block: Block, source: Source) -> None:
             summary.squares.hi[0] += gram_row(block, i).hi[0]
         return
     describe_input(summary, block, source)
-    unit = block.scratch
-    offset = Twofolds(block.scratch + block.size, block.scratch + 2 * block.size)
-    for i in range(block.size):
-        raw, shift = gram_row(block, i), block.shift[i]
-        square = raw[square_slot(block, i)]
-        square = exact_sum(square.hi, square.lo)
-        power = where(square.hi > 0.0, block.exponent[i] + (exponent(square.hi) >> 1), NO_EXPONENT)
-        if shift != 0.0:
-            power = maximum(power, summary.exponent[0] + maximum(exponent(shift), -1000))
-        summary.exponent[i], unit[i] = power, power_of_two(block.exponent[i] - power)
-        square = scaled(scaled(square, unit[i]), unit[i])
-        summary.squares[i], summary.slack[i] = square, where(block.words > 1, 0.0, square.hi)
-        if i == 0:
-            continue
-        total = scaled(scaled(exact_sum(raw.hi[0], raw.lo[0]), unit[i]), unit[0])
-        offset[i] = total / summary.squares[0]
-        summary.mean[i] = offset[i] + ldexp(shift, summary.exponent[0] - power)
-        summary.squares[i] = square - total * offset[i]
-        row, length, own = summary.scatter[i], row_length(i, block.n_terms), unit[i]
-        for j in range(1, length):
-            row[j] = scaled(scaled(raw[j], own), unit[j])
-        subtract_multiple(row + 1, total, offset + 1, length - 1)
+    size, unit = block.size, block.scratch
+    offset = Twofolds(block.scratch + size, block.scratch + 2 * size)
+    weight = _tidied(gram_row(block, 0)[0])
+    summary.exponent[0] = root_power = _norm_exponent(weight, block, 0)
+    unit[0] = root_unit = power_of_two(block.exponent[0] - root_power)
+    summary.squares[0] = weight = scaled(scaled(weight, root_unit), root_unit)
+    summary.slack[0] = where(block.words > 1, 0.0, weight.hi)
+    for j in range(1, size):  # side by side, so that each column can have a lane
+        raw = gram_row(block, j)
+        summary.squares[j], offset[j] = raw[square_slot(block, j)], raw[0]
+
+    for first in range(1, size, LANES):
+        i = up_to(first, size)
+        square, shift = _tidied(summary.squares[i]), block.shift[i]
+        power = _norm_exponent(square, block, i)
+        shift_power = root_power + maximum(float_exponent(shift), -1000)
+        summary.exponent[i] = power = where(
+            absolute(shift) > 0.0, maximum(power, shift_power), power
+        )
+        unit[i] = units = power_of_two(block.exponent[i] - power)
+        square = scaled(scaled(square, units), units)
+        totals = scaled(scaled(_tidied(offset[i]), units), root_unit)
+        offset[i] = offsets = totals / weight
+        summary.mean[i] = offsets + ldexp(shift, root_power - power)
+        summary.slack[i] = where(block.words > 1, 0.0, square.hi)
+        summary.squares[i] = square - totals * offsets
+
+    for j in range(2, size):
+        raw, row, length = gram_row(block, j), summary.scatter[j], row_length(j, block.n_terms)
+        total = scaled(scaled(_tidied(raw[0]), unit[j]), root_unit)
+        for first in range(1, length, LANES):
+            k = up_to(first, length)
+            row[k] = add_product(scaled(scaled(raw[k], unit[j]), unit[k]), -total, offset[k])
 
 
 @kernel

@@ -30,6 +30,8 @@ SMALLEST_SQUARE, LARGEST_SQUARE = 1e-200, 1e250
 # The exponent of an all-zero column, which yields to any other in a merge.
 NO_EXPONENT = -4000
 
+SUMMARY_VECTORS = 8
+
 
 def require_gram(n_terms: int, size: int, n_rows: int) -> int:
     """Raise unless a summary can be summed and solved. Return how many threads can have one."""
@@ -83,7 +85,7 @@ class Summary:
 
     @staticmethod
     def floats_needed(n_terms: int, size: int) -> int:
-        return TALLY_SIZE + 8 * size + 2 * row_start(size, n_terms)
+        return TALLY_SIZE + SUMMARY_VECTORS * size + 2 * row_start(size, n_terms)
 
     @property
     def length(self) -> Any:
@@ -128,7 +130,9 @@ class Summary:
     @property
     def scatter(self) -> Triangle:
         """Centred cross products. Those with the column of ones are zero."""
-        return triangle_at(self.data[TALLY_SIZE + 8 * self.size :], self.n_terms, self.size)
+        return triangle_at(
+            self.data[TALLY_SIZE + SUMMARY_VECTORS * self.size :], self.n_terms, self.size
+        )
 
 
 @traced

@@ -37,7 +37,7 @@ _LOG_2 = math.log(2)
 def fill(block: Block, source: Source, start: int, count: int, shift: Floats) -> None:
     """Read `count` rows into the panel, less `shift`, and pad them with zeros to a whole line.
 
-    Column 0 gets the weights, or ones if there are none.
+    Column 0 gets the weights, or ones if there are none. A block may leave out the targets.
     """
     keep_loops_rolled()
     stride, panel, whole = block.stride, block.panel, count & -LINE
@@ -53,7 +53,8 @@ def fill(block: Block, source: Source, start: int, count: int, shift: Floats) ->
         own_shift = where(index < source.table[N_UNSHIFTED], block.zeros, shift)
         cells = Cells(own_shift, panel, low, stride, stride * (block.words - 1))
         part, first = source[index], row_address(source, index, start)
-        call(part[READER], part, first, count, moved(cells, 0, part[FIRST_COLUMN]))
+        if part[FIRST_COLUMN] < block.size:
+            call(part[READER], part, first, count, moved(cells, 0, part[FIRST_COLUMN]))
 
 
 @subroutine

@@ -22,7 +22,19 @@ def target_picker(rows: Rows) -> Callable[[int, int], Rows]:
     starts = np.array([part.column - n_terms for part in targets])
     stops = starts + [part.width for part in targets]
 
+    by_width: dict[int, Rows] = {}
+
     def pick(first: int, last: int) -> Rows:
+        if len(targets) > 1 or not rows.source:
+            return describe(first, last)
+        # Bands of one array and one width differ only in where they start.
+        like = by_width.get(last - first) or by_width.setdefault(
+            last - first, describe(first, last)
+        )
+        y = targets[0].values.reshape(rows.n_rows, -1)[:, first:last]
+        return like.moved_to(tuple(y if p.column >= n_terms else p.values for p in like.parts))
+
+    def describe(first: int, last: int) -> Rows:
         parts = []
         for index in np.flatnonzero((starts < last) & (stops > first)).tolist():
             part, start = targets[index], targets[index].column - n_terms
@@ -56,12 +68,17 @@ def splits_by_targets(rows: Rows) -> bool:
     return is_short and rows.size - rows.n_terms > _widest(rows)
 
 
-def each_band(work: Callable[[Rows, int, int], None], rows: Rows) -> None:
-    """Call `work` with the rows, the first target and the last of each band, on threads."""
+def each_band(work: Callable[[Rows, int, int], None], rows: Rows, widen: int = 1) -> None:
+    """Call `work` with the rows, the first target and the last of each band, on threads.
+
+    Work that keeps less than a panel in cache may `widen` the bands so many times.
+    """
     pick = target_picker(rows)
 
     def work_alone(band: tuple[int, int]) -> None:
         with one_thread():
             work(pick(*band), *band)
 
-    each(work_alone, cut_targets(rows.size - rows.n_terms, _widest(rows)))
+    n_targets = rows.size - rows.n_terms
+    n_pairs = -(-n_targets // (2 * widen * _widest(rows)))  # so that two threads finish together
+    each(work_alone, cut_targets(n_targets, -(-n_targets // (2 * n_pairs))))

@@ -10,19 +10,27 @@ import math
 from typing import Any
 
 from ..._jit.decorator import kernel, subroutine
+from ..._jit.places import copy_floats, up_to
 from ..._jit.simd import (
     absolute,
+    clear,
     keep_loops_rolled,
+    lane_numbers,
+    load,
+    load_register,
     maximum,
     minimum,
     multiply_add,
     on_stack,
     padded,
-    splat,
+    shuffle,
     sqrt,
     store,
+    total,
+    where,
+    zero_register,
 )
-from ..._jit.target import CACHED_ROWS, LINE, TILE_HEIGHT, TILE_WIDTH
+from ..._jit.target import CACHED_ROWS, LANES, LINE, TILE_HEIGHT, TILE_WIDTH
 from ..._jit.tracing import Floats, record, traced
 from ..memory import aligned_zeros
 from ..moments.gram import add_products, add_tile, empty_tile
@@ -36,6 +44,7 @@ PIVOT_FLOOR = 1e-11
 _MAX_GAIN_ON_MEANS = 3e5
 
 _PIECE = 384  # columns
+_GROUP = 4 * CACHED_ROWS  # rows that are taken through a strip together
 
 _BLOCK = 4 * CACHED_ROWS  # columns that threads finish between meetings
 THREADED = 400  # columns
@@ -95,10 +104,10 @@ def _reduced(summary: Summary, j: Any, of_slack: Any, of_squares: Any) -> Any:
 @subroutine
 def load_work(work: Work, summary: Summary, of_slack: float, of_squares: float) -> None:
     """Fill the work matrix, less the larger of these two shares of each column on the diagonal."""
+    keep_loops_rolled()
     for i in range(work.identity):
         row, scatter = work.matrix + i * work.stride, summary.scatter[i + 1].hi + 1
-        for j in range(minimum(i, work.n_cols)):
-            row[j] = scatter[j]
+        copy_floats(row, scatter, minimum(i, work.n_cols))
         if i < work.n_cols:
             # A column that nears the rank rule's limit may prove to be whole numbers, and exact.
             floor = 100.0 * rounding(summary, i + 1) if of_slack > 0.0 else 0.0
@@ -119,34 +128,54 @@ def _add_dots(out: Floats, left: Floats, right: Floats, stride: int, start: int,
 
 @traced
 def _strip_buffer() -> Any:
-    return on_stack(TILE_HEIGHT * CACHED_ROWS)
+    return on_stack((_GROUP + TILE_HEIGHT) * CACHED_ROWS)
 
 
 @traced
-def _clear(dots: Any) -> None:
-    for i in range(0, TILE_HEIGHT * CACHED_ROWS, LINE):
-        store(dots + i, splat(0.0))
+def _line_buffer() -> Any:
+    return on_stack(LINE * LINE)
 
 
 @traced
-def _substitute(
-    entries: Any, sums: Any, rows: Any, stride: Any, reciprocal: Any, line: Any
-) -> None:
-    """Finish a line of a row that lies below the line's own `rows`, with no branch."""
-    entries, sums, triangle, reciprocal = (
-        entries + line,
-        sums + line,
-        rows + line,
-        reciprocal + line,
-    )
-    finished: list[Any] = []
-    for j in range(LINE):
-        rest = entries[j] - sums[j]
-        for k, entry in enumerate(finished):
-            rest = multiply_add(-entry, triangle[j * stride + k], rest)
-        finished.append(rest * reciprocal[j])
-    for j, entry in enumerate(finished):
-        entries[j] = entry
+def _substitute(rest: Any, multiples: Any) -> Any:
+    """Return what is left of a line of a row, once each entry is taken out of the later ones."""
+    for j in range(LINE - 1):
+        rest = multiply_add(shuffle(rest, rest, [j] * LINE), load(multiples + j * LINE), rest)
+    return rest
+
+
+@subroutine
+def _finish_line(work: Work, line: int, width: int, top: int, bottom: int, dots: Floats) -> bool:
+    """Finish `width` columns from `line` on, in rows `top` to `bottom`, as `eliminate` does.
+
+    Each row has a row of `dots`, which holds its products with theirs over the earlier columns.
+    """
+    keep_loops_rolled()
+    stride, reciprocal, multiples = work.stride, work.reciprocal + line, _line_buffer()
+    corner, below = work.matrix + line * stride + line, maximum(top, line + width)
+    for j in range(width if top <= line else 0):
+        sums, own = dots + (line - top) * CACHED_ROWS + j, corner + j * stride
+        for i in range(j, width):
+            rest = corner[i * stride + j] - sums[i * CACHED_ROWS]
+            for k in range(j):
+                rest -= corner[i * stride + k] * own[k]
+            if i > j:
+                corner[i * stride + j] = rest * reciprocal[j]
+            elif reciprocal[j] != 0.0:
+                if not rest > 0.0:
+                    return False
+                own[j] = sqrt(rest)
+                reciprocal[j] = 1.0 / own[j]
+    clear(multiples, LINE * LINE)
+    for j in range(width):
+        for i in range(j + 1, width):
+            multiples[j * LINE + i] = -corner[i * stride + j] * reciprocal[j]
+    is_used = lane_numbers() < width
+    for i in range(below, bottom):
+        entries = work.matrix + i * stride + line
+        rest_of_line = where(is_used, load(entries) - load(dots + (i - top) * CACHED_ROWS), 0.0)
+        store(entries, _substitute(rest_of_line, multiples) * load(reciprocal))
+    return True
 
 
 @kernel
@@ -157,42 +186,32 @@ def eliminate(work: Work, left: int, right: int, top: int, bottom: int) -> bool:
     `right` must be finished too, or be among them.
     """
     keep_loops_rolled()
-    matrix, stride, reciprocal, dots = work.matrix, work.stride, work.reciprocal, _strip_buffer()
+    matrix, stride, dots = work.matrix, work.stride, _strip_buffer()
     for strip in range(left, right, CACHED_ROWS):
-        end = minimum(bottom, work.identity + minimum(strip + CACHED_ROWS, right))  # zeros below
-        for row in range(maximum(top, strip), end, TILE_HEIGHT):
-            ours = matrix + row * stride
-            last = minimum(minimum(strip + CACHED_ROWS, right), row + TILE_HEIGHT)
-            _clear(dots)
-            # Earlier strips go in pieces short enough to stay in the first-level cache.
-            for start in range(maximum(row - work.identity, 0) & -LINE, strip, _PIECE):
-                for column in range(strip, last, TILE_WIDTH):
-                    stop = minimum(start + _PIECE, strip)
-                    _add_dots(
-                        dots + (column - strip), ours, matrix + column * stride, stride, start, stop
-                    )
+        last = minimum(strip + CACHED_ROWS, right)
+        end = minimum(bottom, work.identity + last)  # zeros below
+        for first in range(maximum(top, strip), end, _GROUP):
+            stop = minimum(first + _GROUP, end)
+            clear(dots, (stop - first + TILE_HEIGHT) * CACHED_ROWS)
+            for row in range(first, stop, TILE_HEIGHT):
+                ours, sums = matrix + row * stride, dots + (row - first) * CACHED_ROWS - strip
+                # Earlier strips go in pieces short enough to stay in the first-level cache.
+                for start in range(maximum(row - work.identity, 0) & -LINE, strip, _PIECE):
+                    for column in range(strip, minimum(last, row + TILE_HEIGHT), TILE_WIDTH):
+                        theirs, edge = matrix + column * stride, minimum(start + _PIECE, strip)
+                        _add_dots(sums + column, ours, theirs, stride, start, edge)
             for line in range(strip, last, LINE):
-                theirs, stop = matrix + line * stride, minimum(line + LINE, last)
-                for column in range(line, stop if line > strip else line, TILE_WIDTH):
-                    _add_dots(
-                        dots + (column - strip), ours, matrix + column * stride, stride, strip, line
-                    )
-                for i in range(row, minimum(row + TILE_HEIGHT, end)):
-                    entries, sums = matrix + i * stride, dots + (i - row) * CACHED_ROWS - strip
-                    if i >= line + LINE == stop:
-                        _substitute(entries, sums, theirs, stride, reciprocal, line)
-                        continue
-                    for j in range(line, minimum(stop, i + 1)):
-                        rest = entries[j] - sums[j]
-                        for k in range(line, j):
-                            rest -= entries[k] * matrix[j * stride + k]
-                        if j < i:
-                            entries[j] = rest * reciprocal[j]
-                        elif reciprocal[j] != 0.0:
-                            if not rest > 0.0:
-                                return False
-                            entries[j] = sqrt(rest)
-                            reciprocal[j] = 1.0 / entries[j]
+                edge = minimum(line + LINE, last)
+                for row in range(first, minimum(stop, work.identity + line), TILE_HEIGHT):
+                    ours, sums = matrix + row * stride, dots + (row - first) * CACHED_ROWS - strip
+                    reached = minimum(edge, row + TILE_HEIGHT) if line > strip else line
+                    for column in range(line, reached, TILE_WIDTH):
+                        _add_dots(
+                            sums + column, ours, matrix + column * stride, stride, strip, line
+                        )
+                lowest = minimum(stop, work.identity + edge)
+                if not _finish_line(work, line, edge - line, first, lowest, dots + (line - strip)):
+                    return False
     return True
 
 
@@ -206,7 +225,7 @@ def targets_clear(work: Work, summary: Summary, height: int) -> bool:
     for i in range(work.n_cols, work.identity):
         rest = _reduced(summary, i + 1, 1 / MAX_GAIN, PIVOT_FLOOR)
         forward = work.matrix + i * work.stride
-        if not rest < math.inf:
+        if not 0.0 <= rest < math.inf:
             return False
         if i < height and summary.slack[i + 1] > 0.0:
             for j in range(work.n_cols):
@@ -224,35 +243,39 @@ def unload_work(solution: Solution, work: Work, summary: Summary) -> float:
     """
     keep_loops_rolled()
     n_cols, stride, dots = work.n_cols, work.stride, _strip_buffer()
-    inverse, gain = work.matrix + work.identity * stride, 0.0
+    inverse, gains = work.matrix + work.identity * stride, zero_register()
     for i in range(work.identity):
         factor = solution.factor + row_start(i + 1, n_cols + 1) + 1
-        for j in range(minimum(i, n_cols)):
-            factor[j] = work.matrix[i * stride + j]
+        copy_floats(factor, work.matrix + i * stride, minimum(i, n_cols))
     for j in range(n_cols):
         row, root = solution.rows[j + 1].hi + 1, work.matrix[j * stride + j]
-        for i in range(j + 1):
-            entry = inverse[i * stride + j]
-            gain += entry * entry * reach(summary, i + 1)
-            if i < j:
-                row[i] = entry * root
+        for i in range(j):
+            row[i] = inverse[i * stride + j] * root
         solution.pivot[j + 1], solution.root[j + 1] = root * root, root
+        for k in range(j & -LANES, n_cols, LANES):
+            entries = load_register(inverse + j * stride + k)
+            gains += entries * entries * reach(summary, j + 1)
 
-    for first in range(n_cols, work.identity, TILE_HEIGHT):
-        forward, height = work.matrix + first * stride, minimum(TILE_HEIGHT, work.identity - first)
-        for column in range(0, n_cols, TILE_WIDTH):
-            _clear(dots)
-            _add_dots(dots, forward, inverse + column * stride, stride, column & -LINE, n_cols)
+    for first in range(n_cols, work.identity, _GROUP):
+        forward, height = work.matrix + first * stride, minimum(_GROUP, work.identity - first)
+        for strip in range(0, n_cols, CACHED_ROWS):
+            last = minimum(strip + CACHED_ROWS, n_cols)
+            clear(dots, (height + TILE_HEIGHT) * CACHED_ROWS)
+            for i in range(0, height, TILE_HEIGHT):
+                ours, sums = forward + i * stride, dots + i * CACHED_ROWS - strip
+                for j in range(strip, last, TILE_WIDTH):
+                    _add_dots(sums + j, ours, inverse + j * stride, stride, j & -LINE, n_cols)
             for i in range(height):
-                row = solution.rows[first + i + 1].hi + 1
-                for j in range(column, minimum(column + TILE_WIDTH, n_cols)):
-                    row[j] = -dots[i * CACHED_ROWS + j - column]
+                row, sums = solution.rows[first + i + 1].hi + 1, dots + i * CACHED_ROWS - strip
+                for j in range(strip, last, LANES):
+                    row[up_to(j, last)] = -load_register(sums + j)
         for i in range(height):
-            explained = 0.0
-            for j in range(n_cols):
-                explained += forward[i * stride + j] * forward[i * stride + j]
-            solution.pivot[first + i + 1] = summary.squares[first + i + 1] - explained
-    return gain
+            explained = zero_register()
+            for j in range(0, n_cols, LANES):
+                entries = load_register(forward + i * stride + j)
+                explained += entries * entries
+            solution.pivot[first + i + 1] = summary.squares[first + i + 1] - total(explained)
+    return total(gains)
 
 
 def factorise(work: Work, height: int) -> bool:

@@ -16,7 +16,7 @@ from ..moments.summary import Summary, reach
 from .solution import Solution
 
 # The error of an entry of the scatter, relative to the norms of its two columns.
-FAST_ERROR, _PRECISE_ERROR = 2e-15, 1e-29
+FAST_ERROR, PRECISE_ERROR = 2e-15, 1e-29
 
 _MEAN_ERROR = 2e-32  # relative to the mean
 LEAST_ERROR = 1e-15  # a coefficient and its scale are each rounded to float64
@@ -53,7 +53,7 @@ def correct_digits(
         if k < summary.n_terms:
             j, part, variance = k, solution.rows[target].hi[k], solution.variance[k]
         square, rough = summary.squares.hi[j], reach(summary, j) if factored else summary.slack[j]
-        error, roughest = FAST_ERROR * rough + _PRECISE_ERROR * square, maximum(rough, roughest)
+        error, roughest = FAST_ERROR * rough + PRECISE_ERROR * square, maximum(rough, roughest)
         gain, inflation = gain + error * variance, maximum(variance * square, inflation)
         source, scale = source + part * part * error, maximum(part * part * square, scale)
         if square > 0.0 and variance > 0.0:
@@ -64,7 +64,7 @@ def correct_digits(
         summary.squares.hi[0]
         * level
         * level
-        * (FAST_ERROR / 10 if roughest > 0.0 else _PRECISE_ERROR)
+        * (FAST_ERROR / 10 if roughest > 0.0 else PRECISE_ERROR)
     )
     gain = minimum(gain, FAST_ERROR * most_gain) if factored else gain
     # Merging rounds the means, which is as if the rows themselves had moved a little.

@@ -11,21 +11,23 @@ from typing import Any
 import numpy as np
 
 from ..._jit.decorator import kernel, subroutine
+from ..._jit.places import Strided, any_of, up_to
 from ..._jit.simd import (
     absolute,
+    any_lane,
+    is_nan,
     keep_loops_rolled,
     ldexp,
-    load_register,
     maximum,
     minimum,
     sqrt,
-    store,
     total,
+    where,
     zero_register,
 )
 from ..._jit.target import LANES
 from ..._jit.tracing import Floats, record, traced
-from ..._jit.twofold import Twofold, Twofolds, dot, subtract_multiple
+from ..._jit.twofold import Twofold, Twofolds, add_product, dot, subtract_multiple
 from ..memory import NO_FLOATS
 from ..moments.summary import MAX_GAIN, RESOLUTION, Summary, reach, rounding, row_length, row_start
 from ..moments.tiny import may_be_noise
@@ -47,23 +49,18 @@ _STAGED = 160  # terms
 def _weighted_squares(row: Floats, weights: Floats, length: int) -> float:
     """Return the weighted sum of squares of a row's entries for the features."""
     keep_loops_rolled()
-    tail, sums = 1 + (length - 1 & -LANES), zero_register()
-    for k in range(1, tail, LANES):
-        sums += load_register(row + k) * load_register(row + k) * load_register(weights + k)
-    result = total(sums)
-    for k in range(tail, length):
-        result += row[k] * row[k] * weights[k]
-    return result
+    sums = zero_register()
+    for first in range(1, length, LANES):
+        k = up_to(first, length)
+        sums += row[k] * row[k] * weights[k]
+    return total(sums)
 
 
-@subroutine
-def _add_squares(to: Floats, row: Floats, factor: float, length: int) -> None:
-    keep_loops_rolled()
-    for k in range(0, length & -LANES, LANES):
-        entries = load_register(row + k)
-        store(to + k, load_register(to + k) + entries * entries * factor)
-    for k in range(length & -LANES, length):
-        to[k] += row[k] * row[k] * factor
+@traced
+def _resolved(centred: Twofold, spread: Any) -> Twofold:
+    """Return a residual's centred squares, or zero if two words cannot tell them from that."""
+    is_lost = centred.hi <= RESOLUTION * spread
+    return Twofold(where(is_lost, 0.0, centred.hi), where(is_lost, 0.0, centred.lo))
 
 
 @record
@@ -139,21 +136,64 @@ def catch_up(solution: Solution, stage: Stage, top: int, bottom: int) -> None:
 
 
 @subroutine
-def _finish_target(solution: Solution, summary: Summary, j: int, intercept: bool) -> int:
-    """Write column j's explained squares and its params, and return a status."""
+def _write_params(solution: Solution, summary: Summary) -> int:
+    """Write the targets' rows in the data's own units, and return a status."""
     keep_loops_rolled()
-    n_terms, whole, status = summary.n_terms, summary.squares[j], 0
-    if not intercept:
-        whole += summary.squares[0] * summary.mean[j] * summary.mean[j]
-    solution.explained[j] = (whole - solution.pivot[j]).hi
-    for k in range(n_terms):
-        scaled = 0.0 - solution.rows[j].hi[k]  # never -0.0
-        value = ldexp(scaled, summary.exponent[j] - summary.exponent[k])
-        solution.params[(j - n_terms) * n_terms + k] = value
-        underflowed = k > 0 and absolute(value) < 1e-310 and absolute(scaled) > 1e-12
-        if underflowed or absolute(value) == math.inf:
-            status = OUT_OF_RANGE
-    return status
+    n_terms, is_out = summary.n_terms, zero_register() > 0.0
+    for first in range(0, n_terms, LANES):
+        k = up_to(first, n_terms)
+        least = where(k.numbers > 0.0, 1e-310, 0.0)  # an intercept may underflow
+        for j in range(n_terms, summary.size):
+            scaled = 0.0 - solution.rows[j].hi[k]  # never -0.0
+            value = ldexp(scaled, summary.exponent[j] - summary.exponent[k])
+            (solution.params + (j - n_terms) * n_terms)[k] = value
+            underflowed = (absolute(value) < least) & (absolute(scaled) > 1e-12)
+            is_out = is_out | underflowed | (absolute(value) >= math.inf)
+    return OUT_OF_RANGE if any_lane(is_out) else 0
+
+
+@subroutine
+def _finish_targets(solution: Solution, summary: Summary, intercept: bool, factored: bool) -> int:
+    """Do for the targets what `solve` does for a feature, with a lane for each."""
+    keep_loops_rolled()
+    n_terms, size, status = summary.n_terms, summary.size, 0
+    mean, squares, weight = summary.mean, summary.squares, solution.toward_mean[0]
+    for first in range(n_terms, size, LANES):
+        j, rows = up_to(first, size), solution.rows[first]
+        each = Strided(0, j.count, n_terms)
+        level, spread, whole = mean[j], reach(summary, j), squares[j]
+        for k in range(1, n_terms):
+            part = (rows + k)[each]
+            level = add_product(level, part, mean[k])
+            spread += part.hi * part.hi * solution.reach[k]
+        pivot = solution.pivot[j]
+        is_poor = is_nan(0.0 * (absolute(pivot.hi) + absolute(level.hi)))
+        # Rows of little weight can lead the fast tier to a shift that is far from the others.
+        if any_of(
+            j, is_poor | (where(factored, summary.slack[j], -math.inf) > MAX_GAIN * whole.hi)
+        ):
+            return FAILED
+        pivot = _resolved(pivot, spread)
+        if intercept:
+            rows[each] = -level
+        else:
+            whole += squares[0] * mean[j] * mean[j]
+            pivot += weight * level * level
+            solution.mean_residual[j] = level.hi * weight.hi / squares.hi[0]
+        bound = rounding(summary, j)
+        for k in range(1, n_terms):
+            if not intercept:
+                (rows + k)[each] = add_product((rows + k)[each], -level, solution.toward_mean[k])
+            entry = (rows.hi + k)[each]
+            bound += entry * entry * solution.rounding[k]
+        solution.pivot[j], solution.bound[j], solution.explained[j] = (
+            pivot,
+            bound,
+            (whole - pivot).hi,
+        )
+        if factored and any_of(j, pivot.hi * MAX_GAIN < spread):
+            status = CANCELLED
+    return status | _write_params(solution, summary)
 
 
 @kernel
@@ -190,37 +230,34 @@ def solve(
         else:
             toward_mean[0] = squares[0]
 
-    for j in range(maximum(stage.first, 1), stage.last):
-        weight = toward_mean[0]
-        row, length, centred = solution.rows[j], row_length(j, n_terms), solution.pivot[j]
+    for j in range(maximum(stage.first, 1), minimum(stage.last, n_terms)):
+        weight, row = toward_mean[0], solution.rows[j]
         solution.reach[j], solution.rounding[j] = reach(summary, j), rounding(summary, j)
-        dot(lead, row + 1, mean + 1, length - 1)
-        level = mean[j] + lead[0]
-        spread = solution.reach[j] + _weighted_squares(row.hi, solution.reach, length)
-        if j < n_terms and not (factored and intercept):
-            for k in range(1, length):
-                lead[k] = row[k]
-        if not absolute(centred.hi) + absolute(level.hi) < math.inf:
+        if factored and intercept:  # the row itself has only one word
+            sums = zero_register()
+            for first in range(1, j, LANES):
+                sums += row.hi[up_to(first, j)] * mean.hi[up_to(first, j)]
+            level = mean[j] + total(sums)
+        else:
+            dot(lead, row + 1, mean + 1, j - 1)
+            level = mean[j] + lead[0]
+            for first in range(1, j, LANES):
+                lead[up_to(first, j)] = row[up_to(first, j)]
+        if not absolute(solution.pivot.hi[j]) + absolute(level.hi) < math.inf:
             return FAILED
-        if centred.hi <= RESOLUTION * spread:
-            centred = Twofold(0.0, 0.0)
-
-        pivot = centred
+        spread = solution.reach[j] + _weighted_squares(row.hi, solution.reach, j)
+        pivot = centred = _resolved(solution.pivot[j], spread)
         if intercept:
             row[0] = -level
         else:
             pivot += weight * level * level
-            subtract_multiple(row + 1, level, toward_mean + 1, length - 1)
+            subtract_multiple(row + 1, level, toward_mean + 1, j - 1)
             solution.mean_residual[j] = level.hi * weight.hi / squares.hi[0]
 
-        bound = solution.rounding[j] + _weighted_squares(row.hi, solution.rounding, length)
+        bound = solution.rounding[j] + _weighted_squares(row.hi, solution.rounding, j)
         solution.pivot[j], solution.bound[j] = pivot, bound
 
-        if j >= n_terms:
-            status |= _finish_target(solution, summary, j, intercept)
-            if factored and pivot.hi * MAX_GAIN < spread:
-                status |= CANCELLED
-        elif pivot.hi <= bound:
+        if pivot.hi <= bound:
             if factored and (centred.hi > 0.0 or pivot.hi > RESOLUTION * bound):
                 return FAILED
             status |= DROPPED
@@ -228,16 +265,21 @@ def solve(
             centred = Twofold(0.0, 0.0)
         else:
             solution.variance[j] = share = 1.0 / pivot.hi
-            _add_squares(solution.variance, row.hi, share, length)
+            for first in range(0, j, LANES):
+                k = up_to(first, j)
+                solution.variance[k] += row.hi[k] * row.hi[k] * share
             if may_be_noise(summary, j):
                 status |= TINY
             if not intercept:
                 gain, kept = weight * level / pivot, centred / pivot
-                for k in range(1, length):
+                for first in range(1, j, LANES):
+                    k = up_to(first, j)
                     toward_mean[k] = toward_mean[k] * kept + lead[k] * gain
                 toward_mean[j], toward_mean[0] = gain, weight * kept
-        if j < n_terms and not factored:
+        if not factored:
             _sweep(solution, j, centred, stage)
+    if stage.last > n_terms:
+        status |= _finish_targets(solution, summary, intercept, factored)
     return status
 
 

@@ -9,7 +9,7 @@ from ..._jit.tracing import Floats, record
 from ..._jit.twofold import Twofolds
 from ..moments.summary import Triangle, row_start, triangle_at
 
-_VECTORS = 13
+SOLUTION_VECTORS = 13
 
 
 @record
@@ -28,7 +28,7 @@ class Solution:
 
     @staticmethod
     def floats_needed(n_terms: int, size: int) -> int:
-        return (size - n_terms) * n_terms + _VECTORS * size + 3 * row_start(size, n_terms)
+        return (size - n_terms) * n_terms + SOLUTION_VECTORS * size + 3 * row_start(size, n_terms)
 
     @property
     def length(self) -> Any:
@@ -40,7 +40,7 @@ class Solution:
 
     @property
     def _triangles(self) -> Any:
-        return self._vector(_VECTORS, 3 * row_start(self.size, self.n_terms))
+        return self._vector(SOLUTION_VECTORS, 3 * row_start(self.size, self.n_terms))
 
     @property
     def params(self) -> Any:

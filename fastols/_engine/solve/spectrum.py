@@ -61,7 +61,7 @@ def _dot(a: Floats, b: Floats, length: int) -> float:
 
 
 @subroutine
-def _orthogonalise(rows: Floats, squares: Floats, count: int, stride: int, length: int) -> bool:
+def orthogonalise(rows: Floats, squares: Floats, count: int, stride: int, length: int) -> bool:
     """Rotate each pair of rows once, and return whether they were already nearly orthogonal."""
     keep_loops_rolled()
     settled = True
@@ -113,7 +113,7 @@ def write_spectrum(
             row[k] *= scale
         squares[j] = _dot(row, row, n_terms)
     for _ in range(_MOST_SWEEPS):
-        if _orthogonalise(rows, squares, n_cols, stride, n_terms):
+        if orthogonalise(rows, squares, n_cols, stride, n_terms):
             break
 
     for j in range(n_cols):

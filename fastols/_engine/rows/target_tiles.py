@@ -1,0 +1,148 @@
+"""Tiles of many targets with a lane for each, which need no transposing if y lies row by row.
+
+A tile has `FITS` adjacent values for each of some rows. The last tile of a set of targets overlaps
+the one before it, so that none is partly empty.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..._jit.decorator import subroutine
+from ..._jit.simd import (
+    absolute,
+    address_of,
+    decode,
+    either_bits,
+    floats_at,
+    keep_loops_rolled,
+    load,
+    load_raw,
+    multiply_add,
+    on_stack,
+    prefetch,
+    repeat,
+    specialise,
+    splat,
+    store,
+    where,
+)
+from ..._jit.target import FITS, LINE
+from ..._jit.tracing import Floats, record, traced
+from .formats import Layout, Role, reader
+from .parts import Rows
+from .source import (
+    COLUMN_STEP,
+    FIRST_COLUMN,
+    N_COLUMNS,
+    N_TERMS,
+    READER,
+    ROW_STEP,
+    SIZE,
+    WEIGHTED,
+    Source,
+    row_address,
+)
+
+FEWEST_TARGETS = 32  # a tile, on any CPU
+MOST_TERMS = 32  # whose panel fits on the stack
+FACTORS = 3  # that multiply a tile at once, in twelve registers
+
+_FLOATS = {dtype.itemsize: dtype for dtype in map(np.dtype, (np.float32, np.float64))}
+_AHEAD = 2 * FITS  # targets
+
+
+def lies_across(rows: Rows) -> bool:
+    """Return whether the targets are many, and one array of floats that lies row by row."""
+    return rows.source is not None and _lies_across(rows.source.table.tobytes())
+
+
+@functools.lru_cache(maxsize=64)
+def _lies_across(description: bytes) -> bool:
+    table = np.frombuffer(description, np.int64)
+    source, n_terms, n_targets = Source(table, ()), table[N_TERMS], table[SIZE] - table[N_TERMS]
+    if n_targets < FEWEST_TARGETS or n_terms > MOST_TERMS or source.drop:
+        return False
+    part = source[_last_part(source)]
+    dtype = _FLOATS.get(part[COLUMN_STEP])
+    if dtype is None or (part[FIRST_COLUMN], part[N_COLUMNS]) != (n_terms, n_targets):
+        return False
+    return bool(part[READER] == reader(dtype, Layout.ROWS, Role.VALUES).address)
+
+
+@traced
+def _last_part(source: Source) -> Any:
+    """Return the index of the last part but for the weights."""
+    return source.n_parts - 1 - source.table[WEIGHTED]
+
+
+@record
+class Lines:
+    """Rows of `FITS` floats that lie `step` apart."""
+
+    data: Floats
+    step: int
+
+    def __getitem__(self, row: Any) -> Any:
+        return load(self.data + row * self.step, FITS)
+
+    def __setitem__(self, row: Any, values: Any) -> None:
+        store(self.data + row * self.step, splat(values, FITS))
+
+
+@traced
+def every(value: Any) -> Any:
+    return splat(value, FITS)
+
+
+def aligned_on_stack(count: int) -> Any:
+    return floats_at((address_of(on_stack(count + LINE)) + 8 * LINE - 1) & (-8 * LINE))
+
+
+@traced
+def _read(tile: Lines, notes: Lines, y: Any, part: Any, count: Any, roots: Any) -> None:
+    shift, step = notes[0], part[ROW_STEP]
+    for size in specialise(part[COLUMN_STEP], _FLOATS):
+
+        def read_row(i: Any, state: list[Any], dtype: Any = _FLOATS[size]) -> list[Any]:
+            for ahead in range(_AHEAD * dtype.itemsize, (_AHEAD + FITS) * dtype.itemsize, 8 * LINE):
+                prefetch(y + i * step + ahead)
+            (values,) = decode(load_raw(y + i * step, dtype, FITS), dtype)
+            tile[i] = values = (values - shift) * roots[i]
+            return [multiply_add(values, values, state[0]), either_bits(values, state[1])]
+
+        notes[1], bits = repeat(count, read_row, [every(0.0)] * 2)
+        notes[2] = where(absolute(bits) <= 0.0, 0.0, 1.0)
+
+
+@subroutine
+def read_tile(
+    tile: Lines, notes: Lines, source: Source, first: int, row: int, count: int, roots: Floats
+) -> None:
+    """Read `count` rows of the targets from `first` on, less ``notes[0]`` and times `roots`.
+
+    The next two notes get their sums of squares, and 1 for each target that is not all zeros.
+    """
+    keep_loops_rolled()
+    index = _last_part(source)
+    y = row_address(source, index, row) + first * source[index][COLUMN_STEP]
+    _read(tile, notes, y, source[index], count, roots)
+
+
+@subroutine
+def multiply_tile(
+    out: Lines, factors: Floats, stride: int, height: int, tile: Lines, count: int
+) -> None:
+    """Add ``factors @ tile`` to `out`. Both it and `factors` have rows for whole `FACTORS`."""
+    keep_loops_rolled()
+    for k in range(0, height, FACTORS):
+        own = factors + k * stride
+        first = second = third = every(0.0)
+        for i in range(count):
+            first = multiply_add(tile[i], own[i], first)
+            second = multiply_add(tile[i], own[stride + i], second)
+            third = multiply_add(tile[i], own[2 * stride + i], third)
+        out[k] += first
+        out[k + 1] += second
+        out[k + 2] += third

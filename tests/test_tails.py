@@ -1,0 +1,24 @@
+"""The p-values of many statistics, against SciPy's."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import fdtrc
+
+from fastols._engine.inference.tails import f_tails
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 30, 5000])
+@pytest.mark.parametrize("df", [1, 2, 7.3, 55, 600, 5000, 5001])
+def test_tails_keep_eleven_digits_from_one_end_to_the_other(rng, count, df):
+    # Nearer to 0, SciPy rounds the tail to 1.
+    fvalues = np.r_[
+        np.geomspace(1e-6, 1e30, 1001), rng.f(count, df, 1000) * rng.uniform(1, 9, 1000)
+    ]
+    fvalues = np.r_[fvalues, np.linspace(0.3, 4, 1000)]
+    assert_allclose(f_tails(count, df, fvalues), fdtrc(count, df, fvalues), rtol=1e-11, atol=1e-200)
+
+
+def test_tails_at_the_limits_are_exact():
+    fvalues = np.tile([0.0, np.inf, np.nan, -1.0], (600, 1))
+    assert_array_equal(f_tails(1, 20, fvalues), fdtrc(1, 20, fvalues))

@@ -10,6 +10,7 @@ from ..._jit.decorator import kernel, subroutine
 from ..._jit.simd import (
     absolute,
     address_of,
+    any_lane,
     floats_at,
     keep_loops_rolled,
     largest,
@@ -36,6 +37,7 @@ from .summary import LARGEST_SQUARE, SMALLEST_SQUARE, Summary
 
 _LINE_PANEL_ROWS = 128 * LANES
 _LINE_RUN_ROWS = RUN_PANELS * _LINE_PANEL_ROWS
+SAMPLED = 24  # rows, for the shifts
 _AHEAD = 256  # rows, which covers the latency of memory
 
 
@@ -44,7 +46,7 @@ def begin_run(block: Block, source: Source, start: int, count: int) -> None:
     """Choose the shifts from up to `count` rows, and leave the tally as it was."""
     keep_loops_rolled()
     if not (source.weighted or source.drop):
-        count = minimum(count, 64)  # enough, where every row counts alike
+        count = minimum(count, SAMPLED)  # enough, where every row counts alike
     fill(block, source, start, count, block.zeros)
     tally, weights = load(block.tally), where(source.weighted, block.weights, block.panel)
     screen(block, source, count)
@@ -79,11 +81,10 @@ def sum_run(block: Block, source: Source, start: int, stop: int, first: int, las
             begin_run(block, source, row, count)
         weight_sum += pack(block, source, row, count, block.shift)
         for j in range(1, block.size):
-            if block.peak[j] == 0.0:
-                peak = splat(0.0)
-                for i in range(0, count, LINE):
-                    peak = maximum(peak, absolute(load(block.panel + j * block.stride + i)))
-                block.peak[j] = largest(peak)
+            column, i = block.panel + j * block.stride, 0
+            while block.peak[j] == 0.0 and i < count:
+                block.peak[j] = 1.0 if any_lane(absolute(load(column + i)) > 0.0) else 0.0
+                i += LINE
         multiply(block, count, maximum(first, 1), last, look_ahead(block, source, row + count))
     if first == 0:
         block.gram[0] = weight_sum

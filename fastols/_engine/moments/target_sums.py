@@ -30,12 +30,11 @@ from ..rows.target_tiles import (
     read_tile,
 )
 from .centring import add_sums
-from .fast_tier import check_range, sum_run
+from .fast_tier import SAMPLED, check_range, sum_run
 from .summary import Summary
 
 _TILE_ROWS = 128  # the products that a lane may add
 _RUN_ROWS = RUN_PANELS * _TILE_ROWS
-_SAMPLED = 16  # rows that give the shifts, where every row counts alike
 
 
 @traced
@@ -82,7 +81,7 @@ def _add_targets(
     n_terms, roots, sums, notes = block.n_terms, terms.panel, _new_lines(), _new_lines()
     tile, n_sampled = (
         Lines(block.panel, FITS),
-        where(source.weighted, count, minimum(count, _SAMPLED)),
+        where(source.weighted, count, minimum(count, SAMPLED)),
     )
     for i in range(n_sampled if is_first else 0):
         terms.spare[i] = 1.0

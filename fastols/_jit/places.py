@@ -10,21 +10,25 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
+from .decorator import subroutine
 from .operands import Value, builder
 from .simd import (
     address_of,
     any_lane,
     concatenate,
     decode,
+    keep_loops_rolled,
     lane_numbers,
     load_raw_where,
     minimum,
+    multiply_add,
     repeat,
-    shuffle,
     splat,
+    total,
+    zero_register,
 )
 from .target import LANES
-from .tracing import record, traced
+from .tracing import Floats, record, traced
 
 _FLOAT = np.dtype(np.float64)
 
@@ -60,21 +64,13 @@ class Adjacent:
 
 @record
 class Strided:
-    """The first of `count` values, at least one, that lie `step` apart."""
+    """The first of `count` values that lie `step` apart, to be read. There is at least one."""
 
-    first: int
     count: int
     step: int
 
-    def _index(self, lane: int) -> Any:
-        return self.first + minimum(self.count - 1, lane) * self.step
-
     def read(self, pointer: Value) -> Any:
-        return concatenate([pointer[self._index(lane)] for lane in range(LANES)])
-
-    def write(self, pointer: Value, values: Any) -> None:
-        for lane in reversed(range(LANES)):  # so that the last value overwrites the spare lanes'
-            pointer[self._index(lane)] = shuffle(values, values, [lane])
+        return concatenate([pointer[minimum(self.count - 1, k) * self.step] for k in range(LANES)])
 
 
 @traced
@@ -98,3 +94,22 @@ def copy_floats(to: Any, values: Any, count: Any) -> None:
         return state
 
     repeat((count + (LANES - 1)) // LANES, copy_register, [])
+
+
+@subroutine
+def inner_product(a: Floats, b: Floats, count: int) -> float:
+    keep_loops_rolled()
+    sums = zero_register()
+    for i in range(0, count, LANES):
+        sums = multiply_add(a[up_to(i, count)], b[up_to(i, count)], sums)
+    return total(sums)
+
+
+@subroutine
+def add_multiple(to: Floats, factor: float, values: Floats, count: int) -> None:
+    keep_loops_rolled()
+    for i in range(0, count & -LANES, LANES):
+        at = Adjacent(i, LANES)
+        to[at] = multiply_add(values[at], factor, to[at])
+    for i in range(count & -LANES, count):
+        to[i] = multiply_add(values[i], factor, to[i])

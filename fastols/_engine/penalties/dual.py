@@ -7,6 +7,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._jit.decorator import kernel
+from ..._jit.places import add_multiple, inner_product
+from ..._jit.simd import absolute, clear, keep_loops_rolled, ldexp, maximum, minimum, sqrt
+from ..._jit.tracing import Floats, record
+from ..._jit.unboxing import Matrix
 from ..driver import regress, regress_roughly
 from ..memory import Array
 from ..rows.parts import EXACT, Part, Rows
@@ -18,6 +23,7 @@ from ..wide import checked_copy, independent_columns, without_noise
 # The squared condition number up to which refinement makes the dual solution accurate.
 _MOST_GAIN = 1e9
 _MOST_ERROR = 2e-11
+_ROUNDS = 3
 
 
 class Dual:
@@ -35,7 +41,7 @@ class Dual:
         if intercept:
             table = np.subtract(table[1:], self._origin, out=table[1:])
         table[:, 0] = 0.0  # a column of zeros keeps the centred dual of a square X regular
-        self.X, self._y = table[:, 1:n_terms], table[:, n_terms:]
+        self.X, self._table = table[:, 1:n_terms], table
         self._turned = Rows([Part(table[:, :n_terms].T, 1, len(table))], n_terms, len(table), 0)
         is_rounded = self.largest > 2**53 and rows.eps[1:n_terms].min() == EXACT  # long integers
         rough = regress_roughly(self._turned, _MOST_GAIN) if len(table) else None
@@ -43,13 +49,18 @@ class Dual:
 
     def interpolate(self) -> Array | None:
         """Return each target's params, unless they could be wrong."""
-        n_cols, origin = self.X.shape[1], self._origin
-        with np.errstate(all="ignore"):  # extreme units fail the tests
-            coef = self._refined() if len(self.X) else np.zeros((self._y.shape[1], n_cols))
-        if coef is None:
+        table, n_terms, rough = self._table, self.rows.n_terms, self._rough
+        params = np.zeros((table.shape[1] - n_terms, n_terms))
+        if not len(table):
+            params[:, 0] = self._origin[n_terms:]
+            return params
+        if rough is None:
             return None
-        intercepts = origin[1 + n_cols :] - np.einsum("kj,j->k", coef, origin[1 : 1 + n_cols])
-        return np.column_stack([intercepts, coef])
+        inverse = _Inverse(
+            rough.whiteners(), rough.summary.exponent, np.empty(3 * len(table)), len(table)
+        )
+        rounding = 2 * self.rows.eps[1:n_terms].max() * self.largest
+        return params if _refine(params, table, self._origin, n_terms, inverse, rounding) else None
 
     def sketch(self) -> Array:
         """Return a short row for each row, with the singular values of the weighted, centred X."""
@@ -66,31 +77,67 @@ class Dual:
             used *= np.sqrt(weights)[:, None]
         return sketch
 
-    def _refined(self) -> Array | None:
-        """Return coefficients of the form ``z @ X``, if the rows are far from dependent.
 
-        Unlike BLAS, einsum gives the same bits on any number of threads.
-        """
-        if self._rough is None:
-            return None
-        X, y, (n_rows, n_cols) = self.X, self._y.T, self.X.shape
-        whitener = self._rough.whiteners()[0, :, 1:] * np.ldexp(1.0, -self._rough.exponent[1:])
-        variance = np.einsum("ij,ij->", X, X) / X.size
-        rounding = 2 * self.rows.eps[1 : 1 + n_cols].max() * self.largest
-        least = n_cols * max(variance / _MOST_GAIN, rounding * rounding)
-        if not 0 < np.einsum("ij,ij->", whitener, whitener) * least < 1:
-            return None
-        coef, z = np.zeros((len(y), n_cols)), np.zeros((len(y), n_rows))
-        for _ in range(3):
-            whitened = np.einsum("ji,ki->kj", whitener, y - np.einsum("ij,kj->ki", X, coef))
-            z += (step := np.einsum("kj,ji->ki", whitened, whitener))
-            coef += np.einsum("ki,ij->kj", step, X)
+@record
+class _Inverse:
+    """The inverse of the rows' Gram matrix, with room to apply it."""
+
+    whitener: Floats  # as ``Regression.whiteners`` has it, with a first column for the ones
+    exponent: Floats
+    room: Floats  # three floats for each row
+    n_rows: int
+
+
+@kernel
+def _refine(
+    params: Floats, table: Matrix, origin: Floats, n_terms: int, inverse: _Inverse, rounding: float
+) -> bool:
+    """Write params whose coefficients are ``z @ X``, if the rows are far from dependent.
+
+    `params` starts as zeros. Unlike BLAS, this gives the same bits on any number of threads.
+    """
+    keep_loops_rolled()
+    n_rows, n_cols, X, stride = inverse.n_rows, n_terms - 1, table.data + 1, table.row_step
+    whitener, variance, inflation = inverse.whitener + 1, 0.0, 0.0
+    z, residuals, step = inverse.room, inverse.room + n_rows, inverse.room + 2 * n_rows
+    for i in range(n_rows):
+        row = whitener + i * (n_rows + 1)
+        for k in range(i + 1):
+            row[k] = ldexp(row[k], -inverse.exponent[k + 1])
+        variance += inner_product(X + i * stride, X + i * stride, n_cols) / (n_rows * n_cols)
+        inflation += inner_product(row, row, i + 1)
+    if not 0.0 < inflation * n_cols * maximum(rounding * rounding, variance / _MOST_GAIN) < 1.0:
+        return False
+
+    for target in range(table.n_cols - n_terms):
+        y, coef = X + n_cols + target, params + target * n_terms + 1
+        clear(z, n_rows)
+        for _ in range(_ROUNDS):
+            clear(step, n_rows)
+            for i in range(n_rows):
+                residuals[i], row = (
+                    y[i * stride] - inner_product(X + i * stride, coef, n_cols),
+                    whitener + i * (n_rows + 1),
+                )
+                add_multiple(step, inner_product(row, residuals, i + 1), row, i + 1)
+            for i in range(n_rows):
+                z[i] += step[i]
+                add_multiple(coef, step[i], X + i * stride, n_cols)
+        y_size = z_size = coef_size = 0.0
+        for i in range(n_rows):
+            y_size, z_size = (
+                maximum(absolute(y[i * stride]), y_size),
+                maximum(absolute(z[i]), z_size),
+            )
+        for j in range(n_cols):
+            coef_size = maximum(absolute(coef[j]), coef_size) + 0.0 * coef[j]
         # Refinement cannot see what the rounding of z @ X adds outside the span of the rows.
-        error = 2.0**-52 * variance * np.sqrt(np.einsum("ki,ki->k", z, z))
-        y_size, coef_size = np.abs(y).max(axis=1), np.abs(coef).max(axis=1)
-        is_accurate = error <= _MOST_ERROR * np.maximum(y_size, coef_size * np.sqrt(variance))
-        is_in_range = (y_size == 0) | ((np.abs(z).max(axis=1) > 1e-290) & (coef_size > 1e-290))
-        return coef if (is_accurate & is_in_range & (coef_size < np.inf)).all() else None
+        error = 2.0**-52 * variance * sqrt(inner_product(z, z, n_rows))
+        is_accurate = error <= _MOST_ERROR * maximum(y_size, coef_size * sqrt(variance))
+        if not (is_accurate and (y_size == 0.0 or minimum(z_size, coef_size) > 1e-290)):
+            return False
+        coef[-1] = origin[n_terms + target] - inner_product(coef, origin + 1, n_cols)
+    return True
 
 
 def _merge_repeats(table: Array, n_terms: int) -> Array:
@@ -99,7 +146,7 @@ def _merge_repeats(table: Array, n_terms: int) -> Array:
     That leaves the fit as it is, and lets `interpolate` take resampled data.
     """
     with np.errstate(all="ignore"):
-        if len(np.unique(table[:, 1:n_terms].sum(axis=1))) == len(table):
+        if len(set(table[:, 1:n_terms].sum(axis=1).tolist())) == len(table):
             return table
     repeats = collections.defaultdict(list)
     for index, row in enumerate(table):

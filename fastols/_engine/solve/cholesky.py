@@ -10,7 +10,7 @@ import math
 from typing import Any
 
 from ..._jit.decorator import kernel, subroutine
-from ..._jit.places import copy_floats, up_to
+from ..._jit.places import copy_floats, inner_product, up_to
 from ..._jit.simd import (
     absolute,
     clear,
@@ -26,9 +26,7 @@ from ..._jit.simd import (
     shuffle,
     sqrt,
     store,
-    total,
     where,
-    zero_register,
 )
 from ..._jit.target import CACHED_ROWS, LANES, LINE, TILE_HEIGHT, TILE_WIDTH
 from ..._jit.tracing import Floats, record, traced
@@ -227,11 +225,9 @@ def targets_clear(work: Work, summary: Summary, height: int) -> bool:
         forward = work.matrix + i * work.stride
         if not 0.0 <= rest < math.inf:
             return False
-        if i < height and summary.slack[i + 1] > 0.0:
-            for j in range(work.n_cols):
-                rest -= forward[j] * forward[j]
-            if not rest > 0.0:
-                return False
+        is_tested = i < height and summary.slack[i + 1] > 0.0
+        if is_tested and not rest > inner_product(forward, forward, work.n_cols):
+            return False
     return summary.squares.hi[0] < math.inf
 
 
@@ -243,7 +239,7 @@ def unload_work(solution: Solution, work: Work, summary: Summary) -> float:
     """
     keep_loops_rolled()
     n_cols, stride, dots = work.n_cols, work.stride, _strip_buffer()
-    inverse, gains = work.matrix + work.identity * stride, zero_register()
+    inverse, gain = work.matrix + work.identity * stride, 0.0
     for i in range(work.identity):
         factor = solution.factor + row_start(i + 1, n_cols + 1) + 1
         copy_floats(factor, work.matrix + i * stride, minimum(i, n_cols))
@@ -252,9 +248,8 @@ def unload_work(solution: Solution, work: Work, summary: Summary) -> float:
         for i in range(j):
             row[i] = inverse[i * stride + j] * root
         solution.pivot[j + 1], solution.root[j + 1] = root * root, root
-        for k in range(j & -LANES, n_cols, LANES):
-            entries = load_register(inverse + j * stride + k)
-            gains += entries * entries * reach(summary, j + 1)
+        own = inverse + j * stride + j
+        gain += inner_product(own, own, n_cols - j) * reach(summary, j + 1)
 
     for first in range(n_cols, work.identity, _GROUP):
         forward, height = work.matrix + first * stride, minimum(_GROUP, work.identity - first)
@@ -270,12 +265,9 @@ def unload_work(solution: Solution, work: Work, summary: Summary) -> float:
                 for j in range(strip, last, LANES):
                     row[up_to(j, last)] = -load_register(sums + j)
         for i in range(height):
-            explained = zero_register()
-            for j in range(0, n_cols, LANES):
-                entries = load_register(forward + i * stride + j)
-                explained += entries * entries
-            solution.pivot[first + i + 1] = summary.squares[first + i + 1] - total(explained)
-    return total(gains)
+            explained = inner_product(forward + i * stride, forward + i * stride, n_cols)
+            solution.pivot[first + i + 1] = summary.squares[first + i + 1] - explained
+    return gain
 
 
 def factorise(work: Work, height: int) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..._jit.decorator import kernel, subroutine
-from ..._jit.places import Strided, any_of, up_to
+from ..._jit.places import Strided, any_of, inner_product, up_to
 from ..._jit.simd import (
     absolute,
     any_lane,
@@ -160,37 +160,36 @@ def _finish_targets(solution: Solution, summary: Summary, intercept: bool, facto
     mean, squares, weight = summary.mean, summary.squares, solution.toward_mean[0]
     for first in range(n_terms, size, LANES):
         j, rows = up_to(first, size), solution.rows[first]
-        each = Strided(0, j.count, n_terms)
+        each = Strided(j.count, n_terms)
         level, spread, whole = mean[j], reach(summary, j), squares[j]
         for k in range(1, n_terms):
             part = (rows + k)[each]
             level = add_product(level, part, mean[k])
             spread += part.hi * part.hi * solution.reach[k]
         pivot = solution.pivot[j]
-        is_poor = is_nan(0.0 * (absolute(pivot.hi) + absolute(level.hi)))
+        is_spoiled = is_nan(0.0 * (absolute(pivot.hi) + absolute(level.hi)))
         # Rows of little weight can lead the fast tier to a shift that is far from the others.
-        if any_of(
-            j, is_poor | (where(factored, summary.slack[j], -math.inf) > MAX_GAIN * whole.hi)
-        ):
+        is_far = summary.slack[j] > MAX_GAIN * whole.hi
+        if any_of(j, is_spoiled) or (factored and any_of(j, is_far)):
             return FAILED
         pivot = _resolved(pivot, spread)
-        if intercept:
-            rows[each] = -level
-        else:
+        solution.lead[j] = level
+        for target in range(first, minimum(first + LANES, size)):
+            if intercept:
+                solution.rows[target][0] = -solution.lead[target]
+            else:
+                row = solution.rows[target] + 1
+                subtract_multiple(row, solution.lead[target], solution.toward_mean + 1, n_terms - 1)
+        if not intercept:
             whole += squares[0] * mean[j] * mean[j]
             pivot += weight * level * level
             solution.mean_residual[j] = level.hi * weight.hi / squares.hi[0]
         bound = rounding(summary, j)
         for k in range(1, n_terms):
-            if not intercept:
-                (rows + k)[each] = add_product((rows + k)[each], -level, solution.toward_mean[k])
             entry = (rows.hi + k)[each]
             bound += entry * entry * solution.rounding[k]
-        solution.pivot[j], solution.bound[j], solution.explained[j] = (
-            pivot,
-            bound,
-            (whole - pivot).hi,
-        )
+        solution.pivot[j], solution.bound[j] = pivot, bound
+        solution.explained[j] = (whole - pivot).hi
         if factored and any_of(j, pivot.hi * MAX_GAIN < spread):
             status = CANCELLED
     return status | _write_params(solution, summary)
@@ -234,10 +233,7 @@ def solve(
         weight, row = toward_mean[0], solution.rows[j]
         solution.reach[j], solution.rounding[j] = reach(summary, j), rounding(summary, j)
         if factored and intercept:  # the row itself has only one word
-            sums = zero_register()
-            for first in range(1, j, LANES):
-                sums += row.hi[up_to(first, j)] * mean.hi[up_to(first, j)]
-            level = mean[j] + total(sums)
+            level = mean[j] + inner_product(row.hi + 1, mean.hi + 1, j - 1)
         else:
             dot(lead, row + 1, mean + 1, j - 1)
             level = mean[j] + lead[0]

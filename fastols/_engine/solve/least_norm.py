@@ -5,6 +5,7 @@ modest combination of larger ones. The result is projected, by modified Gram-Sch
 off the null vectors or else onto their complement, whichever has fewer dimensions.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -15,12 +16,16 @@ from ..._jit.decorator import kernel, subroutine
 from ..._jit.simd import absolute, keep_loops_rolled, ldexp, log, maximum
 from ..._jit.tracing import Floats, record, traced
 from ..._jit.twofold import Twofold, Twofolds, dot, subtract_multiple
+from ..memory import Array
 from ..moments.algebra import selected
 from ..moments.summary import Summary, row_length
 from ..rows.faults import BEYOND_RANGE
 from ..segments import LONGEST
 from .regression import Regression
 from .solution import Solution
+
+# Whether a feature that was dropped is not zero, and whether the classes of size rise.
+_MATTERS, _RISING, _FLAGS = 1, 2, 2
 
 
 @record
@@ -58,7 +63,7 @@ def _is_kept(solution: Solution, j: int) -> bool:
     return j < solution.n_terms and solution.pivot.hi[j] > 0.0
 
 
-@kernel
+@subroutine
 def load_projection(projection: Projection, solution: Solution, summary: Summary) -> None:
     keep_loops_rolled()
     scale, n_kept, n_dependent = projection.scale, 0, 0
@@ -88,7 +93,7 @@ def load_projection(projection: Projection, solution: Solution, summary: Summary
             coef[k] = -_in_own_units(solution, summary, j, k) * scale[k]
 
 
-@kernel
+@subroutine
 def orthogonalise(projection: Projection, n_targets: int, first: int, last: int) -> None:
     """Take vectors `first` to `last` out of all that follow them."""
     keep_loops_rolled()
@@ -103,7 +108,7 @@ def orthogonalise(projection: Projection, n_targets: int, first: int, last: int)
             subtract_multiple(other + 1, other[0] / square, vector + 1, count - 1)
 
 
-@kernel
+@subroutine
 def write_shortest(
     params: Floats, projection: Projection, solution: Solution, summary: Summary
 ) -> bool:
@@ -134,16 +139,35 @@ def write_shortest(
 
 
 @kernel
-def write_log_norms(out: Floats, solution: Solution, summary: Summary, centred: bool) -> bool:
-    """Write log2 of each feature's norm, and return whether any that was dropped is not zero."""
+def _project(
+    params: Floats,
+    projection: Projection,
+    solution: Solution,
+    summary: Summary,
+    first: int,
+    last: int,
+) -> bool:
+    """Work through vectors `first` to `last`. At the very end, do as `write_shortest` does."""
+    if first == 0:
+        load_projection(projection, solution, summary)
+    orthogonalise(projection, summary.size - projection.n_terms, first, last)
+    return last == projection.n_vectors and write_shortest(params, projection, solution, summary)
+
+
+@kernel
+def _survey(out: Floats, solution: Solution, summary: Summary, centred: bool) -> int:
+    """Write the class of each feature's norm. Return how many were kept, above two flags."""
     keep_loops_rolled()
-    matters = False
+    found = 0
     for j in range(1, summary.n_terms):
         mean = 0.0 if centred else summary.mean.hi[j]
         square = maximum(summary.squares.hi[j], 0.0) + summary.squares.hi[0] * mean * mean
         out[j - 1] = log(square) / math.log(4) + summary.exponent[j]
-        matters |= square > 0.0 and not _is_kept(solution, j)
-    return matters
+        if _is_kept(solution, j):
+            found += 1 << _FLAGS
+        elif square > 0.0:
+            found |= _MATTERS
+    return found | _RISING * classify(out, summary.n_terms - 1)
 
 
 @kernel
@@ -179,10 +203,11 @@ def minimum_norm(regression: Regression) -> tuple[NDArray[np.float64], int]:
     if not regression.has_dropped:
         return regression.params.copy(), n_terms - 1
     sizes = np.empty(n_terms - 1)
-    if not write_log_norms(sizes, regression.solution, summary, intercept):
-        return regression.params.copy(), regression.rank - intercept  # only zeros were dropped
-    if classify(sizes, n_terms - 1) and not regression.factored:
-        return shortest(regression, n_terms), regression.rank - intercept
+    found = _survey(sizes, regression.solution, summary, intercept)
+    if not found & _MATTERS:
+        return regression.params.copy(), found >> _FLAGS
+    if found & _RISING and not regression.factored:
+        return _shortest(regression, n_terms, _ones(n_terms), found >> _FLAGS), found >> _FLAGS
     order = by_class(sizes)
     ordered = selected(summary, order, range(n_terms, summary.size))
     regression = Regression.in_two_words(ordered, intercept)
@@ -214,16 +239,22 @@ def shortest(
     The terms are the first `n_terms` columns. Those that `regression` treats as targets must
     depend on its own terms.
     """
+    scale = _ones(n_terms) if scale is None else scale
+    return _shortest(regression, n_terms, scale, regression.rank - regression.intercept)
+
+
+_ones = functools.lru_cache(maxsize=8)(np.ones)
+
+
+def _shortest(regression: Regression, n_terms: int, scale: Array, n_kept: int) -> Array:
     summary, solution = regression.summary, regression.solution
-    n_kept, n_targets = regression.rank - regression.intercept, summary.size - n_terms
-    n_vectors = min(n_kept, n_terms - 1 - n_kept)
+    n_targets, n_vectors = summary.size - n_terms, min(n_kept, n_terms - 1 - n_kept)
     data, params = np.zeros(2 * n_terms * (n_vectors + n_targets)), np.empty((n_targets, n_terms))
-    scale = np.ones(n_terms) if scale is None else scale
     projection = Projection(data, scale, n_terms, n_kept, n_vectors)
-    load_projection(projection, solution, summary)
-    step = max(LONGEST // (10 * len(data)), 1)
-    for first in range(0, n_vectors, step):
-        orthogonalise(projection, n_targets, first, min(first + step, n_vectors))
-    if not write_shortest(params, projection, solution, summary):
+    first, step = 0, LONGEST // (10 * len(data)) + 1
+    while first + step < n_vectors:
+        _project(params, projection, solution, summary, first, first + step)
+        first += step
+    if not _project(params, projection, solution, summary, first, n_vectors):
         raise ValueError(BEYOND_RANGE)
     return params

@@ -14,6 +14,7 @@ from .rows.block import TALLY_SIZE
 from .rows.faults import BadValueError
 from .rows.parts import Rows
 from .rows.target_bands import each_band
+from .rows.target_tiles import lies_across
 from .solve.elimination import TINY
 from .solve.regression import Regression
 from .solve.solution import SOLUTION_VECTORS, Solution
@@ -34,7 +35,7 @@ def regress_in_bands(rows: Rows, intercept: bool, *, precise: bool = False) -> R
 
     # Only all the targets together can name the first bad value, or judge a column to be noise.
     with contextlib.suppress(BadValueError):
-        each_band(solve, rows)
+        each_band(solve, rows, 2 if lies_across(rows) and not precise else 1)
         (factored, status, _), *others = verdicts
         if not (others or status & TINY):
             return Regression(summary, solution, status, intercept, factored)

@@ -82,12 +82,12 @@ class Value:
         """Read an element. A slice is a pointer to its start, so layouts also work on arrays."""
         if isinstance(index, slice):
             return self + (0 if index.start is None else index.start)
-        if dataclasses.is_dataclass(index):  # see places.py
+        if hasattr(index, "read"):  # see places.py
             return index.read(self)
         return Value(builder().load((self + index).llvm))
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if dataclasses.is_dataclass(index):
+        if hasattr(index, "write"):
             index.write(self, value)
             return
         converted, _ = unify(value, Value(self.llvm.type.pointee(0)))

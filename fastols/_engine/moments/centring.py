@@ -44,8 +44,8 @@ def describe_input(summary: Summary, block: Block, source: Source) -> None:
     """
     keep_loops_rolled()
     summary.tally[SQUARED_DECAY], summary.tally[MEAN_DECAY] = summary.tally[N_ROWS], 1.0
-    for j in range(0, block.size, LANES):
-        summary.eps[up_to(j, block.size)] = EXACT
+    for first in range(0, block.size, LANES):
+        summary.eps[up_to(first, block.size)] = EXACT
     for index in range(source.n_parts):
         part = source[index]
         eps, stop = power_of_two(-part[PRECISION]), part[FIRST_COLUMN] + part[N_COLUMNS]
@@ -94,20 +94,20 @@ def centre(summary: Summary, block: Block, source: Source) -> None:
         summary.squares[j], offset[j] = raw[square_slot(block, j)], raw[0]
 
     for first in range(1, size, LANES):
-        i = up_to(first, size)
-        square, shift = _tidied(summary.squares[i]), block.shift[i]
-        power = _norm_exponent(square, block, i)
+        at = up_to(first, size)
+        square, shift = _tidied(summary.squares[at]), block.shift[at]
+        power = _norm_exponent(square, block, at)
         shift_power = root_power + maximum(float_exponent(shift), -1000)
-        summary.exponent[i] = power = where(
+        summary.exponent[at] = power = where(
             absolute(shift) > 0.0, maximum(power, shift_power), power
         )
-        unit[i] = units = power_of_two(block.exponent[i] - power)
+        unit[at] = units = power_of_two(block.exponent[at] - power)
         square = scaled(scaled(square, units), units)
-        totals = scaled(scaled(_tidied(offset[i]), units), root_unit)
-        offset[i] = offsets = totals / weight
-        summary.mean[i] = offsets + ldexp(shift, root_power - power)
-        summary.slack[i] = where(block.words > 1, 0.0, square.hi)
-        summary.squares[i] = square - totals * offsets
+        totals = scaled(scaled(_tidied(offset[at]), units), root_unit)
+        offset[at] = offsets = totals / weight
+        summary.mean[at] = offsets + ldexp(shift, root_power - power)
+        summary.slack[at] = where(block.words > 1, 0.0, square.hi)
+        summary.squares[at] = square - totals * offsets
 
     for j in range(2, size):
         raw, row, length = gram_row(block, j), summary.scatter[j], row_length(j, block.n_terms)

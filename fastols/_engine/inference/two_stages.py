@@ -18,8 +18,7 @@ from ..memory import Array
 from ..moments.algebra import selected
 from ..moments.linear_maps import combined, transformed, unpacked
 from ..moments.summary import NO_EXPONENT, Summary
-from ..solve.digits import PRECISE_ERROR as PRECISE_ERROR
-from ..solve.digits import FAST_ERROR, LEAST_ERROR
+from ..solve.digits import FAST_ERROR, LEAST_ERROR, PRECISE_ERROR
 from ..solve.elimination import TINY
 from ..solve.regression import Regression
 from ..threads import cached_property

@@ -46,3 +46,10 @@ def exact_ridge(X, y, alpha, weights=None, intercept=True):
     unit = max(sds[-1], *(abs(coef) * sds[:-1]))
     tolerances = [unit / sd if sd else unit for sd in sds[:-1]]
     return ExactRidge(coef, centre[-1] - coef @ centre[:-1], df, sse, scatter[-1, -1], tolerances)
+
+
+def exact_errors(X, y, alpha, weights, intercept, rows):
+    """Return some rows' errors under the fit of all the others."""
+    others = (np.arange(len(y)) != row for row in rows)
+    fits = (exact_ridge(X[kept], y[kept], alpha, weights[kept], intercept) for kept in others)
+    return [fit.errors(X[[row]], y[[row]])[0] for row, fit in zip(rows, fits, strict=True)]

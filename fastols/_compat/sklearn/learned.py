@@ -70,9 +70,8 @@ class Learned:
             return cls(*totals, _check_penalties(goal, totals.schema))
         rows, schema = read(as_matrix(X), y, weights, False, LABELS)
         _check_penalties(goal, schema)
-        is_large = schema.n_cols > _WIDEST_SPARSE and rows.n_rows * schema.n_cols > _SMALL_SPARSE
-        if is_large and sparse_matrix(rows) is not None:
-            estimate, n_steps = _by_steps(rows, goal, tolerance, most_steps)
+        if needs_steps(rows):
+            estimate, n_steps = by_steps(rows, goal, tolerance, most_steps)
             return cls(None, schema, goal, estimate, n_steps=n_steps)
         if not prefers_rows(rows, goal):
             summary, estimate = summarise(rows, goal)
@@ -162,7 +161,14 @@ class Learned:
         return totals and Totals(totals.summary, self.schema)
 
 
-def _by_steps(
+def needs_steps(rows: Rows) -> bool:
+    """Return whether X is sparse and too large for a Gram matrix."""
+    n_cols = rows.n_terms - 1
+    is_large = n_cols > _WIDEST_SPARSE and rows.n_rows * n_cols > _SMALL_SPARSE
+    return is_large and sparse_matrix(rows) is not None
+
+
+def by_steps(
     rows: Rows, goal: Goal, tolerance: float, most_steps: int | None
 ) -> tuple[Estimate, int]:
     if goal.positive:

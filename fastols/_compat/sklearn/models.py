@@ -14,7 +14,7 @@ from .learned import Learned
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
 # The share of X'y that conjugate gradients may leave unexplained.
-_TOLERANCE = 1e-10
+TOLERANCE = 1e-10
 
 
 class LinearRegression(LinearModel, linear_model.LinearRegression):
@@ -90,7 +90,7 @@ class LinearRegression(LinearModel, linear_model.LinearRegression):
         return Goal(intercept, (0.0,), check_flag("positive", self.positive), cutoff)
 
     def _step_limits(self) -> tuple[float, int | None]:
-        return self.tol or _TOLERANCE, None
+        return self.tol or TOLERANCE, None
 
     def _present(self, learned: Learned) -> dict[str, Any]:
         fitted = super()._present(learned)
@@ -176,7 +176,7 @@ class Ridge(LinearModel, linear_model.Ridge):
         steps = self.max_iter
         if steps is not None and not (isinstance(steps, int | np.integer) and steps > 0):
             raise ValueError(f"`max_iter` must be None or at least 1; got {steps!r}.")
-        return check_amount("tol", self.tol or _TOLERANCE), steps
+        return check_amount("tol", self.tol or TOLERANCE), steps
 
     def _present(self, learned: Learned) -> dict[str, Any]:
         fitted = super()._present(learned)

@@ -11,6 +11,8 @@ import sklearn
 from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.metadata_routing import process_routing
 
+from ..._engine.driver import extended
+from ..._engine.moments.algebra import merged
 from ..._engine.moments.summary import Summary
 from ..._engine.penalties.folds import (
     Cut,
@@ -64,6 +66,10 @@ class Sample:
             else (self.fold(_count, operator.add), self.schema.n_cols)
         )
 
+    def summary(self) -> Summary:
+        """Return a summary of all the rows, from which every fit keeps ten digits."""
+        return _with_weight(self.fold(_summed, merged))
+
     def fold(self, task: Callable[..., Any], join: Callable[[Any, Any], Any], *columns: Any) -> Any:
         """Join what `task` makes of the rows of each partition, with its part of any `columns`."""
         if self.rows:
@@ -93,6 +99,16 @@ def _joined(join: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
 
 def _count(rows: Rows) -> int:
     return rows.n_rows
+
+
+def _summed(rows: Rows) -> Summary:
+    return extended(None, rows, with_sse=False)
+
+
+def _with_weight(summary: Summary) -> Summary:
+    if not summary.tally[N_ROWS]:
+        raise ValueError("`sample_weight` is zero for every row, so there is nothing to fit.")
+    return summary
 
 
 def routed(estimator: Any, weights: Any, params: Mapping[str, Any]) -> Any:
@@ -138,9 +154,7 @@ class Folds:
     @property
     def whole(self) -> Summary:
         """The summary of all the rows."""
-        if not (summary := self._first.whole).tally[N_ROWS]:
-            raise ValueError("`sample_weight` is zero for every row, so there is nothing to fit.")
-        return summary
+        return _with_weight(self._first.whole)
 
     def __iter__(self) -> Iterator[Fold]:
         numbers = itertools.count()

@@ -1,7 +1,6 @@
 """Coefficients alone, as the drop-ins want them: of least norm, penalised, positive or cut."""
 
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +74,7 @@ def from_summary(summary: Summary, goal: Goal) -> Estimate:
         total = penalised(summary, penalty)
         return from_regression(regress_summary(total, goal.intercept), goal)
 
-    return _for_each_penalty(solve, goal)
+    return for_each_penalty(solve, goal)
 
 
 def from_regression(regression: Regression, goal: Goal) -> Estimate:
@@ -95,7 +94,9 @@ def from_rows(rows: Rows, goal: Goal) -> tuple[Estimate, Array]:
     Also return a ``Dual.sketch``, which is empty if there is no rank.
     """
     if any(goal.penalties):
-        return _for_each_penalty(functools.partial(_ridge, rows, goal), goal), _NO_SKETCH
+        penalties = list(set(goal.penalties))
+        found = dict(zip(penalties, wide_path(rows, goal.intercept, penalties), strict=True))
+        return for_each_penalty(lambda penalty: Estimate(found[penalty], None), goal), _NO_SKETCH
     if goal.positive:
         root, centre = _centred(rows, goal.intercept)
         return Estimate(_with_intercept(root.nonnegative(), centre), None), _NO_SKETCH
@@ -110,22 +111,28 @@ def from_rows(rows: Rows, goal: Goal) -> tuple[Estimate, Array]:
     return Estimate(params, rank), sketch
 
 
-def _for_each_penalty(solve: Callable[[float], Estimate], goal: Goal) -> Estimate:
+def for_each_penalty(solve: Callable[[float], Estimate], goal: Goal) -> Estimate:
     found = {penalty: solve(penalty) for penalty in set(goal.penalties)}
     if len(found) == 1:
         return found[goal.penalties[0]]
     return Estimate(np.array([found[a].params[t] for t, a in enumerate(goal.penalties)]), None)
 
 
-def _ridge(rows: Rows, goal: Goal, penalty: float) -> Estimate:
-    if (params := wide_ridge(rows, goal.intercept, penalty)) is None:
-        dual = Dual(with_slack(rows, penalty), goal.intercept)
-        squares = dual.largest * dual.largest * float(np.nansum(dual.weights))
-        if rows.n_terms <= _NEARLY_SQUARE * rows.n_rows and squares < _MOST_SQUARES * penalty:
-            return summarise(rows, goal._replace(penalties=(penalty,)))[1]
-        n_leading = rows.n_rows if squares < _MOST_OVER_SLACK * penalty else 0
-        params = minimum_norm_wide(dual, literally=True, n_leading=n_leading)[0]
-    return Estimate(params[:, : rows.n_terms], None)
+def wide_path(rows: Rows, intercept: bool, penalties: Sequence[float]) -> list[Array]:
+    """Return the params for each penalty, from one Gram matrix of the rows."""
+    found = zip(penalties, wide_ridge(rows, intercept, penalties), strict=True)
+    return [_precisely(rows, intercept, a) if params is None else params for a, params in found]
+
+
+def _precisely(rows: Rows, intercept: bool, penalty: float) -> Array:
+    if not penalty:
+        return from_rows(rows, Goal(intercept))[0].params
+    dual = Dual(with_slack(rows, penalty), intercept)
+    squares = dual.largest * dual.largest * float(np.nansum(dual.weights))
+    if rows.n_terms <= _NEARLY_SQUARE * rows.n_rows and squares < _MOST_SQUARES * penalty:
+        return summarise(rows, Goal(intercept, (penalty,)))[1].params
+    n_leading = rows.n_rows if squares < _MOST_OVER_SLACK * penalty else 0
+    return minimum_norm_wide(dual, literally=True, n_leading=n_leading)[0][:, : rows.n_terms]
 
 
 def _without_residue(regression: Regression) -> Regression:

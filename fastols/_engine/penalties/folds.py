@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..driver import ALWAYS_PRECISE, regress_summary
+from ..memory import Array
 from ..moments.accumulate import accumulate, row_cost
 from ..moments.algebra import merge_into, merged, penalised
 from ..moments.summary import Summary, new_summary
@@ -148,6 +149,14 @@ def _is_finite(summary: Summary) -> bool:
     return bool(np.isfinite(summary.squares.hi.sum()))
 
 
+def is_benign(summary: Summary, intercept: bool, penalty: float | Array) -> bool:
+    """Return whether float64 keeps ten digits of a fit and its SSE, under this penalty or more."""
+    if not (_is_finite(summary) and summary.tally[N_ROWS]):
+        return False
+    total = penalised(summary, penalty)
+    return regress_summary(total, intercept, with_sse=True, literally=True).factored
+
+
 class _Unions:
     """Merges of atoms. Those of halves, quarters and so on are kept, to build the others from."""
 
@@ -177,8 +186,7 @@ class _Unions:
 class Layer:
     """Splits that share one pass, which is made when a summary is first wanted.
 
-    The fast tier's sums stand if every training set, with the least `penalty` that it will bear,
-    keeps ten digits of its coefficients and its SSE.
+    The fast tier's sums stand if every training set `is_benign`, with the least `penalty`.
     """
 
     def __init__(
@@ -202,17 +210,12 @@ class Layer:
         if len(codes) > ALWAYS_PRECISE:
             unions = _Unions(self._sum_atoms(codes, counts.shape[2], False))
             sets = [np.ones(counts.shape[2], int), *counts[:, 0]]
-            if all(self._will_do(unions.of(atoms)) for atoms in sets):
+            whole = unions.node(0, unions.n_atoms)
+            if _is_finite(whole) and not whole.slack.any():  # the sums of a sparse X are exact
+                return unions
+            if all(is_benign(unions.of(atoms), self._intercept, self._penalty) for atoms in sets):
                 return unions
         return _Unions(self._sum_atoms(codes, counts.shape[2], True))
-
-    def _will_do(self, summary: Summary) -> bool:
-        if not (_is_finite(summary) and summary.tally[N_ROWS]):
-            return False
-        if not summary.slack.any():  # as for a sparse X, whose sums are exact
-            return True
-        total = penalised(summary, self._penalty)
-        return regress_summary(total, self._intercept, with_sse=True, literally=True).factored
 
 
 class Fold(NamedTuple):
@@ -234,6 +237,10 @@ class Fold(NamedTuple):
     def train_index(self) -> Indices:
         codes, counts, _ = self.layer.cut
         return np.arange(len(codes)).repeat(counts[self.place, 0][codes])
+
+    @property
+    def n_test(self) -> int:
+        return len(self.layer.cut.tests[self.place])
 
     @property
     def test_index(self) -> Indices:

@@ -7,7 +7,8 @@ With A for X less any one shift, the coefficients are ``z @ A`` and the level is
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from ..._jit.tracing import Floats, record, traced
 from ..memory import NO_FLOATS, Array, aligned_zeros
 from ..moments.gram import Tile, add_products, add_tile, empty_tile, prefetch_tile
 from ..moments.summary import require_gram
+from ..rows.csr import sparse_matrix
 from ..rows.formats import Role
 from ..rows.parts import EXACT, Rows
 from ..segments import READ_COST, fold_segments, in_bands
@@ -54,7 +56,7 @@ class Padded:
         return self.data[: self.height * self.stride].reshape(self.height, -1)[:, : self.width]
 
 
-def _padded(height: int, width: int) -> Padded:
+def new_padded(height: int, width: int) -> Padded:
     stride = -(-width // LINE) * LINE | LINE
     return Padded(aligned_zeros((height + LINE) * stride), height, width, stride)
 
@@ -98,14 +100,19 @@ def _store_tile(out: Any, stride: Any, tile: Tile) -> None:
 
 
 @kernel
-def multiply(out: Padded, left: Padded, right: Padded) -> None:
-    """Write ``left @ right``, which must be whole tiles wide."""
+def multiply(out: Padded, left: Padded, right: Padded, is_lower: bool) -> None:
+    """Write ``left @ right``, which must be whole tiles wide.
+
+    If `left` `is_lower`, each of its rows but the last must end before the next one does.
+    """
     keep_loops_rolled()
     for row in range(0, left.height, TILE_HEIGHT):
-        factors = left.data + row * left.stride
+        factors, depth = left.data + row * left.stride, right.height
+        if is_lower:
+            depth = minimum(depth, depth - left.height + row + TILE_HEIGHT)
         for column in range(0, right.width, TILE_WIDTH * LANES):
             tile, values = empty_tile(), right.data + column
-            for i in range(right.height):
+            for i in range(depth):
                 tile = _add_multiples(tile, factors + i, left.stride, values + i * right.stride)
             _store_tile(out.data + row * out.stride + column, out.stride, tile)
 
@@ -141,10 +148,10 @@ class _Shifted:
         n_rows, n_cols = self.X.shape
 
         def worker() -> Callable[[tuple[int, int]], Array]:
-            slab = _padded(n_rows, width)  # which divides a panel, so segments hold whole slabs
+            slab = new_padded(n_rows, width)  # which divides a panel, so segments hold whole slabs
 
             def sum_span(span: tuple[int, int]) -> Array:
-                total = _padded(height, n_rows)
+                total = new_padded(height, n_rows)
                 for left in range(*span, width):
                     self._read(slab.cells(), left, 0, n_rows)
                     add(total, slab, left)
@@ -170,7 +177,7 @@ class _Shifted:
             )
             return
         out = Padded(factor.matrix.ravel(), n_rows, n_rows, factor.work.stride)
-        slab = _padded(n_rows, math.ceil(n_cols / math.ceil(n_cols / _WIDEST_SLAB)))
+        slab = new_padded(n_rows, math.ceil(n_cols / math.ceil(n_cols / _WIDEST_SLAB)))
 
         def add_band(top: int, bottom: int) -> None:  # the longest rows go first
             add_dots(out, slab, slab, True, n_rows - bottom, n_rows - top)
@@ -183,13 +190,13 @@ class _Shifted:
         """Add ``z @ A`` to `coef`, and return ``coef @ A.T``."""
         (n_rows, n_cols), n_targets = self.X.shape, len(z)
         width = PANEL_ROWS if n_rows <= _FEW_ROWS else PANEL_ROWS // 4
-        (multiples := _padded(n_targets, n_rows)).cells()[:] = z
+        (multiples := new_padded(n_targets, n_rows)).cells()[:] = z
         moments = np.zeros((2, n_cols + width))
 
         @_quietly
         def add(fitted: Padded, slab: Padded, left: int) -> None:
-            some, ours = _padded(n_targets, width), coef[:, left : left + width]
-            multiply(some, multiples, slab)
+            some, ours = new_padded(n_targets, width), coef[:, left : left + width]
+            multiply(some, multiples, slab, False)
             cells = some.cells()[:, : n_cols - left]
             ours[:] = np.add(cells, ours, out=cells)
             add_dots(fitted, some, slab, False, 0, n_targets)
@@ -206,13 +213,28 @@ def _sd(vectors: Array, shares: Array) -> Array:
     return np.sqrt(np.einsum("ki,ki,i->k", vectors, vectors, shares))
 
 
-def _median(sample: NDArray[Any]) -> Array:
+def central_row(matrix: NDArray[Any], weights: Array) -> Array:
+    """Return a shift for each column: its median in a few heavy rows, so one of its own values."""
+    heavy = np.flatnonzero(weights >= weights.max() / 100)
+    sample = matrix[heavy[:: len(heavy) // _SAMPLED | 1]]
     return np.sort(sample, axis=0)[len(sample) // 2].astype(float)
 
 
-def as_arrays(rows: Rows) -> list[NDArray[Any]]:
-    """Return X and y as matrices. They are copied only if they lie in pieces."""
+def weights_and_targets(rows: Rows) -> Array:
+    """Return a float64 copy of the rows without their features."""
+    parts = [
+        replace(part, column=max(part.column - rows.n_terms + 1, 0))
+        for part in rows.parts
+        if not 0 < part.column < rows.n_terms
+    ]
+    return Rows(parts, rows.n_rows, 0, rows.size - rows.n_terms).copy()
+
+
+def as_arrays(rows: Rows, *, dense: bool = True) -> list[Any]:
+    """Return X and y as matrices. They are copied only if they lie in pieces or must be `dense`."""
     parts = [part for part in rows.parts if part.column]
+    if not dense and (X := sparse_matrix(rows)) is not None:
+        return [X, weights_and_targets(rows)[:, 1:]]
     if [(part.column, part.role) for part in parts] != [
         (1, Role.VALUES),
         (rows.n_terms, Role.VALUES),
@@ -222,44 +244,58 @@ def as_arrays(rows: Rows) -> list[NDArray[Any]]:
 
 
 @_quietly
-def wide_ridge(rows: Rows, intercept: bool, penalty: float) -> Array | None:
-    """Return each target's params, unless float64 cannot give ten digits of them."""
+def wide_ridge(rows: Rows, intercept: bool, penalties: Sequence[float]) -> list[Array | None]:
+    """Return the params for each penalty, or None where float64 cannot give ten digits of them."""
     require_gram(rows.n_rows, rows.n_rows, rows.n_rows)
-    weights = rows.weights()
+    weights, found = rows.weights(), [None] * len(penalties)
     if not (0 < (heaviest := weights.max(initial=0.0)) < np.inf and weights.min() >= 0):
-        return None
+        return [*found]
     X, y = as_arrays(rows)
-    heavy = np.flatnonzero(weights >= heaviest / 100)
-    sampled = heavy[:: len(heavy) // _SAMPLED | 1]
-    shift, y_shift = (_median(side[sampled]) * intercept for side in (X, y))
+    shift, y_shift = (central_row(side, weights) * intercept for side in (X, y))
     shares = weights / heaviest
-    A, slack = _Shifted(X, shift, shares / shares.sum()), penalty / weights
-    is_used, factor = weights > 0, Factor(rows.n_rows, 1 + y.shape[1])
+    A, factor = _Shifted(X, shift, shares / shares.sum()), Factor(rows.n_rows, 1 + y.shape[1])
     A.write_gram(factor)
-    squares, slack[~is_used] = factor.diagonal.copy(), 0.0
-    largest = np.abs(shift).max() + np.abs(y, dtype=float).max() + np.sqrt(squares.max())
-    is_in_range = largest < 2**53 or (largest < 1e100 and rows.eps[1:].min() > EXACT)
-    if not is_in_range or not (slack[is_used] > 1e-200).all():
+    largest = np.abs(shift).max() + np.abs(y, dtype=float).max() + np.sqrt(factor.diagonal.max())
+    if not (largest < 2**53 or (largest < 1e100 and rows.eps[1:].min() > EXACT)):
+        return [*found]
+    gram, y = factor.matrix.copy() if penalties[1:] else None, (y - y_shift).T * (weights > 0)
+
+    def solve(penalty: float) -> Array | None:
+        if gram is not None:
+            factor.matrix[:] = gram
+        if (params := _solve(A, factor, y, weights, intercept, penalty)) is None:
+            return None
+        params[:, 0] += y_shift - np.einsum("kj,j->k", params[:, 1:], shift)
+        return params if np.isfinite(params).all() else None
+
+    return list(map(solve, penalties))
+
+
+def _solve(
+    A: _Shifted, factor: Factor, y: Array, weights: Array, intercept: bool, penalty: float
+) -> Array | None:
+    """Return the params for A, given its Gram matrix in `factor`, unless they could be wrong."""
+    is_used, squares = weights > 0, factor.diagonal.copy()
+    slack = np.where(is_used, penalty / weights, 0.0)
+    if not (slack[is_used] > 1e-200).all():
         return None
     factor.diagonal += slack
     if not _factorise(factor, is_used, (slack >= _MARGIN * squares)[is_used].all()):
         return None
     refine = functools.partial(_refine, A, factor, slack, intercept)
-    y = (y - y_shift).T * is_used
     if (found := refine(y)) is None:
         return None
     params, z, allowed = found
     # Refinement cannot see what the rounding of z @ A adds outside the span of the rows. The
     # largest column cannot stray from it alone. Where the bound fails, other roundings tell.
-    stray = 2.0**-52 * np.sort(A.rms)[-2] ** 2 * np.sqrt(np.einsum("ki,ki->k", z, z) * rows.n_rows)
+    stray = 2.0**-52 * np.sort(A.rms)[-2] ** 2 * np.sqrt(np.einsum("ki,ki->k", z, z) * len(slack))
     if not (stray <= allowed).all():
         if (again := refine(0.7 * y)) is None:
             return None
         stray = np.abs(again[0] / 0.7 - params)[:, 1:] * A.rms
         if not (stray.max(axis=1) <= allowed).all():
             return None
-    params[:, 0] += y_shift - np.einsum("kj,j->k", params[:, 1:], shift)
-    return params if np.isfinite(params).all() else None
+    return params
 
 
 def _factorise(factor: Factor, is_used: Any, has_margin: bool) -> bool:

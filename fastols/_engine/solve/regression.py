@@ -72,6 +72,7 @@ class Regression:
     original: Summary | None = None  # if `summary` bears a ridge penalty, or has lost its noise
     known_digits: NDArray[np.float64] | None = None  # if the summary alone cannot show them
     _n_kept: int | None = field(default=None, init=False)
+    alpha = 0.0  # the penalty of a `RidgeRegression`
 
     @classmethod
     def in_two_words(cls, summary: Summary, intercept: bool) -> "Regression":
@@ -154,6 +155,11 @@ class Regression:
         if self._n_kept is None:
             self._n_kept = int(np.count_nonzero(self.kept))
         return self._n_kept
+
+    @property
+    def df_effective(self) -> float:
+        """The trace of the hat matrix."""
+        return self.rank
 
     def digits(self, most_gain: float = MAX_GAIN) -> NDArray[np.float64]:
         """Return, for each target, a cautious count of the digits in its worst coefficient."""

@@ -96,12 +96,12 @@ def read_as(series: Any, name: str, use: Use) -> NDArray[Any] | Coded:
 
 def read_numbers(series: Any, name: str) -> NDArray[Any]:
     """Return a column `with_gaps`, as a view where its memory allows that."""
-    if series.dtype in _LABELLED and series.null_count() == len(series):
+    if (dtype := series.dtype) in _LABELLED and series.null_count() == len(series):
         return np.full(len(series), np.nan)
     values, mask = read_column(series, name)
     rows = slice(0, len(series))
     numbers = values[rows]
-    if series.dtype == nw.Object and (whole := unrounded(numbers, series.to_native())) is not None:
+    if dtype == nw.Object and (whole := unrounded(numbers, series.to_native())) is not None:
         return read_numbers(as_series(whole), name)
     return numbers if mask is None else with_gaps(numbers, mask[rows])
 

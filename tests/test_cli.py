@@ -185,6 +185,14 @@ def test_a_nightly_job(run):
     assert Path("model").read_bytes() == saved
 
 
+def test_an_update_selects_rows_for_itself_alone(run):
+    sales().to_parquet("next.parquet")
+    assert run("update", "model", "sales.csv", "z ~ n", "--where", "n < 0")[0] == 0
+    run("update", "model", "sales.csv", "--where", "n < 50", "--again")
+    printed = json.loads(run("update", "model", "next.parquet", "--json")[1])
+    assert printed["nobs"] == 600 + (sales().n < 50).sum()
+
+
 def test_kept_cells_stay_text_in_a_spreadsheet(run):
     cells = ["=1+1", "@SUM(A1)", "-5", '+a,"b"', "007", "NA"]
     pd.DataFrame({"=id": cells, "x": range(6), "y": range(0, 12, 2)}).to_csv("odd.csv", index=False)

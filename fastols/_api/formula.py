@@ -10,9 +10,12 @@ from .._inputs.clusters import split_ways
 from .._inputs.formula.dataset import Dataset
 from .._inputs.options import counts_repeats, drops_rows
 from .._inputs.table import Data
+from .._results.many_fits import Fits
 from .._results.one_fit import Fit
 from .._results.request import read_request
 from .dataset_fit import fit_dataset
+from .formula_many import fit_many
+from .slides import Rolling
 from .warning import warn_of_dropped
 
 
@@ -21,6 +24,12 @@ def fit_formula(
     data: Data,
     *,
     where: str | None = None,
+    by: Data = None,
+    window: Any = None,
+    step: Any = None,
+    halflife: Any = None,
+    min_rows: int | None = None,
+    full_cov: bool = False,
     weights: Data = None,
     weight_kind: Literal["precision", "frequency"] = "precision",
     missing: Literal["raise", "drop"] = "drop",
@@ -34,7 +43,7 @@ def fit_formula(
     encoding: str = "utf-8",
     na: Sequence[str] = (),
     keep_default_na: bool = True,
-) -> Fit:
+) -> Fit | Fits:
     """Fit a formula such as ``"y ~ x + C(group)"`` by least squares.
 
     Parameters
@@ -48,6 +57,12 @@ def fit_formula(
         It is read in batches, and only for the columns used.
     where : str, optional
         A condition such as ``"year >= 2000 and age < 65"``. Only the rows that meet it are used.
+    by : str or list of str, optional
+        Columns of keys or, for a frame in memory, the keys themselves. Each group is fitted alone,
+        on the same columns, and the result is `Fits`.
+    window, step, halflife, min_rows, full_cov : optional
+        As in `fit_rolling`, for a frame in memory, and the result is `Fits`. `times` is then as
+        there too, or names a column. `min_rows` alone gives windows that only grow.
     weights : str, optional
         The name of a column of weights. For a frame in memory, it may be the weights themselves.
     weight_kind : {"precision", "frequency"}
@@ -72,7 +87,7 @@ def fit_formula(
 
     Returns
     -------
-    Fit
+    Fit or Fits
         Its `predict` takes frames with the formula's columns.
 
     Raises
@@ -96,26 +111,27 @@ def fit_formula(
     array([11.])
     """
     frequency, ways = counts_repeats(weight_kind), split_ways(cluster)
-    request = read_request(cov, bool(ways), lags, frequency, times is not None)
-    ways = ways if times is None else split_ways(times, "times")
+    rolling = Rolling(window, times, step, halflife, min_rows, full_cov)
+    is_timed = times is not None and not rolling.is_given
+    request = read_request(cov, bool(ways), lags, frequency, is_timed)
     ridge = read_ridge(ridge, is_robust=request is not None)
-    dataset = Dataset(
-        formula,
-        data,
-        namespace=caller_namespace(),
-        weights=weights,
-        keys=ways,
-        drop=drops_rows(missing),
-        options={
+    reading: dict[str, Any] = {
+        "namespace": caller_namespace(),
+        "weights": weights,
+        "drop": drops_rows(missing),
+        "options": {
             "sep": sep,
             "decimal": decimal,
             "encoding": encoding,
             "na": na,
             "keep_default_na": keep_default_na,
         },
-        with_parts=True,
-        where=where,
-    )
+        "where": where,
+    }
+    if by is not None or rolling.is_given:
+        return fit_many(formula, data, by, rolling, weight_kind, ridge, request, reading)
+    ways = ways if times is None else split_ways(times, "times")
+    dataset = Dataset(formula, data, keys=ways, with_parts=True, **reading)
     result = fit_dataset(dataset, frequency, request, dataset.keys, ridge)
     warn_of_dropped(result)
     return result

@@ -4,24 +4,19 @@ from typing import Literal
 
 from .._engine.driver import regress
 from .._engine.many_targets import regress_in_bands
-from .._engine.penalties.ridge import ridge_of_rows
-from .._engine.rows.faults import no_usable_rows
-from .._engine.rows.parts import Labels
 from .._engine.rows.target_bands import splits_by_targets
 from .._engine.solve.regression import Regression
 from .._engine.wide import is_wide, narrowed
 from .._inputs.amounts import read_ridge
 from .._inputs.arrays import is_dask
-from .._inputs.clusters import read_factors, read_problem
-from .._inputs.keys import names_of
+from .._inputs.clusters import read_problem
+from .._inputs.keys import are_lazy, names_of
 from .._inputs.options import NATIVE, counts_repeats, drops_rows
 from .._inputs.table import Data
 from .._results.estimates import Extras
 from .._results.one_fit import Fit
 from .._results.request import read_request
-from .._results.robust import Passes, at_hand, estimate
-from .absorbing import Absorption
-from .finishing import Settings, finish
+from .._results.robust import at_hand, estimate
 from .warning import warn_of_dropped
 
 _NO_RIDGE = 0.0  # which needs no check
@@ -106,21 +101,25 @@ def fit(
     (array([2., 3.]), 1.0)
     """
     frequency, drop, intercept = counts_repeats(weight_kind), drops_rows(missing), bool(intercept)
-    request = None
-    labels = NATIVE
+    request, labels = None, NATIVE
     if cov is not None or cluster is not None or lags is not None or times is not None:
         request = read_request(cov, cluster is not None, lags, frequency, times is not None)
         if times is not None:
             cluster, labels = times, _TIMED
     if ridge is not _NO_RIDGE:
         ridge = read_ridge(ridge, is_robust=request is not None)
-    if absorb is not None or is_dask(X, y, weights) or (request and is_dask(*_leading(cluster))):
+    if absorb is not None or is_dask(X, y, weights) or (request and are_lazy(cluster)):
+        from .finishing import Settings
+        from .in_passes import fit_in_passes
+
         settings = Settings(frequency, request, ridge)
-        result = _in_passes(X, y, weights, cluster, absorb, drop, labels, intercept, settings)
+        result = fit_in_passes(X, y, weights, cluster, absorb, drop, labels, intercept, settings)
     else:
         rows, schema, keys = read_problem(X, y, weights, cluster, drop, labels)
         columns = None
         if ridge:
+            from .._engine.penalties.ridge import ridge_of_rows
+
             regression: Regression = ridge_of_rows(rows, intercept, ridge)
         elif rows.n_terms > rows.n_rows and is_wide(rows):
             rows, columns = narrowed(rows, intercept)
@@ -137,44 +136,3 @@ def fit(
         result = Fit(regression, schema, frequency, columns, robust, extras)
     warn_of_dropped(result)
     return result
-
-
-def _in_passes(
-    X: Data,
-    y: Data,
-    weights: Data,
-    cluster: Data,
-    absorb: Data,
-    drop: bool,
-    labels: Labels,
-    intercept: bool,
-    settings: Settings,
-) -> Fit:
-    """Fit rows that are lazy, or that have effects to absorb."""
-    passes: Passes
-    if is_dask(X, y, weights, *_leading(cluster), *_leading(absorb)):
-        from .dask import Partitioned
-
-        problem = Partitioned(X, y, weights, cluster, drop, labels, absorb)
-        passes, given, n_ways = problem.passes, problem.key_labels, problem.n_ways
-        if absorb is None:
-            summary, schema = problem.totals(with_sse=True)
-            return finish(summary, schema, intercept, settings, passes, names_of(given, "cluster"))
-        schema, census = problem.census()
-    else:
-        rows, schema, ways = read_problem(X, y, weights, cluster, drop, labels)
-        if not rows.n_rows:
-            raise no_usable_rows(rows)
-        rows, factors = read_factors(rows, absorb)
-        passes, census, n_ways = at_hand(rows, ways + factors), None, len(ways)
-        given = [own.names[0] for own in ways + factors]
-    names, key_names = names_of(given[n_ways:], "factor"), names_of(given[:n_ways], "cluster")
-    found = Absorption(passes, census, names, settings.frequency, settings.request)
-    return finish(found.summary, schema, False, settings, found.passes, key_names, found)
-
-
-def _leading(keys: Data) -> Data:
-    """Return the first few columns in a form of keys, or the first few keys."""
-    return (
-        keys[:8] if type(keys) in (list, tuple) else keys.values() if type(keys) is dict else [keys]
-    )

@@ -1,6 +1,7 @@
 """Columns of keys, such as groups or clusters, as codes and sorted levels."""
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Sequence
 from numbers import Real
@@ -135,6 +136,13 @@ def encode_column(column: Any, name: str) -> Keys:
         return _from_array(values, mask_of(column))
     except (TypeError, NotImplementedError) as error:
         raise TypeError(f"`{name}` must hold numbers, text or times: {error}.") from error
+
+
+def are_lazy(value: Any) -> bool:
+    """Return whether any form of keys has a Dask column. Of a long list, the first few tell."""
+    if type(value) in (list, tuple, dict):
+        return is_dask(*itertools.islice(value.values() if type(value) is dict else value, 16))
+    return is_dask(value)
 
 
 def are_numerals(column: Any) -> bool:

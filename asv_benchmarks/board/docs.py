@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 WIN, LOSS = "#2166ac", "#b2182b"
@@ -31,28 +32,16 @@ def replace_section(page, marker, text):
     path.write_text(updated, "utf-8")
 
 
-def draw_board(rows, title):
-    """Draw (workload, peer, ratio) rows as bars that grow both ways from a tie."""
-    names, peers, ratios = zip(*rows[::-1], strict=True)
-    figure, axes = plt.subplots(figsize=(9, 0.24 * len(rows) + 1.1), layout="constrained")
-    axes.barh(
-        names,
-        [ratio - 1 for ratio in ratios],
-        left=1,
-        color=[WIN if ratio >= 1 else LOSS for ratio in ratios],
-    )
-    for row, (peer, ratio) in enumerate(zip(peers, ratios, strict=True)):
-        axes.text(
-            max(ratio, 1) * 1.07,
-            row,
-            f"{ratio:.3g}×  {peer}",
-            va="center",
-            fontsize=8,
-            color="black" if ratio >= 1 else LOSS,
-        )
-    axes.set(
-        xscale="log", xlim=(min(*ratios, 1) / 1.3, max(ratios) * 7), ylim=(-0.7, len(rows) - 0.3)
-    )
+def draw_board(ratios, title):
+    """Draw a row of dots for each job's ratios, with their median."""
+    figure, axes = plt.subplots(figsize=(8.5, 0.36 * len(ratios) + 1), layout="constrained")
+    for row, own in enumerate(ratios.values()):
+        heights = row + 0.09 * (np.argsort(own).argsort() % 5 - 2)
+        colours = [WIN if ratio >= 1 else LOSS for ratio in own]
+        axes.scatter(own, heights, s=14, c=colours, alpha=0.75, linewidths=0)
+    labels = [f"{job} (median {np.median(own):.3g}×)" for job, own in ratios.items()]
+    axes.set_yticks(range(len(ratios)), labels)
+    axes.set(xscale="log", ylim=(len(ratios) - 0.5, -0.5))
     _finish(figure, axes, axes.xaxis, title, "speed.png")
 
 

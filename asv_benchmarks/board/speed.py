@@ -16,18 +16,26 @@ _TITLES = [
     "its digits",
     "of limit",
 ]
-_PARTS = [
-    "workloads",
-    "mid_size",
-    "dependent",
-    "learning",
-    "targets",
-    "drop_ins",
-    "many",
-    "formulas",
-]
-_PARTS += ["panels", "instruments", "tables", "odd"]
+_PARTS = ["workloads", "mid_size", "odd", "dependent", "learning", "targets", "drop_ins", "many"]
+_PARTS += ["formulas", "panels", "instruments", "tables", "ridge", "lasso", "events", "pipelines"]
+
+# Each job's title, and a pattern for the names of its workloads. The last to match has the row.
+JOBS = {
+    "One fit": "",
+    "Drop-ins": r"^(LinearRegression|OLS|ols|linregress|polyfit|lstsq)",
+    "Errors, tests and tables": r"errors|clusters|contrast|^Formula and|nfluence|Driscoll|ackknife",
+    "Effects and instruments": r"^absorb|[Tt]wo-stage|2SLS",
+    "Penalties and cross-validation": r"^(Ridge|Lasso|ElasticNet)|^fit\b.*ridge",
+    "Formulas and files": r"^fit_formula",
+    "Groups, windows and pipelines": r"^fit_(groups|rolling|batch)|by group|Fits|expression",
+    "Streams and Dask": r"Moments|partial_fit|Dask cluster",
+    "Start-up": r"^new process",
+}
 _SWEEP_CELLS = 20_000_000
+
+
+def job_of(name):
+    return [title for title, pattern in JOBS.items() if re.search(pattern, name)][-1]
 
 
 def _duration(seconds):
@@ -77,12 +85,22 @@ def run(only, write):
     board = (workload for part in parts for workload in part.board())
     rows = list(_rows((w for w in board if re.search(only or "", w.name)), limits))
     if write:
-        docs.replace_section(
-            "performance.md",
-            "board",
-            "\n".join([heading, docs.table_head(_TITLES), *(line for line, _ in rows)]),
-        )
-        docs.draw_board([bar for _, bar in rows if bar[1]], f"fastols on {machine.hardware()}")
+        _write(heading, rows)
+
+
+def _write(heading, rows):
+    """Put the losses first, and then a table for each job."""
+    losses = [line for line, (*_, ratio) in rows if ratio and ratio < 1]
+    tables = {"Where fastols is slower": losses} | {job: [] for job in JOBS}
+    ratios = {job: [] for job in JOBS}
+    for line, (name, _, ratio) in rows:
+        tables[job_of(name)] += [line] * (line not in losses)
+        ratios[job_of(name)] += [ratio] * bool(ratio)
+    head = docs.table_head(_TITLES)
+    filled = ((title, "\n".join(lines)) for title, lines in tables.items() if lines)
+    sections = (f"### {title}\n\n{head}\n{lines}" for title, lines in filled)
+    docs.replace_section("performance.md", "board", "\n\n".join([heading.rstrip(), *sections]))
+    docs.draw_board(ratios, f"Each dot is a workload, on {machine.hardware()}")
 
 
 def sweep(write):

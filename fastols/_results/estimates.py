@@ -1,27 +1,30 @@
 """The coefficients of one regression, and inference on them."""
 
+from __future__ import annotations
+
 import itertools
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._engine.memory import Array
 from .._engine.moments.summary import count_observations, mean_decay
-from .._engine.penalties.ridge import RidgeRegression
 from .._engine.rows.block import LOG_WEIGHTS
 from .._engine.segments import spread
 from .._engine.solve.regression import Regression
 from .._engine.threads import cached_property
 from .._inputs.schema import Schema
 from .covariance import Covariance
-from .fixed_effects import Effects
 from .hypothesis import WaldTest, independent_rows, restrictions, with_ones_unused
-from .instruments import ChiSquareTest, FirstStage, Instruments
 from .robust import Robust
 from .statistics import PerFit, Statistics, Sums, lazy, term_names
+
+if TYPE_CHECKING:
+    from .fixed_effects import Effects
+    from .instruments import ChiSquareTest, FirstStage, Instruments
 
 _TAIL_COST = 2500  # of one p-value
 
@@ -93,16 +96,12 @@ class Estimates(Statistics):
     @property
     def ridge(self) -> float:
         """The penalty on the squared coefficients."""
-        return self._regression.alpha if isinstance(self._regression, RidgeRegression) else 0.0
+        return self._regression.alpha
 
     @property
     def df_effective(self) -> float:
         """The trace of the hat matrix: `rank`, with any absorbed effects, or less for `ridge`."""
-        regression = self._regression
-        own = (
-            regression.df_effective if isinstance(regression, RidgeRegression) else regression.rank
-        )
-        return own + self._n_absorbed
+        return self._regression.df_effective + self._n_absorbed
 
     @lazy
     def dropped(self) -> tuple[str, ...]:

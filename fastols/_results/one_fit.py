@@ -1,32 +1,27 @@
 """`Fit`: the coefficients of one regression, and its statistics."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._engine.driver import regress_summary
 from .._engine.moments.summary import Summary
-from .._engine.penalties.ridge import RidgeRegression
 from .._engine.solve.regression import Regression
 from .._inputs.table import Data
 from .._inputs.wording import listed, one_line
-from . import anova, t_tests
-from .choice import Patterns
 from .estimates import Extras
-from .fixed_effects import Effects
-from .instruments import Instruments
 from .predictor import Predictor
 from .regression_table import describe, to_frame
 from .report import Report
-from .reported import Reported, reported
 from .robust import Robust
 from .state import State, from_state, to_state
 
-_PARTS: dict[str, Any] = {
-    "robust": Robust,
-    "effects": Effects,
-    "first_effects": Effects,
-    "instruments": Instruments,
-}
+if TYPE_CHECKING:  # a first fit does not wait for these to load
+    from .anova import Anova
+    from .choice import Patterns
+    from .reported import Reported
+    from .t_tests import TTest
 
 
 class Fit(Predictor):
@@ -51,7 +46,7 @@ class Fit(Predictor):
     def __getstate__(self) -> State:
         regression, parts = self._regression, self._extras._asdict() | {"robust": self._robust}
         key_names = parts.pop("key_names")
-        parts["ridge"] = regression if isinstance(regression, RidgeRegression) else None
+        parts["ridge"] = regression if self.ridge else None
         return to_state(
             regression.summary,
             self._schema,
@@ -67,27 +62,17 @@ class Fit(Predictor):
         )
 
     def __setstate__(self, state: State) -> None:
-        used = state["used"]
-        regression: Regression | None = None
-        if "ridge" in state:
-            n_terms = len(state["arrays"]["eps"]) - len(state["sse"])
-            summary, schema = from_state(state, n_terms)
-            regression = RidgeRegression.from_state(summary, state["intercept"], state["ridge"])
-        else:
-            summary, schema = from_state(state, None if used is None else 1 + len(used))
-        regression = regression or _solved_again(summary, state)
+        summary, schema = from_state(state, len(state["arrays"]["eps"]) - len(state["sse"]))
         schema = schema._replace(positions=state["positions"])
-        parts = {
-            name: kind.from_state(state[name]) for name, kind in _PARTS.items() if name in state
-        }
-        robust, extras = parts.pop("robust", None), Extras(state.get("key_names", ()), **parts)
-        Fit.__init__(self, regression, schema, state["frequency"], used, robust, extras)
+        robust = Robust.from_state(state["robust"]) if "robust" in state else None
+        parts = _solved_again(summary, state), schema, state["frequency"], state["used"], robust
+        Fit.__init__(self, *parts, _extras_in(state))
 
     def __repr__(self) -> str:
         targets, n_cols = listed(self.target_names, one_line), self._schema.n_cols
         return f"<Fit of {targets} on {n_cols} feature(s), {self.nobs:,.10g} rows>"
 
-    def t_test(self, hypothesis: Any) -> t_tests.TTest:
+    def t_test(self, hypothesis: Any) -> TTest:
         """Estimate and test linear combinations of `params`, with the fit's own kind of errors.
 
         Parameters
@@ -107,9 +92,11 @@ class Fit(Predictor):
         >>> print(test.estimate.round(3), test.pvalue.round(3))
         11.5 0.174
         """
-        return t_tests.t_test(self, hypothesis)
+        from .t_tests import t_test
 
-    def anova(self, type: int | str = 2) -> anova.Anova:
+        return t_test(self, hypothesis)
+
+    def anova(self, type: int | str = 2) -> Anova:
         """Test each term of a formula, or else each feature, with the fit's own kind of errors.
 
         Parameters
@@ -130,7 +117,9 @@ class Fit(Predictor):
         >>> table.sum_sq, table.fvalue
         (array([22.05]), array([63.]))
         """
-        return anova.anova(self, type)
+        from .anova import anova
+
+        return anova(self, type)
 
     def to_list(self) -> list[Reported]:
         """Return a column of a table for each target. maketables' `ETable` calls this.
@@ -139,6 +128,8 @@ class Fit(Predictor):
         -------
         list
         """
+        from .reported import reported
+
         return reported(self)
 
     def plot_coef(
@@ -223,6 +214,10 @@ class Fit(Predictor):
 
 
 def _solved_again(summary: Summary, state: State) -> Regression:
+    if "ridge" in state:
+        from .._engine.penalties.ridge import RidgeRegression
+
+        return RidgeRegression.from_state(summary, state["intercept"], state["ridge"])
     if state["two_words"]:
         regression = Regression.in_two_words(summary, state["intercept"])
     else:
@@ -230,3 +225,12 @@ def _solved_again(summary: Summary, state: State) -> Regression:
     regression.sse[:] = state["sse"]  # which may have come from the residuals
     regression.known_digits = state.get("digits")
     return regression
+
+
+def _extras_in(state: State) -> Extras:
+    from .fixed_effects import Effects
+    from .instruments import Instruments
+
+    kinds: Any = {"effects": Effects, "first_effects": Effects, "instruments": Instruments}
+    parts = {name: kind.from_state(state[name]) for name, kind in kinds.items() if name in state}
+    return Extras(state.get("key_names", ()), **parts)

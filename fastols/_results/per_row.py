@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,9 @@ from .._inputs.arrays import is_dask
 from .._inputs.keys import crossed, read_keys
 from .._inputs.problem import read
 from .._inputs.schema import Schema
-from .fixed_effects import Effects
+
+if TYPE_CHECKING:
+    from .fixed_effects import Effects
 
 
 def run(task: Callable[..., Array], arguments: dict[str, Any], shape: tuple[int, ...]) -> Any:
@@ -33,7 +35,7 @@ def evaluate(model: Model, schema: Schema, X: Any, y: Any = ...) -> Array:
 
 
 def with_effects(
-    effects: Effects, unseen_ok: bool, count: int, model: Model, schema: Schema, *arguments: Any
+    effects: "Effects", unseen_ok: bool, count: int, model: Model, schema: Schema, *arguments: Any
 ) -> Array:
     """Do the same for a `count` of arguments, X and any y, which any columns of keys follow."""
     X, y = (*arguments[:count], ...)[:2]

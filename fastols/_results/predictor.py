@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 
 from .._engine.memory import Array
-from .._engine.penalties.ridge import RidgeRegression
 from .._engine.rows.evaluate import Model
 from .._inputs.keys import key_columns
 from .._inputs.table import Data
@@ -98,8 +97,8 @@ class Predictor(Estimates):
         """
         if self._extras.instruments:
             raise ValueError("Leverage is not defined with instruments. A first stage has one.")
-        regression = self._regression
-        if isinstance(regression, RidgeRegression) and not self.absorbed:
+        regression: Any = self._regression
+        if self.ridge and not self.absorbed:
             regression = regression.with_penalty
         else:
             self._require_plain("leverage")

@@ -20,6 +20,7 @@ from .._jit.tracing import Floats, traced
 from .memory import NO_FLOATS, scratch, touch
 from .moments.accumulate import HopelessError, accumulate, fast_adder, fewest_shared, sums_sparsely
 from .moments.algebra import copied, merged, penalised
+from .moments.one_row import with_row
 from .moments.precise_tier import add_precise, add_singly
 from .moments.summary import Summary
 from .rows.block import N_MISSING, N_ROWS, Block, block_in, block_length
@@ -91,6 +92,8 @@ def extended(total: Summary | None, rows: Rows, *, with_sse: bool) -> Summary:
 
     That stays true when such summaries are merged or decay, and for any subset of the columns.
     """
+    if rows.n_rows == 1 and total and rows.source and (summary := with_row(total, rows.source)):
+        return summary
     attempt = _in_one_call if _is_small(rows) else _on_threads
     task = _UNSOLVED | _WITH_SSE if with_sse else _UNSOLVED
     return _drive(attempt, rows.n_rows, rows, task, total).summary

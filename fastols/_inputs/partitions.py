@@ -24,14 +24,15 @@ def _lead(arguments: dict[str, Any]) -> str:
     return max(arguments, key=lambda name: (_is_frame(arguments[name]), is_dask(arguments[name])))
 
 
-def _alone(function: Callable[..., Any], *arguments: Any) -> Any:
+def _alone(held: list[Callable[..., Any]], *arguments: Any) -> Any:
     with one_thread():  # Dask already keeps the cores busy
-        return function(*arguments)
+        return held[0](*arguments)
 
 
 def over_partitions(function: Callable[..., Any], arguments: dict[str, Any]) -> list[Any]:
     """Return a delayed call of `function` on each partition. None and scalars go to every call."""
-    task = functools.partial(_alone, function)
+    # As a node of its own, the function and the tables that it holds go to each worker only once.
+    held = dask.delayed([function], traverse=False)
     spread = {
         name: value
         for name, value in arguments.items()
@@ -39,7 +40,7 @@ def over_partitions(function: Callable[..., Any], arguments: dict[str, Any]) -> 
     }
     frames = {name: value for name, value in spread.items() if _is_frame(value)}
     if len(frames) == len(spread):
-        return _over_frames(task, list(arguments.values()), frames)
+        return _over_frames(_alone, [held, *arguments.values()], frames)
 
     lead = _lead(spread)
     others = {name: _whole_rows(v, name) for name, v in spread.items() if name not in frames}
@@ -61,7 +62,7 @@ def over_partitions(function: Callable[..., Any], arguments: dict[str, Any]) -> 
 
     def call(index: int) -> Any:
         own = {name: parts[index] for name, parts in blocks.items()}
-        return dask.delayed(task)(*(arguments | own).values())
+        return dask.delayed(_alone)(held, *(arguments | own).values())
 
     return [call(index) for index in range(len(blocks[lead]))]
 

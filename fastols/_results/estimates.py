@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._engine.inference.tails import f_tails
 from .._engine.memory import Array
 from .._engine.moments.summary import count_observations, mean_decay
 from .._engine.rows.block import LOG_WEIGHTS
-from .._engine.segments import spread
 from .._engine.solve.regression import Regression
 from .._engine.threads import cached_property
 from .._inputs.schema import Schema
@@ -25,16 +25,6 @@ from .statistics import PerFit, Statistics, Sums, lazy, term_names
 if TYPE_CHECKING:
     from .fixed_effects import Effects
     from .instruments import ChiSquareTest, FirstStage, Instruments
-
-_TAIL_COST = 2500  # of one p-value
-
-
-def _tails(count: int, df: float, fvalues: Array) -> Array:
-    from scipy.special import fdtrc
-
-    tails = np.empty(len(fvalues))
-    spread(lambda a, b: fdtrc(count, df, fvalues[a:b], out=tails[a:b]), len(tails), _TAIL_COST)
-    return tails
 
 
 class Extras(NamedTuple):
@@ -362,7 +352,7 @@ class Estimates(Statistics):
             with np.errstate(all="ignore"):
                 fvalues, note = self._covariance.wald(used, gaps)
         count, df = len(contrasts), self.df_inference
-        fvalue, pvalue = map(self._by_target, (fvalues, _tails(count, df, fvalues)))
+        fvalue, pvalue = map(self._by_target, (fvalues, f_tails(count, df, fvalues)))
         return WaldTest(fvalue, pvalue, count, df, note)
 
     @lazy

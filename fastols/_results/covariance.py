@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._engine.inference.sandwich import write_errors
 from .._engine.memory import Array
 from .._engine.solve.regression import Regression
 from .robust import NOTHING, Meat, Robust
@@ -75,8 +76,9 @@ class Covariance(NamedTuple):
             variance = self.robust.variances
         else:
             variance = self.scale[:, None] * np.where(regression.kept, regression.variance, np.nan)
-        errors = np.sqrt(variance)
-        return np.ldexp(errors, regression.param_exponent, out=errors)
+        errors = np.empty(variance.shape)
+        write_errors(errors, variance, regression.summary)
+        return errors
 
     def matrix(self) -> Array:
         exponent = self.regression.param_exponent

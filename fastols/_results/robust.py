@@ -145,7 +145,7 @@ def sandwiched(
         whitened, bread = gram.within(turn), whitener.T @ turn
     direct = gram.within(bread)
     variances = direct.diagonals()
-    if has_cancelled(variances, bread, gram.diagonals(), len(variances)):
+    if has_cancelled(variances, np.square(bread.T, order="C"), gram.diagonals(), len(variances)):
         direct = corrected(along(bread, False))
         variances = direct.diagonals()
     if first.n_pinned:

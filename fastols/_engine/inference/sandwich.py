@@ -13,16 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit.decorator import kernel, subroutine
+from ..._jit.places import any_of, up_to
 from ..._jit.simd import (
     absolute,
     address_of,
     gather,
     keep_loops_rolled,
+    ldexp,
     load_register,
     minimum,
     prefetch,
+    sqrt,
     store,
     where,
+    zero_register,
 )
 from ..._jit.target import LANES, LINE, PANEL_ROWS
 from ..._jit.tracing import Floats, Integers, record
@@ -273,17 +277,21 @@ def _grams(out: Block) -> Array:
 
 
 @kernel
-def has_cancelled(variances: Matrix, bread: Floats, diagonals: Matrix, n_targets: int) -> bool:
-    """Return whether any variance is far smaller than its terms, given the meats' `diagonals`."""
+def has_cancelled(variances: Matrix, shares: Floats, diagonals: Matrix, n_targets: int) -> bool:
+    """Return whether any variance is far smaller than its terms, given the meats' `diagonals`.
+
+    `shares` is the transpose of the bread, with each entry squared.
+    """
     keep_loops_rolled()
-    width = diagonals.n_cols
-    for target in range(n_targets):
-        diagonal = diagonals.data + target * diagonals.row_step
-        for j in range(variances.n_cols):
-            size, row = 0.0, bread + j * width
+    width, n_terms = diagonals.n_cols, variances.n_cols
+    for first in range(0, n_terms, LANES):
+        j = up_to(first, n_terms)
+        for target in range(n_targets):
+            diagonal, size = diagonals.data + target * diagonals.row_step, zero_register()
             for k in range(width):
-                size += row[k] * row[k] * absolute(diagonal[k])
-            if size > _MOST_CANCELLED * absolute(variances.data[target * variances.row_step + j]):
+                size += (shares + k * n_terms)[j] * absolute(diagonal[k])
+            variance = (variances.data + target * variances.row_step)[j]
+            if any_of(j, size > _MOST_CANCELLED * absolute(variance)):
                 return True
     return False
 
@@ -296,13 +304,27 @@ def blank_undefined(variances: Matrix, least: float, solution: Solution) -> None
     """
     keep_loops_rolled()
     n_terms = solution.n_terms
-    for target in range(solution.size - n_terms):
-        row = variances.data + target * variances.row_step
-        floor = least * solution.pivot.hi[n_terms + target]
-        for j in range(n_terms):
-            inverse = solution.variance[j]
-            if not (inverse > 0.0 and row[j] >= floor * inverse):
-                row[j] = math.nan
+    for first in range(0, n_terms, LANES):
+        j = up_to(first, n_terms)
+        inverse = where(solution.variance[j] > 0.0, solution.variance[j], math.nan)
+        for target in range(solution.size - n_terms):
+            row = variances.data + target * variances.row_step
+            floor = least * solution.pivot.hi[n_terms + target]
+            is_defined = row[j] >= floor * inverse
+            if any_of(j, where(is_defined, 0.0, 1.0) > 0.0):  # a store would stall the next load
+                row[j] = where(is_defined, row[j], math.nan)
+
+
+@kernel
+def write_errors(out: Floats, variances: Matrix, summary: Summary) -> None:
+    """Write the roots of each target's variances, in the data's own units."""
+    keep_loops_rolled()
+    n_terms, power = summary.n_terms, summary.exponent
+    for first in range(0, n_terms, LANES):
+        j = up_to(first, n_terms)
+        for target in range(summary.size - n_terms):
+            error = sqrt((variances.data + target * variances.row_step)[j])
+            (out + target * n_terms)[j] = ldexp(error, power[n_terms + target] - power[j])
 
 
 def new_grams(block: Block, count: int) -> Array:

@@ -241,7 +241,7 @@ def joint_scoring(
 
 
 def _units(summary: Summary) -> Array:
-    units = np.ldexp(1.0, np.minimum(-summary.exponent.astype(np.int64), 1022))
+    units = np.ldexp(1.0, np.minimum(-summary.exponent, 1022).astype(np.intc))
     units[summary.exponent == NO_EXPONENT] = 0.0  # the rows may hold noise there
     return units
 

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import fdtrc
 
+from fastols import fit
 from fastols._engine.inference.tails import f_tails
 
 
@@ -22,3 +23,12 @@ def test_tails_keep_eleven_digits_from_one_end_to_the_other(rng, count, df):
 def test_tails_at_the_limits_are_exact():
     fvalues = np.tile([0.0, np.inf, np.nan, -1.0], (600, 1))
     assert_array_equal(f_tails(1, 20, fvalues), fdtrc(1, 20, fvalues))
+
+
+def test_many_targets_have_the_p_values_that_few_have(rng):
+    X = rng.standard_normal((80, 3))
+    Y = X[:, :1] * np.geomspace(0.01, 30, 2500) + rng.standard_normal((80, 2500))
+    many, few = fit(X, Y), fit(X, Y[:, ::100])
+    assert_allclose(many.pvalues[::100], few.pvalues, rtol=1e-8)
+    assert_allclose(many.f_pvalue[::100], few.f_pvalue, rtol=1e-8)
+    assert_allclose(many.wald_test("x1 = x2").pvalue[::100], few.wald_test("x1 = x2").pvalue, 1e-8)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
+from .._engine.inference.tails import are_many, f_tails
 from .._engine.memory import Array
 from .._engine.threads import cached_property
 from .._inputs.schema import Schema
@@ -44,6 +45,9 @@ def critical_value(alpha: float, df: Any) -> Any:
 
 def two_sided(tvalues: Any, df: Any) -> Any:
     """Return the p-values of t statistics. An infinite `df` stands for the normal."""
+    if are_many(tvalues, df):
+        with np.errstate(over="ignore"):
+            return f_tails(1, df, np.square(tvalues))
     from scipy.special import stdtr
 
     return 2 * stdtr(df, -np.abs(tvalues))
@@ -159,6 +163,8 @@ class Goodness(abc.ABC):
     @lazy
     def f_pvalue(self) -> PerFit:
         """The p-value of `fvalue`."""
+        if are_many(self.fvalue, self.df_inference) and np.ndim(self.df_model) == 0:
+            return f_tails(self.df_model, self.df_inference, self.fvalue)
         from scipy.special import fdtrc
 
         return fdtrc(self.df_model, self.df_inference, self.fvalue)

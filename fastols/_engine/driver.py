@@ -18,7 +18,14 @@ from .._jit.decorator import kernel
 from .._jit.simd import absolute, call, clear, keep_loops_rolled, ldexp, padded, where
 from .._jit.tracing import Floats, traced
 from .memory import NO_FLOATS, scratch, touch
-from .moments.accumulate import HopelessError, accumulate, fast_adder, fewest_shared, sums_sparsely
+from .moments.accumulate import (
+    HopelessError,
+    accumulate,
+    fast_adder,
+    fewest_shared,
+    shares_precisely,
+    sums_sparsely,
+)
 from .moments.algebra import copied, merged, penalised
 from .moments.one_row import with_row
 from .moments.precise_tier import add_precise, add_singly
@@ -284,6 +291,8 @@ def _in_one_call(
 ) -> Regression | None:
     n_rows, n_terms, size, source = rows.n_rows, rows.n_terms, rows.size, rows.source
     assert source
+    if precise and n_rows > ALWAYS_PRECISE and shares_precisely(rows):
+        return _on_threads(precise, rows, task, total, penalty)
     _, summary_floats, solution_floats, room_floats = _limits(n_terms, size)
     summary = Summary(
         np.zeros(summary_floats) if total is None else total.data.copy(), n_terms, size

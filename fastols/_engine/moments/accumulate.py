@@ -66,6 +66,15 @@ def fewest_shared(n_terms: int, size: int) -> int:
     return alone if size == 3 else min(max(paired, 2 * _SHORTEST_HALF), alone)  # 3 may be a line
 
 
+def shares_precisely(rows: Rows) -> bool:
+    """Return whether the precise tier gains from threads, on rows too few for the fast one to."""
+    n_rows = rows.n_rows
+    return (
+        n_rows >= 2 * PANEL_ROWS
+        and n_rows * row_cost(rows.n_terms, rows.size) * _PRECISE_COST >= ALONE
+    )
+
+
 def fast_adder(rows: Rows) -> kernel[..., None]:
     if rows.n_rows >= _LONG:
         if rows.is_line:

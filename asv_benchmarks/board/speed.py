@@ -17,7 +17,8 @@ _TITLES = [
     "of limit",
 ]
 _PARTS = ["workloads", "mid_size", "odd", "dependent", "learning", "targets", "drop_ins", "many"]
-_PARTS += ["formulas", "panels", "instruments", "tables", "ridge", "lasso", "events", "pipelines"]
+_PARTS += ["formulas", "panels", "instruments", "tables", "ridge", "lasso", "events"]
+_PARTS += ["pipelines", "applied"]
 
 # Each job's title, and a pattern for the names of its workloads. The last to match has the row.
 JOBS = {

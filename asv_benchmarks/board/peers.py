@@ -5,17 +5,19 @@ import logging
 
 import numpy as np
 import polars
-import polars_ds
 import scipy.linalg
 import scipy.stats
 import sklearn.linear_model
-import statsmodels.api
 
 from asv_benchmarks.benchmarks.feature import estimated
 
-onedal = None
+onedal = polars_ds = statsmodels = None
 with contextlib.suppress(ImportError):  # it exists only for x86
     import sklearnex.linear_model as onedal
+with contextlib.suppress(ImportError):
+    import polars_ds
+with contextlib.suppress(ImportError):
+    import statsmodels.api
 
 # Importing pyfixest turns on INFO logging, and oneDAL would then log inside its timed calls.
 logging.disable(logging.INFO)
@@ -110,7 +112,8 @@ def polars_ds_lin_reg(X, y):
 
 SKLEARN = {"scikit-learn": estimator(sklearn.linear_model.LinearRegression)}
 ONEDAL = {"oneDAL": estimator(onedal.LinearRegression)} if onedal else {}
-POLARS_DS = {"polars-ds": polars_ds_lin_reg}
+POLARS_DS = {"polars-ds": polars_ds_lin_reg} if polars_ds else {}
+STATSMODELS = {"statsmodels": statsmodels_ols} if statsmodels else {}
 LINREGRESS = {"SciPy linregress": line(scipy.stats.linregress)}
 NORMAL_EQUATIONS = {
     "NumPy, ones column": numpy_with_ones,
@@ -122,5 +125,6 @@ ALL = (
     | SKLEARN
     | ONEDAL
     | POLARS_DS
-    | {"statsmodels": statsmodels_ols, "SciPy lstsq": scipy_lstsq}
+    | STATSMODELS
+    | {"SciPy lstsq": scipy_lstsq}
 )

@@ -22,7 +22,7 @@ _EXACT = 1e-24
 _MOST_ERROR = 1e-12  # in a coefficient, where a ridge penalty proves it from a larger share
 
 _DEPENDENT = 1e-24  # a pivot's share of its square, below which only rounding is left of a column
-_TIED = 1e-20  # the same, below which the solution may be one of many
+_DELICATE = 1e-12  # the same, below which a step needs refining, and a solution may be one of many
 _TILT = 1e-9  # of the L1 penalty, by which later columns cost more while a tie is broken
 _LARGEST_PENALTY = 1e250
 _SWEEPS = 8  # that propose signs for Newton's method, at most
@@ -211,15 +211,10 @@ def _match_members(problem: Quadratic, factor: ActiveFactor) -> None:
             remove_member(factor, i)
     for j in range(problem.size):
         if problem.coef.hi[j] != 0.0 and problem.is_member[j] == 0.0:
-            count, square, problem.is_member[j] = factor.count[0], _square(problem, j), 1.0
-            for i in range(count):
+            problem.is_member[j] = 1.0
+            for i in range(factor.count[0]):
                 factor.vector[i] = problem.gram[j * problem.size + factor.members[i]]
-            add_member(factor, j, square)
-            if factor.pivot.hi[count] < _DEPENDENT * square.hi:
-                floor = math.sqrt(_DEPENDENT) * problem.norm[j] * problem.norm[problem.size]
-                problem.least_l1[j] = floor
-                if problem.l1.hi[j] < floor:
-                    problem.l1[j] = floor
+            add_member(factor, j, _square(problem, j))
 
 
 @subroutine
@@ -253,6 +248,22 @@ def _newton(problem: Quadratic, factor: ActiveFactor, positive: bool) -> None:
 
 
 @subroutine
+def _is_delicate(problem: Quadratic, factor: ActiveFactor) -> bool:
+    """Return whether a member is nearly dependent. One that is wholly so gets its `least_l1`."""
+    keep_loops_rolled()
+    is_delicate = False
+    for i in range(factor.count[0]):
+        j = factor.members[i]
+        share = factor.pivot.hi[i] / _square(problem, j).hi
+        is_delicate |= share < _DELICATE
+        if share < _DEPENDENT:
+            problem.least_l1[j] = _DEPENDENT**0.5 * problem.norm[j] * problem.norm[problem.size]
+            if problem.l1.hi[j] < problem.least_l1[j]:
+                problem.l1[j] = problem.least_l1[j]
+    return is_delicate
+
+
+@subroutine
 def _settle(problem: Quadratic, factor: ActiveFactor, positive: bool, most_rounds: int) -> int:
     """Meet the optimality conditions. Return the rounds of descent, or -1 if they ran out."""
     keep_loops_rolled()
@@ -266,6 +277,8 @@ def _settle(problem: Quadratic, factor: ActiveFactor, positive: bool, most_round
     for n_rounds in range(most_rounds + 1):
         if is_factored:
             _newton(problem, factor, positive)
+            if _is_delicate(problem, factor):
+                _newton(problem, factor, positive)
         tolerance = share * _size_of(problem)
         if _is_optimal(problem, positive, tolerance):
             return n_rounds
@@ -284,12 +297,10 @@ def _settle(problem: Quadratic, factor: ActiveFactor, positive: bool, most_round
 def _has_tie(problem: Quadratic, factor: ActiveFactor) -> bool:
     """Return whether a solution that was just settled may be one of many."""
     keep_loops_rolled()
-    tolerance, is_tied = _EXACT * _size_of(problem), False
+    tolerance, is_tied = _EXACT * _size_of(problem), _is_delicate(problem, factor)
     for j in range(problem.size):
         slack = -problem.sign[j] * problem.rest.hi[j]
         is_tied |= problem.coef.hi[j] == 0.0 and slack < tolerance * problem.norm[j]
-    for i in range(factor.count[0]):
-        is_tied |= factor.pivot.hi[i] < _TIED * _square(problem, factor.members[i]).hi
     return is_tied
 
 

@@ -20,8 +20,7 @@ from sklearn.model_selection import GroupKFold, RepeatedKFold, ShuffleSplit, Tim
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastols
-from fastols._compat.sklearn.lasso import ElasticNet, Lasso
-from fastols._compat.sklearn.lasso_cv import ElasticNetCV, LassoCV
+from fastols import ElasticNet, ElasticNetCV, Lasso, LassoCV
 from fastols._engine.penalties import working_set
 
 TIGHT = {"tol": 1e-13, "max_iter": 1_000_000}

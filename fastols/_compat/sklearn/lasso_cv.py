@@ -12,7 +12,7 @@ from sklearn import linear_model
 from sklearn.exceptions import DataConversionWarning
 
 from ..._engine.memory import Array
-from ..._engine.penalties.elastic_net import Net, covariances, summary_path
+from ..._engine.penalties.elastic_net import Net, SummarySolver, covariances
 from ..._engine.penalties.folds import Fold, weightless
 from ..._engine.penalties.residuals import centred_on, residuals_on
 from ..._engine.penalties.working_set import ByColumns, WorkingSet, prefers_columns
@@ -59,7 +59,7 @@ class _NetCV(BaseModel):
         data = None
         if sample.rows and prefers_columns(sample.rows, TALL_FOR_PATHS):
             data = ByColumns(sample.rows, intercept)
-            pulls = WorkingSet(data, intercept, 0, data.weights).slope
+            pulls = WorkingSet(data, nets[0]).slope
         else:
             pulls = covariances(folds.whole, intercept)
         alphas = np.array([grid(pulls) for grid in grids])
@@ -114,7 +114,7 @@ def _test_errors(folds: Folds, data: ByColumns | None, nets: Sequence[Net], alph
 def _on_summaries(task: _Task) -> tuple[Array, Any]:
     fold, (net, alphas) = task
     train, test = fold.train, fold.test
-    path = summary_path(train, net, alphas)
+    path = SummarySolver(train, net).path(alphas)
     left = residuals_on(test, centred_on(train, path.params[:, None], net.intercept))
     with np.errstate(over="ignore"):
         errors = np.ldexp(
@@ -132,7 +132,7 @@ def _on_columns(data: ByColumns, task: _Task) -> tuple[Array, Any]:
         return some
 
     train, test = weights(fold.train_index, "training"), weights(fold.test_index, "test")
-    return WorkingSet(data, net.intercept, 0, train).test_errors(net, alphas, test)
+    return WorkingSet(data, net, weights=train).test_errors(alphas, test)
 
 
 class ElasticNetCV(_NetCV, linear_model.ElasticNetCV):

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..._engine.driver import regress
 from ..._engine.memory import Array
-from ..._engine.penalties.elastic_net import Net, Path, summary_path
+from ..._engine.penalties.elastic_net import Net, SummarySolver
 from ..._engine.penalties.estimate import Estimate, Goal, from_summary
 from ..._engine.penalties.working_set import ByColumns, WorkingSet, prefers_columns
 from ..._engine.rows.block import N_ROWS
@@ -80,31 +80,28 @@ class NetLearned(Learned):
         *,
         keeps_rows: bool = False,
     ) -> "NetLearned":
-        def solve(alphas: Array, target: int, start: Array | None) -> Path:
-            solver = WorkingSet(data, goal.intercept, target, data.weights)
-            return solver.path(goal.net, alphas, start)
-
         learned = cls(None, schema, goal)
-        learned._solve_targets(solve, start)
+        learned._solve_targets(WorkingSet, data, start)
         if keeps_rows and schema.n_cols <= _WIDEST_STREAM:
             learned.table = [data.weights, data.X.copy(), data.y.copy()]
         return learned
 
     def solved(self, start: Array | None = None) -> Estimate:
-        summary, (alpha, net) = self.summary, self.goal
+        summary = self.summary
         if self.estimate is None and summary and summary.tally[N_ROWS]:
-            if alpha:
-                self._solve_targets(lambda *options: summary_path(summary, net, *options), start)
+            if self.goal.alpha:
+                self._solve_targets(SummarySolver, summary, start)
             else:
                 self.estimate = from_summary(summary, self.goal.plain)
         return Learned.solved(self)
 
-    def _solve_targets(self, solve: Callable[..., Path], start: Array | None) -> None:
+    def _solve_targets(self, solver: Callable[..., Any], data: Any, start: Array | None) -> None:
         n_targets, alphas = self.schema.n_targets, np.array([self.goal.alpha])
         if np.shape(start) != (n_targets, self.schema.n_cols) or not np.isfinite(start).all():
             start = None  # which costs only time
+        starts = [None] * n_targets if start is None else start
         paths = in_parallel(
-            lambda t: solve(alphas, t, None if start is None else start[t]), range(n_targets)
+            lambda t: solver(data, self.goal.net, t, starts[t]).path(alphas), range(n_targets)
         )
         params, self.gaps, n_rounds = map(np.concatenate, zip(*paths, strict=True))
         self.n_rounds = counted_rounds(n_rounds, self.goal.net)

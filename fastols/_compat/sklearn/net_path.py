@@ -13,7 +13,7 @@ from sklearn.utils import check_scalar
 from ..._engine.driver import extended
 from ..._engine.memory import Array
 from ..._engine.moments.algebra import merged
-from ..._engine.penalties.elastic_net import Net, alpha_grid, covariances, summary_path
+from ..._engine.penalties.elastic_net import Net, SummarySolver, alpha_grid, covariances
 from ..._engine.penalties.working_set import ByColumns, WorkingSet, prefers_columns
 from ..._inputs.amounts import check_amount
 from ..._inputs.arrays import is_sparse
@@ -92,7 +92,8 @@ def enet_path(
 
     Examples
     --------
-    >>> enet_path([[-1], [0], [1]], [-3, 0, 3], l1_ratio=1, alphas=[1, 2])[1]
+    >>> import fastols
+    >>> fastols.ElasticNet.path([[-1], [0], [1]], [-3, 0, 3], l1_ratio=1, alphas=[1, 2])[1]
     array([[0. , 1.5]])
     """
     if is_sparse(y) or np.ndim(y) != 1 or params.keys() - _WITHOUT_EFFECT or alphas is None:
@@ -104,19 +105,30 @@ def enet_path(
     net, sample = read_net(False, l1_ratio, positive, max_iter, tol, selection), Sample(X, y, None)
     grid = read_alphas(alphas, eps, net)
     start = None if coef_init is None else np.asarray_chkfinite(coef_init, float)
+    solver: WorkingSet | SummarySolver
     if sample.rows and prefers_columns(sample.rows, TALL_FOR_PATHS):
         data = ByColumns(sample.rows, False)
-        solver = WorkingSet(data, False, 0, data.weights)
-        path = solver.path(net, alphas := grid(solver.slope), start)
+        alphas, solver = grid(WorkingSet(data, net).slope), WorkingSet(data, net, 0, start)
     else:
         summary = sample.fold(functools.partial(extended, None, with_sse=False), merged)
-        alphas = grid(covariances(summary, False))
-        path = summary_path(summary, net, alphas, 0, start)
+        alphas, solver = grid(covariances(summary, False)), SummarySolver(summary, net, 0, start)
+    path = solver.path(alphas)
     coefs = path.params[:, 1:].T.astype(np.float32 if sample.schema.is_single else float)
     n_rounds = counted_rounds(path.n_rounds, net).tolist()
     return (alphas, coefs, path.gaps, n_rounds)[: 4 if return_n_iter else 3]
 
 
 def lasso_path(X: Data, y: Data, **params: Any) -> tuple[Any, ...]:
-    """Do as `ElasticNet.path` does, with an `l1_ratio` of 1."""
+    """Do as `ElasticNet.path` does, with an `l1_ratio` of 1.
+
+    Parameters
+    ----------
+    X, y, **params
+        As in `ElasticNet.path`.
+
+    Returns
+    -------
+    alphas, coefs, dual_gaps
+        As in `ElasticNet.path`.
+    """
     return enet_path(X, y, l1_ratio=1.0, **params)

@@ -4,6 +4,7 @@ A *residual* has an entry for each row, and then a level. It stands for those en
 weights times the level, so that centring a sparse column does not fill it in.
 """
 
+import math
 from typing import Any
 
 from ..._jit.decorator import kernel, subroutine
@@ -21,6 +22,7 @@ from ..._jit.simd import (
 from ..._jit.target import LINE
 from ..._jit.tracing import Floats, Integers, record
 
+_PAST_ZERO = 15  # steps after which conjugate gradients stop, if a coefficient would change sign
 _BACKTRACKS = 10
 
 
@@ -124,31 +126,73 @@ def write_slopes(out: Floats, X: Columns, residual: Floats, start: int, stop: in
 
 
 @kernel
-def subtract_fit(residual: Floats, X: Columns, picked: Integers, coef: Floats, count: int) -> None:
+def write_residual(residual: Floats, X: Columns, y: Floats, coef: Floats, n_cols: int) -> None:
+    """Write what all the columns leave of a centred y."""
     keep_loops_rolled()
-    for i in range(count):
-        if coef[i] != 0.0:
-            _subtract(residual, X, picked[i], coef[i])
+    for i in range(X.n_rows):
+        residual[i] = X.weights[i] * y[i]
+    residual[X.n_rows] = 0.0
+    for j in range(n_cols):
+        if coef[j] != 0.0:
+            _subtract(residual, X, j, coef[j])
+
+
+@kernel
+def mean_square(residual: Floats, weights: Floats, n_rows: int) -> float:
+    """Return that of a residual which was made with weights of 1."""
+    keep_loops_rolled()
+    squares = 0.0
+    for i in range(n_rows):
+        error = residual[i] + residual[n_rows]
+        squares += weights[i] * error * error
+    return squares
+
+
+@kernel
+def write_excess(
+    excess: Floats,
+    slope: Floats,
+    reach: Floats,
+    whole: Subproblem,
+    y_norm: float,
+    share: float,
+    least: float,
+) -> int:
+    """Write by how much each column's condition fails, over what that is allowed.
+
+    That is a `share` of its reach times the solution's size, or else the `least`. In `whole` this
+    writes that allowance, and lists the columns in the model, tied with it or wanting in. It
+    returns how many they are.
+    """
+    size, count = y_norm, 0
+    for j in range(whole.count):
+        size = maximum(size, absolute(whole.coef[j]) * reach[j])
+    for j in range(whole.count):
+        coef, pull = whole.coef[j], slope[j] if whole.positive else absolute(slope[j])
+        miss = slope[j] - whole.l2 * coef - (whole.l1 if coef > 0.0 else -whole.l1)
+        whole.allowed[j] = allowed = maximum(share * size * reach[j], least)
+        miss = absolute(miss) if coef != 0.0 else pull - whole.l1
+        excess[j] = miss / allowed if reach[j] > 0.0 else -math.inf
+    for j in range(whole.count):
+        if excess[j] > -1.0:
+            whole.picked[count], count = j, count + 1
+    return count
 
 
 @kernel
 def sweep(residual: Floats, X: Columns, sub: Subproblem) -> float:
-    """Minimise along each column in turn. Return the worst violation, over what it is allowed.
-
-    That is negated if a sign changed.
-    """
+    """Minimise along each column in turn. Return the worst violation, over what it is allowed."""
     keep_loops_rolled()
-    worst, is_steady = 0.0, True
+    worst = 0.0
     for i in range(sub.count):
         j, coef = sub.picked[i], sub.coef[i]
         pull, square = _slope(X, j, residual) + X.squares[j] * coef, X.squares[j] + sub.l2
         new = maximum(pull - sub.l1, 0.0) + (0.0 if sub.positive else minimum(pull + sub.l1, 0.0))
         violation, new = absolute(new - coef * square) / sub.allowed[i], new / square
         if violation > 1.0 or coef != 0.0:
-            worst, is_steady = maximum(worst, violation), is_steady and new * coef > 0.0
-            sub.coef[i] = new
+            worst, sub.coef[i] = maximum(worst, violation), new
             _subtract(residual, X, j, new - coef)
-    return worst if is_steady else -worst
+    return worst
 
 
 @subroutine
@@ -156,7 +200,9 @@ def _curvature(out: Floats, spare: Floats, X: Columns, sub: Subproblem, step: Fl
     """Multiply the Hessian of the nonzero coefficients by `step`, and return `step` times that."""
     keep_loops_rolled()
     clear(spare, X.n_rows + 1)
-    subtract_fit(spare, X, sub.picked, step, sub.count)
+    for i in range(sub.count):
+        if step[i] != 0.0:
+            _subtract(spare, X, sub.picked[i], step[i])
     curvature = 0.0
     for i in range(sub.count):
         is_free = sub.coef[i] != 0.0
@@ -179,25 +225,27 @@ def conjugate(residual: Floats, spare: Floats, X: Columns, sub: Subproblem, most
             penalty = sub.l2 * coef + (sub.l1 if coef > 0.0 else -sub.l1)
             excess[i] = _slope(X, sub.picked[i], residual) - penalty
         rest[i], direction[i], move[i] = excess[i], 0.0, 0.0
-    n_steps, before = 0, 1.0
-    while n_steps < most:
+    n_steps, before, has_crossed, is_signed = 0, 1.0, False, sub.positive or sub.l1 > 0.0
+    while n_steps < (minimum(most, _PAST_ZERO) if has_crossed else most):
         size, worst = 0.0, 0.0
         for i in range(sub.count):
             bent[i] = rest[i] / (X.squares[sub.picked[i]] + sub.l2)
             size += rest[i] * bent[i]
             worst = maximum(worst, absolute(rest[i]) / sub.allowed[i])
-        if worst < 0.25:
+        if worst < 0.5:
             break
         for i in range(sub.count):
             direction[i] = bent[i] + size / before * direction[i]
         curvature, before, n_steps = _curvature(bent, spare, X, sub, direction), size, n_steps + 1
         if not curvature > 0.0:
             break
+        has_crossed = False
         for i in range(sub.count):
             move[i] += size / curvature * direction[i]
             rest[i] -= size / curvature * bent[i]
+            has_crossed |= is_signed & (sub.coef[i] * (sub.coef[i] + move[i]) < 0.0)
 
-    share, is_signed = 1.0, sub.positive or sub.l1 > 0.0
+    share = 1.0
     for _ in range(_BACKTRACKS):
         gain = 0.0
         for i in range(sub.count):

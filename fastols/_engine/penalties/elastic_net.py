@@ -88,34 +88,43 @@ def _follow_path(
         gaps[i] = ldexp(gap / summary.squares.hi[0], unit)
 
 
-def summary_path(
-    summary: Summary,
-    net: Net,
-    alphas: Array,
-    target: int = 0,
-    start: Array | None = None,
-    positions: NDArray[np.int64] | None = None,
-) -> Path:
-    """Solve for each alpha in turn. Ties go by the `positions` of the features in X."""
-    size, target = summary.n_terms - 1, summary.n_terms + target
-    require(4 * size * size, f"The Gram matrix of {size:,} columns")
-    gram = Twofolds(*np.empty((2, size * size)))
-    problem, factor = Quadratic(gram, np.zeros(N_VECTORS * (size + 1)), size), new_factor(size)
-    if start is not None:
-        problem.coef.hi[:size] = np.maximum(start, 0.0) if net.positive else start
-    load_quadratic(problem, summary, target, net.intercept)
-    positions = np.arange(size, dtype=np.int64) if positions is None else positions
-    params, gaps, n_rounds = path = Path.empty(len(alphas), 1 + size)
-    options = net.l1_ratio, positions, net.positive, net.most_rounds
-    step = math.ceil(LONGEST / (_ALPHA_COST * size * size))
-    for i in range(0, len(alphas), step):
-        outputs, some = (params[i:], gaps[i:], n_rounds[i:]), alphas[i : i + step]
-        _follow_path(*outputs, problem, factor, summary, target, some, len(some), *options)
-    if not net.intercept:
-        params[:, 0] = 0.0
-    if not np.isfinite(params).all():
-        raise ValueError(BEYOND_RANGE)
-    return path
+class SummarySolver:
+    """Solves for one target, each time from the solution before.
+
+    Ties go by the features' `positions` in X, if the summary has only some of them.
+    """
+
+    def __init__(
+        self,
+        summary: Summary,
+        net: Net,
+        target: int = 0,
+        start: Array | None = None,
+        positions: NDArray[np.int64] | None = None,
+    ) -> None:
+        self.size = size = summary.n_terms - 1
+        require(4 * size * size, f"The Gram matrix of {size:,} columns")
+        gram, target = Twofolds(*np.empty((2, size * size))), summary.n_terms + target
+        problem = Quadratic(gram, np.zeros(N_VECTORS * (size + 1)), size)
+        if start is not None:
+            problem.coef.hi[:size] = np.maximum(start, 0.0) if net.positive else start
+        load_quadratic(problem, summary, target, net.intercept)
+        self.net, self._state = net, (problem, new_factor(size), summary, target)
+        self.positions = np.arange(size, dtype=np.int64) if positions is None else positions
+
+    def path(self, alphas: Array) -> Path:
+        """Solve for each alpha in turn."""
+        params, gaps, n_rounds = path = Path.empty(len(alphas), 1 + self.size)
+        options = self.net.l1_ratio, self.positions, self.net.positive, self.net.most_rounds
+        step = math.ceil(LONGEST / (_ALPHA_COST * self.size**2))
+        for i in range(0, len(alphas), step):
+            outputs, some = (params[i:], gaps[i:], n_rounds[i:]), alphas[i : i + step]
+            _follow_path(*outputs, *self._state, some, len(some), *options)
+        if not self.net.intercept:
+            params[:, 0] = 0.0
+        if not np.isfinite(params).all():
+            raise ValueError(BEYOND_RANGE)
+        return path
 
 
 def covariances(summary: Summary, intercept: bool) -> Array:

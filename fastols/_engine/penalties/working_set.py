@@ -5,41 +5,43 @@ model or closest to it. It does so by descent, or from their summary where that 
 model always ends with its summary, and so is the one that a tall X would give.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..driver import extended
 from ..memory import NO_FLOATS, NO_INTEGERS, Array, require
+from ..moments.accumulate import accumulate
 from ..moments.summary import LARGEST_SQUARE
 from ..rows.csr import SparseColumns, read_run, sparse_matrix
 from ..rows.faults import TOO_FAR_APART, no_usable_rows, raise_first_fault
 from ..rows.parts import Part, Rows
 from ..segments import READ_COST, spread
+from ..threads import cached_property
 from .column_descent import (
     Columns,
     Subproblem,
     conjugate,
+    mean_square,
     shift_full,
-    subtract_fit,
     sweep,
+    write_excess,
     write_moments,
+    write_residual,
     write_slopes,
 )
-from .elastic_net import Net, Path, duality_gap, summary_path
+from .elastic_net import Net, Path, SummarySolver, duality_gap
 from .wide_ridge import as_arrays
 
 _Picked = NDArray[np.int64]
 
 _NARROW = 200  # columns, whose summary is always cheap
-_TOLERANCE = 1e-12  # of a column's norm times the solution's size
+_TOLERANCE, _FOLD_TOLERANCE = 1e-12, 1e-10  # of a column's norm times the solution's size
 _LOOSELY = 0.01  # of the worst violation, to which a set that must still grow is solved
 _FEWEST_ADDED = 64
 _ALWAYS_EXACT, _MOST_EXACT = 300, 4096  # columns in a model
-_FEW_STEPS, _MANY_STEPS = 12, 150  # of conjugate gradients, while signs change and after
+_MOST_STEPS = 500  # of conjugate gradients between two sweeps
 _SPARSE_COST = 4  # of a stored value, over that of a dense one
 
 
@@ -95,190 +97,195 @@ class ByColumns:
     def picked(self, features: _Picked, target: int, weights: Array) -> Rows:
         """Return the rows with some of their columns, as those were given."""
         X, count = self.X[:, features], len(features)
-        X = SparseColumns(X, X.dtype) if self.is_sparse else X
-        parts = Part(X, 1, count), Part(self.y[:, target], 1 + count), Part(weights, 0)
+        column = SparseColumns(X, X.dtype) if self.is_sparse else X
+        parts = Part(column, 1, count), Part(self.y[:, target], 1 + count), Part(weights, 0)
         return Rows(parts, len(weights), count, 1)
 
 
 class WorkingSet:
     """Solves for one target under some weights, each time from the solution before."""
 
-    def __init__(self, data: ByColumns, intercept: bool, target: int, weights: Array) -> None:
-        self.data, self.target, self.weights = data, target, weights
-        n_cols, shares = len(data.shift), weights / weights.max()
+    def __init__(
+        self,
+        data: ByColumns,
+        net: Net,
+        target: int = 0,
+        start: Array | None = None,
+        weights: Array | None = None,
+    ) -> None:
+        self.data, self.net, self.target = data, net, target
+        self.weights = data.weights if weights is None else weights
+        n_cols, shares = len(data.shift), self.weights / self.weights.max()
         shares, (mean, squares) = shares / shares.sum(), np.empty((2, n_cols))
         X = self.X = replace(data.columns, weights=shares, mean=mean, squares=squares)
-        self._cost = READ_COST * (len(X.values) // n_cols + 4) * (1 + data.is_sparse)
+        self._cost = READ_COST * (len(X.values) // n_cols + 4) * (1 + data.is_sparse) // 2
         spread(lambda *span: write_moments(X, *span), n_cols, self._cost)
         y = data.y[:, target].astype(float)
         with np.errstate(all="ignore"):
-            origin = y[shares.argmax()] * intercept  # which makes a constant exactly zero
-            level = _dot(shares, y - origin) * intercept
+            origin = y[shares.argmax()] * net.intercept  # which makes a constant exactly zero
+            level = _dot(shares, y - origin) * net.intercept
             self.y, self.y_mean = y - origin - level, origin + level
             self.y_norm = _dot(shares, self.y * self.y) ** 0.5
             if not (squares.sum() + 1) * (self.y_norm**2 + 1) < LARGEST_SQUARE:
                 raise_first_fault(data.rows)
                 raise ValueError(TOO_FAR_APART)
         self.reach = np.sqrt(squares)  # in proportion to which a slope is rounded
-        mean *= intercept
+        self._n_varying = np.count_nonzero(squares)
+        mean *= net.intercept
         squares[:] = np.maximum(squares - mean * mean, 1e-14 * squares)
-        self.coef, self.slope, self._is_slow = np.zeros(n_cols), np.empty(n_cols), False
+        self.coef, self.slope, self._allowed, self._excess = np.zeros((4, n_cols))
+        self._near, self.residual = np.empty(n_cols, np.int64), np.empty(len(y) + 1)
+        self._unweighted, self._spare = replace(X, weights=np.ones(len(y))), np.empty(len(y) + 1)
+        if start is not None:
+            is_sane = (np.abs(start) * self.reach < 1e6 * self.y_norm) & (self.reach > 0)
+            self.coef[is_sane] = (np.maximum(start, 0.0) if net.positive else start)[is_sane]
+        self._exact: SummarySolver | None = None  # which made the present solution
+        self._is_slow = False  # whether descent has failed to converge
         self._check()
 
-    def path(self, net: Net, alphas: Array, start: Array | None = None) -> Path:
-        """Do as `summary_path` does."""
-        if start is not None:
-            self.coef[:] = (np.maximum(start, 0.0) if net.positive else start) * (self.reach > 0)
-            self._check()
-        path, n_cols = Path.empty(len(alphas), 1 + len(self.coef)), len(self.coef)
-        for i, (l1, l2) in enumerate(_penalties(net, alphas)):
-            path.n_rounds[i] = self._solve(net, l1, l2, is_final=True)
-            level = self.y_mean - _dot(self.X.mean + self.data.shift, self.coef)
-            path.params[i, 0], path.params[i, 1:] = level, self.coef
-            sse = _dot(self.X.weights, self._errors() ** 2) + l2 * _dot(self.coef, self.coef)
-            slope = self.slope - l2 * self.coef
-            slope -= np.sign(slope) * np.clip(np.abs(slope) - l1, 0.0, self._rounding())
-            path.gaps[i] = duality_gap(
-                self.coef, slope, np.full(n_cols, l1), n_cols, sse, net.positive
-            )
+    def path(self, alphas: Array) -> Path:
+        """Solve for each alpha in turn."""
+        coef, n_cols = self.coef, len(self.coef)
+        path = Path.empty(len(alphas), 1 + n_cols)
+        for i, alpha in enumerate(alphas.tolist()):
+            path.n_rounds[i] = self._solve(alpha, is_final=True)
+            level, (l1, l2) = _dot(self.X.mean + self.data.shift, coef), self._penalties(alpha)
+            path.params[i, 0], path.params[i, 1:] = self.y_mean - level, coef
+            sse = self._mean_square(self.X.weights) + l2 * _dot(coef, coef)
+            slope, rounding = self.slope - l2 * coef, 0.0 if self.net.tolerance else self._allowed
+            slope -= np.sign(slope) * np.clip(np.abs(slope) - l1, 0.0, rounding)
+            penalties = np.full(n_cols, l1)
+            path.gaps[i] = duality_gap(coef, slope, penalties, n_cols, sse, self.net.positive)
         return path
 
-    def test_errors(self, net: Net, alphas: Array, weights: Array) -> tuple[Array, _Picked]:
+    def test_errors(self, alphas: Array, weights: Array) -> tuple[Array, _Picked]:
         """Return each alpha's mean squared error under other weights, and its rounds."""
         errors, n_rounds = np.empty(len(alphas)), np.empty(len(alphas), np.int64)
-        for i, penalties in enumerate(_penalties(net, alphas)):
-            n_rounds[i] = self._solve(net, *penalties, is_final=False)
-            errors[i] = np.average(self._errors() ** 2, weights=weights)
+        shares = weights / weights.sum()
+        for i, alpha in enumerate(alphas.tolist()):
+            n_rounds[i] = self._solve(alpha, is_final=False)
+            errors[i] = self._mean_square(shares)
         return errors, n_rounds
 
-    def _residual(self, weights: Array) -> Array:
-        residual, used = np.append(weights * self.y, 0.0), np.flatnonzero(self.coef != 0)
-        subtract_fit(residual, replace(self.X, weights=weights), used, self.coef[used], len(used))
-        return residual
+    def _penalties(self, alpha: float) -> tuple[float, float]:
+        return alpha * self.net.l1_ratio, alpha * (1 - self.net.l1_ratio)
 
-    def _errors(self) -> Array:
-        residual = self._residual(np.ones(len(self.y)))
-        return residual[:-1] + residual[-1]
+    def _mean_square(self, shares: Array) -> float:
+        write_residual(self._spare, self._unweighted, self.y, self.coef, len(self.coef))
+        return mean_square(self._spare, shares, len(shares))
 
-    def _slopes(self, out: Array, residual: Array) -> None:
+    def _slopes(self, out: Array, residual: Array) -> Array:
         spread(lambda *span: write_slopes(out, self.X, residual, *span), len(out), self._cost)
+        return out
 
     def _check(self) -> None:
         """Find the residual anew, and every column's slope."""
-        self.residual = self._residual(self.X.weights)
+        write_residual(self.residual, self.X, self.y, self.coef, len(self.coef))
         self._slopes(self.slope, self.residual)
 
-    def _rounding(self) -> Array:
-        size = max(self.y_norm, np.abs(self.coef * self.reach).max())
-        return _TOLERANCE * size * self.reach + 1e-300
-
-    def _solve(self, net: Net, l1: float, l2: float, *, is_final: bool) -> int:
+    def _solve(self, alpha: float, *, is_final: bool) -> int:
         """Meet the optimality conditions. Return the rounds, or -1 if they ran out."""
-        coef, exact, n_rounds = self.coef, NO_INTEGERS, 0  # the last set, if it was solved exactly
+        net, n_rounds, (l1, l2), coef = self.net, 0, self._penalties(alpha), self.coef
+        whole = Subproblem(self._near, len(coef), coef, self._allowed, l1, l2, net.positive, coef)
+        limits = (
+            self.y_norm,
+            _TOLERANCE if is_final else _FOLD_TOLERANCE,
+            net.tolerance * l1 + 1e-300,
+        )
         most_exact = _ALWAYS_EXACT if is_final and not net.tolerance else 0
-        while True:
-            allowed = np.maximum(self._rounding(), net.tolerance * l1)
-            excess = (self.slope if net.positive else np.abs(self.slope)) - l1
-            used = np.flatnonzero(coef != 0)
-            excess[used] = np.abs(self.slope[used] - l2 * coef[used] - l1 * np.sign(coef[used]))
-            excess /= allowed
-            near = np.flatnonzero((excess > -1) & (self.reach > 0))
-            if np.isin(near, exact, assume_unique=True).all():
-                return n_rounds
-            if excess.max() <= 1:
-                if len(near) > (_MOST_EXACT if len(exact) else most_exact):
-                    self._merge_copies(near if l1 and not l2 else NO_INTEGERS)
+        if not self._is_slow:
+            self._exact = None
+        while not self._exact or self._solve_exactly(self._exact, alpha):
+            near = self._near[: write_excess(self._excess, self.slope, self.reach, whole, *limits)]
+            if self._exact:
+                solved = self._exact.positions
+                if np.count_nonzero(self._excess[solved] > -1) == len(near):
                     return n_rounds
-                picked = np.union1d(near, exact)
-            elif n_rounds >= net.most_rounds:
-                return -1
-            else:
-                picked, looseness = self._grown(excess, near, len(used))
-                n_rounds += (n_sweeps := self._descend(picked, allowed, looseness, net, l1, l2))
-                if n_sweeps:
-                    exact = NO_INTEGERS
-                    self._check()
-                    continue
-                picked, n_rounds = np.union1d(picked, exact), n_rounds + 1
-            if not self._solve_exactly(exact := picked, net, l1 + l2):
-                return -1
-
-    def _grown(self, excess: Array, near: _Picked, n_used: int) -> tuple[_Picked, float]:
-        """Return the next working set, and by what factor it may miss the tolerance."""
-        wanting = near[(excess[near] > 1) & (self.coef[near] == 0)]
-        rank = np.where(self.reach > 0, excess, -np.inf)
-        rank[np.setdiff1d(near, wanting, assume_unique=True)] = np.inf
-        n_added = min(2 * len(wanting) + _FEWEST_ADDED // 4, max(n_used, _FEWEST_ADDED))
-        count = min(len(near) - len(wanting) + n_added, np.count_nonzero(self.reach))
-        picked = np.sort(np.argpartition(rank, -count)[-count:])
-        is_short = len(wanting) > n_added
-        return picked, max(_LOOSELY * excess.max(), 1.0) if is_short else 1.0
-
-    def _descend(
-        self, picked: _Picked, allowed: Array, looseness: float, net: Net, l1: float, l2: float
-    ) -> int:
-        """Solve for some columns. Return the sweeps, or 0 if their summary would be quicker."""
-        count, spare = len(picked), np.empty(len(self.residual))
-        coef, allowed, room = self.coef[picked], allowed[picked] * looseness, np.empty(5 * count)
-        sub = Subproblem(picked, count, coef, allowed / 2, l1, l2, net.positive, room)
-        budget = self._passes_in_summary(picked) / (8 if self._is_slow else 1)
-        n_sweeps, n_passes, before = 0, 0, np.inf
-        while n_sweeps < net.most_rounds and n_passes < budget:
-            worst, n_sweeps, n_passes = (
-                sweep(self.residual, self.X, sub),
-                n_sweeps + 1,
-                n_passes + 1,
-            )
-            if abs(worst) <= 1:
+            if (worst := self._excess[near].max(initial=0.0)) <= 1:
+                if not 0 < len(near) <= (_MOST_EXACT if self._exact else most_exact):
+                    if l1 and not l2 and len(near) > 1:
+                        self._merge_copies()
+                    return n_rounds
+                self._exact = self._summed(np.union1d(near, solved if self._exact else near))
+                continue
+            if n_rounds >= net.most_rounds:
                 break
-            if 2 * abs(worst) > before:
-                most = _MANY_STEPS if worst > 0 else _FEW_STEPS
-                n_passes += conjugate(self.residual, spare, self.X, sub, most)
-            before = abs(worst)
+            picked, is_short = self._grown(near, is_ahead=self._is_slow and not is_final)
+            allowed = self._allowed[picked] * (max(_LOOSELY * worst, 1) if is_short else 1)
+            if n_sweeps := self._descend(picked, allowed, l1, l2):
+                self._exact, n_rounds = None, min(n_rounds + n_sweeps, net.most_rounds)
+                self._check()
+            else:
+                self._exact, self._is_slow, n_rounds = self._summed(picked), True, n_rounds + 1
+        return -1
+
+    def _grown(self, near: _Picked, *, is_ahead: bool) -> tuple[_Picked, bool]:
+        """Return the next working set, and whether it leaves out columns that want in.
+
+        One that looks ahead has spare columns, so that its summary serves the next alphas too.
+        """
+        rank = self._excess
+        kept = near[(rank[near] <= 1) | (self.coef[near] != 0)]
+        n_kept, n_wanting, rank[kept] = len(kept), len(near) - len(kept), np.inf
+        n_added = min(2 * n_wanting + _FEWEST_ADDED // 4, max(n_kept, _FEWEST_ADDED))
+        count = min(n_kept + max(n_added, is_ahead * n_kept // 2), self._n_varying)
+        return np.sort(rank.argpartition(-count)[-count:]), count < len(near)
+
+    def _descend(self, picked: _Picked, allowed: Array, l1: float, l2: float) -> int:
+        """Solve for some columns. Return the sweeps, or 0 if their summary would be quicker."""
+        coef, count = self.coef[picked], len(picked)
+        room, positive = np.empty(5 * count), self.net.positive
+        sub = Subproblem(picked, count, coef, allowed / 2, l1, l2, positive, room)
+        n_left, before = self._passes_in_summary(picked) / (8 if self._is_slow else 1), np.inf
+        for n_sweeps in range(1, self.net.most_rounds + 1):
+            if (worst := sweep(self.residual, self.X, sub)) <= 1 or n_left < 1:
+                break
+            if 2 * worst > before:
+                most = int(min(_MOST_STEPS, n_left))
+                n_left -= conjugate(self.residual, self._spare, self.X, sub, most)
+            before, n_left = worst, n_left - 1
         self.coef[picked] = coef
-        if abs(worst) <= 1 or count > _MOST_EXACT:
-            return n_sweeps
-        self._is_slow = True
-        return 0
+        return n_sweeps if worst <= 1 or count > _MOST_EXACT else 0
 
     def _passes_in_summary(self, picked: _Picked) -> float:
         """Return how many passes over some columns take as long as their exact solution."""
         if (count := len(picked)) > _MOST_EXACT:
             return np.inf
         stored, n_rows = float(self.data.lengths[picked].sum()), len(self.y)
-        one_pass = stored * (_SPARSE_COST if self.data.is_sparse else 1) + n_rows + 30 * count
+        one_pass = stored * (_SPARSE_COST if self.data.is_sparse else 1) + n_rows + 60 * count
         return (1e6 + 100 * n_rows + count**3 / 2 + stored * stored / n_rows / 4) / one_pass
 
-    def _solve_exactly(self, picked: _Picked, net: Net, alpha: float) -> bool:
-        rows = self.data.picked(picked, self.target, self.weights)
-        summary = extended(None, rows, with_sse=False)
-        path = summary_path(summary, net, np.array([alpha]), 0, self.coef[picked], picked)
-        self.coef[picked] = path.params[0, 1:]
+    def _summed(self, picked: _Picked) -> SummarySolver:
+        summary = accumulate(self.data.picked(picked, self.target, self.weights), precise=True)
+        return SummarySolver(summary, self.net, 0, self.coef[picked], picked)
+
+    def _solve_exactly(self, solver: SummarySolver, alpha: float) -> bool:
+        path = solver.path(np.array([alpha]))
+        self.coef[solver.positions] = path.params[0, 1:]
         self._check()
         return bool(path.n_rounds[0] >= 0)
 
-    def _merge_copies(self, near: _Picked) -> None:
-        """Give each column's coefficient to its first copy, which may have the opposite sign."""
-        if len(near) < 2:
-            return
+    @cached_property
+    def _copies(self) -> tuple[_Picked, _Picked, Array]:
+        """The columns that repeat an earlier one, the first of each, and their relative signs."""
         # Only copies have the same products with random vectors.
-        noise, marks = np.random.default_rng(0).standard_normal((2, len(self.y))), []
-        sign = np.sign(self.slope[near])
-        for vector in noise * np.sqrt(self.X.weights):
-            products = np.empty(len(self.coef))
-            self._slopes(products, np.append(vector, -vector.sum()))
-            marks.append(products[near] * sign)
-        order = np.argsort(marks[0], kind="stable")
-        columns, sign, steps = near[order], sign[order], np.diff(np.array(marks)[:, order])
-        is_new = np.append(True, (np.abs(steps) > _TOLERANCE * self.reach[columns[1:]]).any(axis=0))
-        groups = np.flatnonzero(is_new)
-        sizes = np.add.reduceat(self.coef[columns] * sign, groups)
-        first, self.coef[columns] = np.minimum.reduceat(columns, groups), 0.0
-        self.coef[first] = sizes * np.sign(self.slope[first]) + 0.0
+        noise = np.random.default_rng(0).standard_normal((2, len(self.y))) * self.X.weights**0.5
+        residuals = (np.append(vector, -vector.sum()) for vector in noise)
+        marks = np.array([self._slopes(np.empty(len(self.coef)), r) for r in residuals])
+        sign = np.where((marks[0] < 0) & (not self.net.positive), -1.0, 1.0)
+        columns = np.flatnonzero(self.reach > 0)
+        columns = columns[np.argsort((marks[0] * sign)[columns])]
+        steps, reach = np.abs(np.diff((marks * sign)[:, columns])).max(axis=0), self.reach[columns]
+        is_new = np.append(True, steps > _TOLERANCE * np.minimum(reach[1:], reach[:-1]))
+        firsts = np.minimum.reduceat(columns, np.flatnonzero(is_new))[is_new.cumsum() - 1]
+        copies, firsts = columns[columns != firsts], firsts[columns != firsts]
+        return copies, firsts, sign[copies] * sign[firsts]
 
-
-def _penalties(net: Net, alphas: Array) -> Iterator[tuple[float, float]]:
-    return ((alpha * net.l1_ratio, alpha * (1 - net.l1_ratio)) for alpha in alphas.tolist())
+    def _merge_copies(self) -> None:
+        copies, firsts, signs = self._copies
+        if len(copies):
+            np.add.at(self.coef, firsts, signs * self.coef[copies])
+            self.coef[copies], self._exact = 0.0, None
 
 
 def _dot(a: Array, b: Array) -> Any:

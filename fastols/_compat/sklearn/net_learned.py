@@ -97,9 +97,8 @@ class NetLearned(Learned):
 
     def _solve_targets(self, solver: Callable[..., Any], data: Any, start: Array | None) -> None:
         n_targets, alphas = self.schema.n_targets, np.array([self.goal.alpha])
-        if np.shape(start) != (n_targets, self.schema.n_cols) or not np.isfinite(start).all():
-            start = None  # which costs only time
-        starts = [None] * n_targets if start is None else start
+        fits = start is not None and start.shape == (n_targets, self.schema.n_cols)
+        starts: Any = start if fits else [None] * n_targets  # which costs only time
         paths = in_parallel(
             lambda t: solver(data, self.goal.net, t, starts[t]).path(alphas), range(n_targets)
         )

@@ -118,8 +118,10 @@ class SummarySolver:
         options = self.net.l1_ratio, self.positions, self.net.positive, self.net.most_rounds
         step = math.ceil(LONGEST / (_ALPHA_COST * self.size**2))
         for i in range(0, len(alphas), step):
-            outputs, some = (params[i:], gaps[i:], n_rounds[i:]), alphas[i : i + step]
-            _follow_path(*outputs, *self._state, some, len(some), *options)
+            some = alphas[i : i + step]
+            _follow_path(
+                params[i:], gaps[i:], n_rounds[i:], *self._state, some, len(some), *options
+            )
         if not self.net.intercept:
             params[:, 0] = 0.0
         if not np.isfinite(params).all():

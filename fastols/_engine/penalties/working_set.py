@@ -130,7 +130,7 @@ class WorkingSet:
                 raise_first_fault(data.rows)
                 raise ValueError(TOO_FAR_APART)
         self.reach = np.sqrt(squares)  # in proportion to which a slope is rounded
-        self._n_varying = np.count_nonzero(squares)
+        self._n_varying = int(np.count_nonzero(squares))
         mean *= net.intercept
         squares[:] = np.maximum(squares - mean * mean, 1e-14 * squares)
         self.coef, self.slope, self._allowed, self._excess = np.zeros((4, n_cols))
@@ -237,7 +237,9 @@ class WorkingSet:
         room, positive = np.empty(5 * count), self.net.positive
         sub = Subproblem(picked, count, coef, allowed / 2, l1, l2, positive, room)
         n_left, before = self._passes_in_summary(picked) / (8 if self._is_slow else 1), np.inf
-        for n_sweeps in range(1, self.net.most_rounds + 1):
+        n_sweeps = 0
+        while n_sweeps < self.net.most_rounds:
+            n_sweeps += 1
             if (worst := sweep(self.residual, self.X, sub)) <= 1 or n_left < 1:
                 break
             if 2 * worst > before:

@@ -230,6 +230,7 @@ def test_events_of_a_formula_are_its_rows(rng, formula, memory, ridge):
         if row == 24 and "shop" in formula:
             with pytest.raises(ValueError, match="'a', which is not one of the model's levels"):
                 ours.predict(event)
+            assert np.isnan(ours.predict(event, unseen="nan")).all()
         else:
             wanted = ours.fit().predict(data[row : row + 1])[0]
             assert ours.predict(event) == pytest.approx(wanted, abs=1e-10)

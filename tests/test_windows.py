@@ -72,6 +72,23 @@ def test_events_and_batches_agree_with_fit_rolling(rng, option, clock, kind):
                 assert getattr(moments.fit(), name) == pytest.approx(values[stop - 1], rel=1e-8)
 
 
+@pytest.mark.parametrize("zone", [None, "America/New_York"])
+def test_months_are_those_of_the_calendar_in_the_times_own_zone(rng, zone):
+    hours = np.r_[0:4, 718:726, 742:750, 1462:1470, 2900:2904, 3600:3660:7]
+    times = pd.Timestamp("2024-10-03 23:00", tz=zone) + pd.to_timedelta(hours + 3, "h")
+    X, y = problem(rng, len(times))
+    wanted = fastols.fit_rolling(X, y, "1mo", times=times, ridge=1.0).nobs
+    moments, data = Moments(window="1mo"), pd.DataFrame({"x": X[:, 0], "y": y, "at": times})
+    for row, time in enumerate(times):
+        moments = copy.copy(moments.update(X[row], y[row], times=time))
+        assert moments.nobs == wanted[row]
+    parts = [Moments(formula="y ~ x", window="1mo", times="at") for _ in range(2)]
+    both = parts[0].update(data[:28:2]).merge(parts[1].update(pl.from_pandas(data[1:28:2])))
+    assert (both.nobs, both.last_time) == (wanted[27], times[27].to_numpy())
+    with pytest.raises(ValueError, match="Months need dates"):
+        Moments(window="1y").update(1, 1, times=datetime.timedelta(1))
+
+
 @pytest.mark.parametrize("halflife", [0.3, 4, 1000])
 def test_a_half_life_is_decay_before_each_row(rng, halflife):
     (X, y), weights, by_hand = problem(rng, 2000), rng.random(2000), Moments()

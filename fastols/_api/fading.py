@@ -14,9 +14,8 @@ from .._engine.rows.block import LOG_WEIGHTS, MEAN_DECAY, N_MISSING, N_ROWS, SQU
 from .._engine.rows.faults import BadValueError, raise_first_fault
 from .._engine.rows.parts import Part, Rows
 from .._engine.tracker import Tracker
-from .._inputs.clock import Clock, Length, advanced, joined, length_in
+from .._inputs.clock import Clock, Length, Stamps, advanced, joined, length_in
 from .._inputs.schema import Schema
-from .._inputs.times import Times
 from .._results.state import State
 from .retention import Combine, Ordered, clock_in, faded
 from .totals import Totals, add_rows, summed
@@ -45,10 +44,10 @@ class Fading(Ordered):
         self._owed = owed  # the half-lives that the last factor lost to rounding
 
     def added(
-        self, rows: Rows, schema: Schema, times: Times | None, tracker: Tracker | None
+        self, rows: Rows, schema: Schema, stamps: Stamps | None, tracker: Tracker | None
     ) -> "Fading":
-        self.check_times(times)
-        clock, ticks = (None, None) if times is None else advanced(self.clock, times)
+        self.check_times(stamps)
+        clock, ticks = (None, None) if stamps is None else advanced(self.clock, stamps.times)
         halflife = self._halflife(clock.tick) if clock else float(self.length)
         if rows.n_rows == 1:
             elapsed = 1 if ticks is None else ticks[1].item() - ticks[0].item()

@@ -10,17 +10,16 @@ import numpy as np
 from .._engine.rows.parts import Part, Rows
 from .._inputs.arrays import is_dask
 from .._inputs.batches import InMemory, is_path
-from .._inputs.clock import times_of
+from .._inputs.clock import Stamps, read_stamps
 from .._inputs.formula.dataset import Dataset
 from .._inputs.formula.design import Design
 from .._inputs.formula.event_rows import FormulaEvents
 from .._inputs.formula.parse import Formula
 from .._inputs.formula.syntax import same_formula
-from .._inputs.formula.time_column import times_in
+from .._inputs.formula.time_column import stamps_in
 from .._inputs.formula.values import Values
 from .._inputs.schema import Schema
 from .._inputs.table import pandas_index
-from .._inputs.times import Times
 from .formula_totals import (
     add_dataset,
     design_of,
@@ -100,7 +99,7 @@ class KeptFormula:
         if not isinstance(times, str):
             if isinstance(dataset.batches, InMemory) and where is None:
                 rows = Rows([], dataset.batches.batch.n_rows, 0, 0, index=pandas_index(data))
-                times = times_of(times, rows, kept.length)
+                times = read_stamps(times, rows, kept.length)
             elif times is not None:
                 raise ValueError(
                     "With `where`, or data that is read in batches, `times` must name a column."
@@ -131,13 +130,13 @@ class KeptFormula:
             raise ValueError("its columns are not those of its formula")
 
 
-def _add_in_order(times: str | Times | None, kept: Any, values: Values) -> Retention:
+def _add_in_order(times: str | Stamps | None, kept: Any, values: Values) -> Retention:
     """Add a batch with its gaps, each of which keeps its place."""
     batch = values.batch
     if isinstance(times, str):
-        times = times_in(batch, times)
+        times = stamps_in(batch, times, kept.length)
     elif times:
-        times = times._replace(values=times.values[batch.start :][: batch.n_rows])
+        times = times.picked(slice(first := batch.start or 0, first + batch.n_rows))
     schema = kept.schema or Schema.of_design(Design(values.formula, {}))
     if (design := design_of(schema).grown(values)) is None:  # no row is complete
         width = schema.n_cols + schema.n_targets

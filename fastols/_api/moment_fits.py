@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -89,7 +89,7 @@ class MomentFits(MomentSums):
         settings = Settings(self._frequency, None, penalty)
         return finish(summary, schema, bool(intercept), settings, None, ())
 
-    def predict(self, X: Data) -> Any:
+    def predict(self, X: Data, *, unseen: Literal["raise", "nan"] = "raise") -> Any:
         """Predict as ``fit().predict`` does, but without solving again after each small update.
 
         With `ridge`, the prediction is 0 until there are rows. Dropped features give no warning.
@@ -99,6 +99,8 @@ class MomentFits(MomentSums):
         X : dict, array-like or frame
             One event, as a dict of scalars or a row, or a batch as for `Fit.predict`. If there is
             only one feature, an event is a dict or a scalar.
+        unseen : {"raise", "nan"}
+            What to do about a level of a formula's category that no update has had.
 
         Returns
         -------
@@ -115,12 +117,14 @@ class MomentFits(MomentSums):
         3.0
         5.5
         """
+        if unseen not in ("raise", "nan"):
+            raise ValueError(f'`unseen` must be "raise" or "nan"; got {unseen!r}.')
         with lock_of(self):
             kept, tracker = self._kept, self._tracker
             x = self._events_in(schema).features(X) if (schema := kept.schema) else None
             if x is not None and tracker and (value := tracker.predict(x)) == value:
                 return value
-            schema = _final(schema)
+            schema = _final(schema, unseen == "nan")
             event = as_event(X, schema) if x is None else x[None].copy()
             model = self._tracked() if event is not None or _is_short(X) else None
         X = X if event is None else event
@@ -133,7 +137,7 @@ class MomentFits(MomentSums):
         else:
             if not ((solved := self._solved) and solved[0] is kept):
                 solved = self._solved = kept, self._fit(kept, None, True, self._ridge)
-            values = solved[1].predict(X)
+            values = solved[1].predict(X, unseen=unseen)
         return values if event is None else values[0] if values.ndim > 1 else float(values[0])
 
     def _tracked(self) -> Model | None:
@@ -188,8 +192,10 @@ class MomentFits(MomentSums):
         return r_squared(fit, kept.totals or final, final)
 
 
-def _final(schema: Schema | None) -> Schema | None:
-    return Schema.of_design(schema.design.final) if schema and schema.design else schema
+def _final(schema: Schema | None, is_lenient: bool) -> Schema | None:
+    if not (schema and schema.design):
+        return schema
+    return Schema.of_design(schema.design.final.lenient if is_lenient else schema.design.final)
 
 
 def _is_short(X: Data) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from .._engine.rows.parts import Rows
 from .._engine.threads import lock_of
 from .._inputs.amounts import read_ridge
-from .._inputs.clock import is_one_time, read_length, times_of
+from .._inputs.clock import is_one_time, read_length, read_stamps
 from .._inputs.options import counts_repeats, drops_rows
 from .._inputs.schema import Schema
 from .._inputs.table import Data, as_one_row
@@ -50,7 +50,7 @@ class Moments(MomentFits):
         With a formula, the column of weights for each update that names no other.
     window : int, float, str or timedelta, optional
         As in `fit_rolling`: keep only so many of the latest rows or, if updates have `times`, those
-        of a length of time such as "30d". The summary then holds these rows, also when it is saved.
+        of a length of time such as "30d" or "6mo". The summary then holds these rows, saved too.
     halflife : float, str or timedelta, optional
         In place of a window, the rows or the time in which a row's weight, and its part in `nobs`,
         fall by half.
@@ -210,11 +210,10 @@ class Moments(MomentFits):
 
     def _add(self, rows: Rows, schema: Schema, times: Data) -> None:
         kept, tracker = self._kept, self._tracker
-        if kept.length is not None:
-            times = times_of(times, rows, kept.length)
+        stamps = None if kept.length is None else read_stamps(times, rows, kept.length)
         if rows.n_rows:
             self._tracker = self._untracked = self._solved = None  # until it has followed
-            self._kept = kept.added(rows, schema, times, tracker)
+            self._kept = kept.added(rows, schema, stamps, tracker)
             if tracker and schema is kept.schema:
                 self._tracker = tracker.unless_behind()
 

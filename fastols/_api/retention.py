@@ -9,11 +9,11 @@ from .._engine.driver import ALWAYS_PRECISE
 from .._engine.moments.algebra import decayed
 from .._engine.rows.parts import Rows
 from .._engine.tracker import Tracker
-from .._inputs.clock import Clock, Length, length_in
+from .._inputs.clock import Clock, Length, Stamps, length_in
 from .._inputs.events import Event
 from .._inputs.problem import read
 from .._inputs.schema import Schema
-from .._inputs.times import Times, is_duration
+from .._inputs.times import is_duration
 from .._results.state import State
 from .totals import Totals, add_rows
 
@@ -38,7 +38,7 @@ class Retention:
         return self._totals
 
     def added(
-        self, rows: Rows, schema: Schema, times: Times | None, tracker: Tracker | None
+        self, rows: Rows, schema: Schema, stamps: Stamps | None, tracker: Tracker | None
     ) -> "Retention":
         """Return this with one row or more, which are in its columns. `tracker` follows."""
         if tracker and tracker.follow(rows) and type(rows) is Event:
@@ -103,17 +103,18 @@ class Ordered(Retention):
 
     length: Length
 
-    def check_times(self, times: Times | None) -> None:
+    def check_times(self, stamps: Stamps | None) -> None:
         """Raise unless rows come with times, or without, as the length and earlier rows need."""
-        if times is None and (self.clock or is_duration(self.length)):
+        if stamps is None and (self.clock or is_duration(self.length)):
             raise ValueError(f"`{self}` goes by time here, so `update` needs `times`.")
-        if times is not None:
+        if stamps is not None:
             if self.schema and not self.clock:
                 raise ValueError(
                     f"`{self}` counts rows here, since the first came without `times`. Give times "
                     "in every update, or in none."
                 )
-            length_in(times.tick, self.length, self.option)
+            if stamps.local is None:
+                length_in(stamps.times.tick, self.length, self.option)
 
     def check_merges(self, other: Self) -> None:
         if any(side.schema and not side.clock for side in (self, other)):

@@ -15,7 +15,7 @@ from .._engine.moments.algebra import merged
 from .._engine.moments.summary import Summary
 from .._engine.rows.parts import Rows
 from .._engine.tracker import Tracker
-from .._inputs.clock import Clock, Length, advanced, in_unit, joined, length_in
+from .._inputs.clock import Clock, Length, Stamps, advanced, in_unit, joined
 from .._inputs.options import whole_number
 from .._inputs.schema import Schema
 from .._inputs.times import Times
@@ -76,15 +76,15 @@ class Sliding(Ordered):
         return total
 
     def added(
-        self, rows: Rows, schema: Schema, times: Times | None, tracker: Tracker | None
+        self, rows: Rows, schema: Schema, stamps: Stamps | None, tracker: Tracker | None
     ) -> "Sliding":
-        self.check_times(times)
+        self.check_times(stamps)
         n_held = self._rows.stop - self._rows.start
-        if times is None:
+        if stamps is None:
             clock, ticks = None, _NO_ROWS
             n_out = max(n_held + rows.n_rows - whole_number(self.length, "window", 1), 0)
         else:
-            clock, ticks, n_out = self._after(times)
+            clock, ticks, n_out = self._after(stamps)
         old = self._columns if self.schema else Columns(rows.n_terms, rows.size)
         columns, table = old.copied(rows, max(n_out - n_held, 0))
         staying, stacks = self._rows.without(min(n_out, n_held)), self._stacks
@@ -102,15 +102,18 @@ class Sliding(Ordered):
         first = self._first + n_out
         return Sliding(self.length, schema, columns, staying, first, clock, ticks, stacks)
 
-    def _after(self, times: Times) -> tuple[Clock, Queue, int]:
+    def _after(self, stamps: Stamps) -> tuple[Clock, Queue, int]:
         """Return the clock, the times in the window, and how many rows, old or new, are out."""
-        clock, values = advanced(self.clock, times)
+        clock, values = advanced(self.clock, stamps.times)
         held, new = self._times, values[1:]
         if self.clock is None:
             held = Queue.of(new[:0])
         elif (self.clock.tick, held.buffer.dtype) != (clock.tick, new.dtype):
             held = Queue.of(in_unit(self._held_times(), clock.tick).astype(new.dtype))
-        edge = clock.edge(length_in(clock.tick, self.length, self.option))
+        if stamps.local is not None:  # which stand still while the clocks go back
+            local = in_unit(stamps.times._replace(values=stamps.local), clock.tick)
+            new = np.maximum.accumulate(np.concatenate([held.items[-1:], local]))[-len(local) :]
+        edge = clock._replace(now=new[-1].item()).edge(self.length)
         n_old, n_new = (int(some.searchsorted(edge, "right")) for some in (held.items, new))
         return clock, held.without(n_old).extended(new[n_new:]), n_old + n_new
 
@@ -133,15 +136,18 @@ class Sliding(Ordered):
         self.check_merges(other)
         if (totals := combine(self.totals, other.totals)) is None:
             return self
-        sides = [side.moved(None, totals.schema) for side in (self, other) if side.schema]
+        sides: list[Any] = [
+            side.moved(None, totals.schema) for side in (self, other) if side.schema
+        ]
         if len(sides) == 1:
             return sides[0]
         columns = sides[0]._columns.joined(sides[1]._columns)
         tables = [side._columns.widened(side._rows.items, columns.longs) for side in sides]
         times = joined(*(side._held_times() for side in sides))
         order = times.values.argsort(kind="stable")
-        clock, ticks, n_out = Sliding(self.length)._after(
-            times._replace(values=times.values[order])
+        clock, ticks, n_out = Sliding(self.length)._after(Stamps(times).picked(order))
+        clock = clock._replace(
+            now=joined(*(side.clock.times for side in sides)).values.max().item()
         )
         rows = Queue.of(np.concatenate(tables)[order[n_out:]])
         return Sliding(self.length, totals.schema, columns, rows, 0, clock, ticks)
@@ -165,7 +171,7 @@ class Sliding(Ordered):
             type(first) is int
             and first >= 0
             and _is_sound(table, columns)
-            and (not clock or (ticks.shape == table.shape[:1] and ticks[-1] == clock.now))
+            and (not clock or (ticks.shape == table.shape[:1]))
             and (ticks[1:] >= ticks[:-1]).all()
         ):
             raise ValueError("the rows of its window are damaged")

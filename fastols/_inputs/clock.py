@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from .._engine.memory import NO_INTEGERS
 from .._engine.rows.parts import Rows
+from .calendars import month_cutoffs, months_in, wall_clock
+from .events import has_rows
 from .options import plain_number
 from .times import DAY, Times, is_duration, read_times
 
@@ -21,12 +23,18 @@ _UNITS = {"d": DAY, "h": DAY // 24, "m": DAY // 1440, "s": 10**9, "ms": 10**6, "
 
 def read_length(value: Any, name: str) -> Length:
     """Return a window or a half-life as a plain value, which is the same however it was spelt."""
+    if name == "window" and (months := months_in(value)):
+        return f"{months}mo"
     if not is_duration(value):
         number = plain_number(value)
         exact = Times(NO_INTEGERS, None).length(number, name)
         return number if type(number) is int else float(exact)
     count, unit = _in_largest_unit(math.ceil(Times(NO_INTEGERS, 1).length(value, name)))
     return f"{count}{unit}"
+
+
+def _is_in_months(length: Length) -> bool:
+    return type(length) is str and length.endswith("mo")
 
 
 def _in_largest_unit(nanoseconds: int) -> tuple[int, str]:
@@ -44,16 +52,35 @@ def is_one_time(value: Any) -> bool:
     return isinstance(value, float | datetime.datetime | np.datetime64) or type(value) is int
 
 
-def times_of(times: Any, rows: Rows, length: Length) -> Times | None:
+class Stamps(NamedTuple):
+    """The times of some rows."""
+
+    times: Times
+    local: NDArray[Any] | None = (
+        None  # for a window of months, as their own zone's clocks show them
+    )
+
+    def picked(self, rows: Any) -> "Stamps":
+        local = None if self.local is None else self.local[rows]
+        return Stamps(self.times._replace(values=self.times.values[rows]), local)
+
+
+def read_stamps(times: Any, rows: Rows, length: Length) -> Stamps | None:
     """Return a batch's times. One time serves for all its rows, and the default is its index."""
     if times is None:
         is_dated = getattr(getattr(rows.index, "dtype", None), "kind", "") in ("m", "M")
-        return read_times(rows.index, rows) if is_dated and is_duration(length) else None
-    if not hasattr(times, "__len__") or getattr(times, "ndim", None) == 0:
-        exact = getattr(times, "to_numpy", lambda: times)()  # pandas keeps nanoseconds so
-        one = read_times([exact], _ONE_ROW)
-        return one if rows.n_rows == 1 else one._replace(values=one.values.repeat(rows.n_rows))
-    return read_times(times, rows)
+        return read_stamps(rows.index, rows, length) if is_dated and is_duration(length) else None
+    given = times
+    if is_one := not has_rows(times):
+        given, times = [times], [times.to_numpy() if hasattr(times, "to_numpy") else times]
+    stamps = Stamps(read_times(times, _ONE_ROW if is_one else rows))
+    if _is_in_months(length) and rows.n_rows:
+        local = np.asarray(wall_clock(given))
+        if not stamps.times.tick or isinstance(local[0], datetime.timedelta | np.timedelta64):
+            raise ValueError("Months need dates for `times`, not numbers or durations.")
+        both = joined(stamps.times, read_times(local, _ONE_ROW if is_one else rows))
+        stamps = Stamps(both._replace(values=both.values[: len(local)]), both.values[len(local) :])
+    return stamps.picked(np.zeros(rows.n_rows, int)) if is_one and rows.n_rows != 1 else stamps
 
 
 _ONE_ROW = Rows([], 1, 0, 0)
@@ -78,9 +105,12 @@ class Clock(NamedTuple):
         count, unit = _in_largest_unit(self.tick)
         return np.array(self.now * count, f"M8[{unit.replace('d', 'D')}]")[()]
 
-    def edge(self, length: Fraction) -> int | float:
+    def edge(self, window: Length) -> int | float:
         """Return the latest time that is not in the window which ends now."""
+        if _is_in_months(window):
+            return int(month_cutoffs(self.times, months_in(window))[0])
         recent = np.array([self.now - self.step, self.now] if self.step else [self.now])
+        length = length_in(self.tick, window, "window")
         edge = Times(recent, self.tick, self.eps).ordinals(length)[1][-1]
         if recent.dtype.kind == "f":  # whose ordinals are their bits
             return math.copysign(np.abs(edge).view(float), edge)

@@ -32,8 +32,8 @@ def as_event(X: Data, schema: Schema | None) -> Data | None:
     A 1-D `X` is a row, unless the model has one feature and `X` is not labelled with its name.
     """
     if isinstance(X, Mapping) and not hasattr(X, "shape"):
-        is_event = bool(X) and not any(map(_has_rows, X.values()))
-    elif not _has_rows(X):
+        is_event = bool(X) and not any(map(has_rows, X.values()))
+    elif not has_rows(X):
         is_event = np.isscalar(X) or getattr(X, "ndim", None) == 0
     else:
         is_listed = isinstance(X, list | tuple | range)
@@ -46,7 +46,7 @@ def as_event(X: Data, schema: Schema | None) -> Data | None:
     return as_one_row(X) if is_event else None
 
 
-def _has_rows(value: Any) -> bool:
+def has_rows(value: Any) -> bool:
     is_sized = hasattr(value, "__len__") and not isinstance(value, str | bytes)
     return is_sized and getattr(value, "ndim", 1) > 0
 

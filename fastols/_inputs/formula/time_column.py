@@ -8,8 +8,8 @@ import pandas
 
 from ..._engine.rows.parts import Rows
 from ..batches import Batch
+from ..clock import Length, Stamps, read_stamps
 from ..dates import ISO_DATE, ZONE
-from ..times import Times, read_times
 from .columns import kind_of, read_numbers
 
 
@@ -23,10 +23,10 @@ def time_values(batch: Batch, name: str) -> Any:
     return _spelt(series.cast(nw.String).to_list(), name)
 
 
-def times_in(batch: Batch, name: str) -> Times:
+def stamps_in(batch: Batch, name: str, length: Length) -> Stamps | None:
     values = time_values(batch, name)
     try:
-        return read_times(values, Rows([], batch.n_rows, 0, 0))
+        return read_stamps(values, Rows([], batch.n_rows, 0, 0), length)
     except ValueError as error:
         raise ValueError(batch.locate(str(error).replace("`times`", f"`{name}`"))) from None
 

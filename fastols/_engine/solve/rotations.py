@@ -10,6 +10,7 @@ from typing import Any
 from ..._jit.decorator import kernel, subroutine
 from ..._jit.simd import (
     clear,
+    exponent,
     fma,
     keep_loops_rolled,
     ldexp,
@@ -28,7 +29,7 @@ from ..._jit.twofold import Twofold, Twofolds, add_loosely, add_product, exact_s
 from ..moments.one_row import head_at, rows_in
 from ..moments.precise_tier import describe_row, read_rows
 from ..moments.summary import NO_EXPONENT, RESOLUTION, Summary, row_length, row_start
-from ..rows.block import N_ROWS
+from ..rows.block import N_ROWS, Block
 from ..rows.source import Source
 
 # Slots of a factor's state.
@@ -161,15 +162,34 @@ def _add_loosely(total: Twofold, a: Twofold, b: Twofold) -> Twofold:
 
 
 @subroutine
-def _take_row(factor: Factor, single: Summary, sign: float) -> None:
+def _mix_row(factor: Factor, block: Block, single: Summary, mix: Floats, is_mixed: bool) -> None:
+    """Write the row that was read to `gap`, and its rounding to the second spare vector."""
+    keep_loops_rolled()
+    cells, eps = Twofolds(block.panel, block.low_panel), factor.spare[1]
+    for j in range(1, factor.size):
+        if is_mixed and j < factor.n_terms:
+            weights = mix + (j - 1) * block.n_terms
+            value, eps[j] = Twofold(weights[0], 0.0), 0.0
+            for k in range(1, block.n_terms):
+                if weights[k] != 0.0:
+                    value += cells[k * block.stride] * weights[k]
+                    eps[j] = maximum(eps[j], single.eps[k])
+            factor.gap[j] = value
+        else:
+            k = j + block.size - factor.size
+            factor.gap[j], eps[j] = cells[k * block.stride], single.eps[k]
+
+
+@subroutine
+def _take_row(factor: Factor, row_weight: float) -> None:
     """Move the head, and leave the row's `gap`, with its weight in place of the ones'.
 
     The first spare vector gets each column's squares, before or after, whichever is larger.
     """
     keep_loops_rolled()
     head, gap, largest = factor.head, factor.gap, factor.spare[0]
-    ones, before = single.exponent[0] - head.exponent[0], head.squares[0]
-    own = Twofold(sign * ldexp(single.squares.hi[0], 2.0 * ones), 0.0)
+    ones, before = head.exponent[0], head.squares[0]
+    own = Twofold(ldexp(row_weight, -2.0 * ones), 0.0)
     head.squares[0] = after = before + own
     factor.peak[0] = peak = maximum(factor.peak[0], after.hi)
     if not (peak < _WEIGHT_RANGE * after.hi and peak < _WEIGHT_RANGE * before.hi):
@@ -177,18 +197,19 @@ def _take_row(factor: Factor, single: Summary, sign: float) -> None:
     share = own / after
     gap[0] = weight = before * share
     for j in range(1, factor.size):
-        if head.exponent[j] <= NO_EXPONENT:  # a column of zeros has had no unit
-            head.exponent[j] = single.exponent[j]
-        power, value = single.exponent[j] - head.exponent[j] - ones, single.mean[j]
+        value = gap[j]
+        if head.exponent[j] <= NO_EXPONENT and value.hi != 0.0:  # zeros have had no unit
+            head.exponent[j] = ones + exponent(value.hi)
+        power = ones - head.exponent[j]
         gap[j] = away = Twofold(ldexp(value.hi, power), ldexp(value.lo, power)) - head.mean[j]
         head.mean[j] += away * share
         square = head.squares[j]
         head.squares[j] = add_product(square, away * weight, away)
         largest[j] = maximum(square.hi, head.squares.hi[j])
-        if sign < 0.0:
+        if row_weight < 0.0:
             factor.least_eps[j] = factor.newest_eps[j]
         elif factor.state[PENALTY] == 0.0:
-            factor.newest_eps[j] = eps = single.eps[j]
+            factor.newest_eps[j] = eps = factor.spare[1][j]
             factor.least_eps[j] = maximum(factor.least_eps[j], eps)
             head.eps[j] = maximum(head.eps[j], eps)
 
@@ -267,10 +288,19 @@ def _rotate(factor: Factor) -> None:
 
 
 @kernel
-def rotate_rows(factor: Factor, room: Floats, source: Source, n_rows: int, sign: float) -> int:
+def rotate_rows(
+    factor: Factor,
+    room: Floats,
+    source: Source,
+    n_rows: int,
+    sign: float,
+    mix: Floats,
+    is_mixed: bool,
+) -> int:
     """Add some rows or, with a `sign` of -1, take them out after others were added.
 
-    Return how many were sound and had weight. The others are passed over.
+    Return how many were sound and had weight. The others are passed over. If `is_mixed`, each
+    of the factor's features is a row of `mix` times their terms.
     """
     keep_loops_rolled()
     block, single = rows_in(room, source)
@@ -280,7 +310,8 @@ def rotate_rows(factor: Factor, room: Floats, source: Source, n_rows: int, sign:
         describe_row(single, block, source, 0)
         if single.tally[N_ROWS] > 0.0:
             n_used += 1
-            _take_row(factor, single, sign)
+            _mix_row(factor, block, single, mix, is_mixed)
+            _take_row(factor, sign * block.panel[0])
             _rotate(factor)
     factor.state[AGE] += n_used
     return n_used

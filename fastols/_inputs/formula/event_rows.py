@@ -29,14 +29,15 @@ class FormulaEvents(Events):
         self._targets = [[_number(target, design)] for target in design.formula.targets]
 
     @cached_property
-    def _mix(self) -> Array | None:
-        return mix_to_final(self._design)
+    def _mix(self) -> tuple[Array, Array] | None:
+        mix = mix_to_final(self._design)
+        return None if mix is None else (mix[:, 1:].copy(), mix[:, 0].copy())
 
     def features(self, X: Data) -> Array | None:
         """Return the features of an event, in the final design, if there is one target."""
         if self.schema.target_shape or not self._take(_encoded(self._blocks, X)):
             return None
-        return self._x if self._mix is None else self._mix[:, 1:] @ self._x + self._mix[:, 0]
+        return self._x if self._mix is None else self._mix[0].dot(self._x) + self._mix[1]
 
     def rows(self, X: Data, y: Data, weight: Data) -> Rows | None:
         """Return the row of an event, in the running design."""

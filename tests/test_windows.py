@@ -4,6 +4,7 @@ import copy
 import datetime
 import itertools
 import json
+import os
 import pickle
 import tracemalloc
 from pathlib import Path
@@ -380,3 +381,29 @@ def test_the_command_keeps_its_options_with_the_model(rng, tmp_path, capsys, opt
     settings = {option: length if times else 40, "times": times, "ridge": 0.5}
     wanted = Moments(formula="y ~ x + shop", **settings)
     assert_same_fit(Moments.load(model).fit(), wanted.update(data).fit(), ("params", "nobs", "ssr"))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("option", OPTIONS)
+def test_a_child_forked_at_any_moment_has_a_whole_stream(python, option):
+    script = f"""
+        import os, threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        X, y = rng.normal(size=(300, 120)), rng.normal(size=300)
+        moments, done = fastols.Moments({option}=200).update(X, y), threading.Event()
+        def is_whole():
+            return abs(moments.predict(X[0]) - moments.fit().predict(X[:1])[0]) < 1e-9
+        def serve():
+            while not done.is_set():
+                moments.update(rng.normal(size=120), 1.0).predict(X[0])
+        assert is_whole() and moments.update(X[0], 1.0) and is_whole()
+        (thread := threading.Thread(target=serve)).start()
+        codes = []
+        for _ in range(8):
+            if (child := os.fork()) == 0:
+                os._exit(0 if is_whole() and moments.update(X[1], 1.0) and is_whole() else 1)
+            codes.append(os.waitpid(child, 0)[1])
+        done.set(), thread.join()
+        print(set(codes))
+    """
+    assert python(script) == "{0}"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._engine.driver import extended
 from .._engine.memory import Array
 from .._engine.moments.algebra import merged
 from .._engine.moments.summary import Summary
@@ -18,7 +19,7 @@ from .._inputs.clock import Clock, Length, Stamps, advanced, joined, length_in
 from .._inputs.schema import Schema
 from .._results.state import State
 from .retention import Combine, Ordered, clock_in, faded
-from .totals import Totals, add_rows, summed
+from .totals import Totals, add_rows
 
 _ERA = 32  # half-lives that are summed at once, so that `decay` sees a column before it is tiny
 _GONE = 1100  # half-lives, past which float64 holds nothing of a weight
@@ -146,7 +147,7 @@ def _summed_fading(rows: Rows, start: int, factors: Array, tracker: Tracker | No
     weights = Rows(parts[len(columns) :], n_rows, 0, 0).weights() if rows.is_weighted else None
     lighter = factors if weights is None else weights * factors
     era = Rows([*columns, Part(lighter, 0)], n_rows, *shape, rows.drop)
-    summary = summed(None, era)
+    summary = extended(None, era, with_sse=True)
     if tracker:
         tracker.follow(era)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.driver import extended
 from .._engine.memory import Array
 from .._engine.moments.algebra import merged
 from .._engine.moments.summary import Summary
@@ -22,7 +23,7 @@ from .._inputs.times import Times
 from .._results.state import State
 from .held_rows import Columns, Queue
 from .retention import Combine, Ordered, clock_in
-from .totals import Totals, columns_among, summed
+from .totals import Totals, columns_among
 
 _Stacks = dict[tuple[int, int], Summary]  # by the cut, and the other end of the rows
 
@@ -70,8 +71,8 @@ class Sliding(Ordered):
         while rest := end - edge:
             span = 1 << abs(rest).bit_length() - 1
             start, edge = (edge, edge + span) if rest > 0 else (edge - span, edge - span)
-            stacks[cut, edge] = total = self._stacks.get((cut, edge)) or summed(
-                total, self._columns.rows(table[start - self._first :][:span])
+            stacks[cut, edge] = total = self._stacks.get((cut, edge)) or extended(
+                total, self._columns.rows(table[start - self._first :][:span]), with_sse=True
             )
         return total
 

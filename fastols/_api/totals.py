@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from .._engine.driver import extended
 from .._engine.moments.algebra import merged, selected
-from .._engine.moments.one_row import with_row
 from .._engine.moments.summary import Summary
 from .._engine.rows.parts import Labels, Rows
 from .._inputs.options import NATIVE
@@ -55,14 +54,8 @@ def read_batch(
 
 
 def add_rows(totals: Totals | None, rows: Rows, schema: Schema, with_sse: bool = True) -> Totals:
-    # `Totals()` would take a tenth of a one-row update.
-    return tuple.__new__(Totals, (summed(totals and totals.summary, rows, with_sse), schema))
-
-
-def summed(summary: Summary | None, rows: Rows, with_sse: bool = True) -> Summary:
-    if rows.n_rows == 1 and summary and rows.source and (added := with_row(summary, rows.source)):
-        return added
-    return extended(summary, rows, with_sse=with_sse)
+    summary = extended(totals.summary if totals else None, rows, with_sse=with_sse)
+    return tuple.__new__(Totals, (summary, schema))  # `Totals()` would take a tenth of a row's time
 
 
 def combine(first: Totals | None, second: Totals | None) -> Totals | None:

@@ -214,6 +214,12 @@ def test_groups_and_weights_are_routed(rng):
                 assert_alike(without_routing, theirs)
 
 
+@pytest.mark.parametrize("options", [{"cv": 20}, {"scoring": lambda *_: np.nan}])
+def test_undefined_scores_are_reported(rng, options):
+    with pytest.warns(UserWarning, match="score of every alpha is NaN"):
+        assert np.isnan(RidgeCV(**options).fit(*noisy(rng, 20, 2)).best_score_)
+
+
 def test_a_scorer_that_takes_no_weights_says_so(rng):
     with pytest.warns(UserWarning, match="does not support sample_weight"):
         RidgeCV(scoring="neg_max_error").fit(*noisy(rng, 20, 2), np.arange(20))
@@ -230,8 +236,6 @@ def test_a_scorer_that_takes_no_weights_says_so(rng):
         ({"cv": 2, "store_cv_results": True}, "incompatible"),
         ({"gcv_mode": "qr"}, "`gcv_mode` must be"),
         ({"scoring": ["r2"]}, "`scoring` must be a name"),
-        ({"cv": 20}, "R² is not defined for the one test row"),
-        ({"scoring": lambda *_: np.nan}, "score of every alpha is NaN"),
     ],
 )
 def test_bad_options_are_refused_and_leave_the_model_alone(rng, options, message):

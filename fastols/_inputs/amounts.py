@@ -24,6 +24,8 @@ def check_amount(name: str, value: Any) -> float:
 
 def read_ridge(ridge: Any, *, is_robust: bool = False) -> float:
     """Return the penalty of the option `ridge`, given whether robust errors were asked for too."""
+    if type(ridge) is float and ridge == 0:  # the default, which a small fit cannot spare a check
+        return 0.0
     alpha = check_amount("ridge", ridge)
     if alpha and is_robust:
         raise ValueError(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_scalar
 
@@ -28,6 +29,11 @@ from .estimator import BaseModel
 from .learned import Learned
 from .ridge_scores import FROM_SQUARES, Scorer, fold_scores, path_of_rows, reads_rows, row_scores
 from .splits import Folds, Sample, at_hand, routed
+
+_NO_SCORES = (
+    "The score of every alpha is NaN, as R² is on a test set of one row, so the first was taken. "
+    'Choose another `cv`, or scoring="neg_mean_squared_error".'
+)
 
 
 class _Search(NamedTuple):
@@ -75,9 +81,9 @@ class RidgeCV(BaseModel, linear_model.RidgeCV):
 
     Examples
     --------
-    >>> model = RidgeCV([0.1, 1.0, 10.0]).fit([[1], [2], [3], [4], [5]], [2, 5, 5, 9, 9])
+    >>> model = RidgeCV([0.1, 1.0, 10.0]).fit([[1], [2], [3], [4], [5]], [2, 6, 4, 9, 8])
     >>> model.alpha_, model.coef_.round(3)
-    (1.0, array([1.636]))
+    (1.0, array([1.364]))
     """
 
     __module__ = "fastols"
@@ -107,7 +113,7 @@ class RidgeCV(BaseModel, linear_model.RidgeCV):
         found = search(sample, intercept, distinct, scorer, split_params)
 
         if np.isnan(scores := found.scores[places]).all(axis=0).any():
-            raise ValueError("The score of every alpha is NaN. Choose another `scoring` or `cv`.")
+            warnings.warn(_NO_SCORES, UndefinedMetricWarning, stacklevel=2)
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
         goal = Goal(intercept, tuple(alphas[best].tolist()))
         estimate = for_each_penalty(lambda alpha: Estimate(found.refit(alpha), None), goal)

@@ -84,10 +84,7 @@ def fold_scores(
 ) -> Array:
     """Return each alpha's score on the test set of a fold."""
     if scorer.name == "r2" and fold.n_test < 2:
-        raise ValueError(
-            f"R² is not defined for the one test row of split {fold.number}. Pass "
-            'scoring="neg_mean_squared_error", or cv=None to leave one row out at a time.'
-        )
+        return np.full(len(alphas), np.nan)
     if sample.rows and reads_rows(sample.rows):
         train = rows_at(sample.rows, fold.train_index)
         if not train.weights().any():

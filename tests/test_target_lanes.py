@@ -14,7 +14,7 @@ def problem(rng, n_rows, n_cols, n_targets):
     return X, Y * rng.uniform(1, 99, n_targets)
 
 
-@pytest.mark.parametrize("n_targets", [2, 9, 32, 33, 70])
+@pytest.mark.parametrize("n_targets", [2, 9, 48, 64, 65])
 @pytest.mark.parametrize(("n_rows", "n_cols"), [(65, 1), (129, 8), (300, 31), (4200, 2)])
 @pytest.mark.parametrize("plain", [True, False])
 def test_every_target_matches_a_qr_solution(rng, n_rows, n_cols, n_targets, plain):
@@ -32,28 +32,28 @@ def test_every_target_matches_a_qr_solution(rng, n_rows, n_cols, n_targets, plai
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
 @pytest.mark.parametrize("weighted", [True, False])
 def test_odd_targets_among_many_keep_ten_digits(rng, dtype, weighted):
-    X, Y = problem(rng, 200, 3, 45)
-    Y[:, 0], Y[:, 20], Y[0, 31], Y[:, 44] = 7.0, 0.0, 1e9, Y[:, 44] + 1e7
+    X, Y = problem(rng, 200, 3, 55)
+    Y[:, 0], Y[:, 20], Y[0, 31], Y[:, 54] = 7.0, 0.0, 1e9, Y[:, 54] + 1e7
     X, Y = X + 1e6, (Y + 2**60 if dtype is np.int64 else Y).astype(dtype)
     weights = rng.lognormal(0, 3, 200) if weighted else None
     result = fit(X, Y, weights=weights)
     assert not result.coef[[0, 20]].any()
     assert not result.ssr[[0, 20]].any()
-    for target in (31, 32, 44):
+    for target in (31, 32, 54):
         assert correct_digits(result.params[target], exact_fit(X, Y[:, target], weights)) >= 10
 
 
 @pytest.mark.parametrize("scale", [1e-170, 1e170])
 def test_a_target_in_extreme_units_leaves_the_others_alone(rng, scale):
-    X, Y = problem(rng, 150, 2, 40)
-    units = np.where(np.arange(40) == 37, scale, 1.0)
+    X, Y = problem(rng, 150, 2, 50)
+    units = np.where(np.arange(50) == 37, scale, 1.0)
     assert_allclose(fit(X, Y * units).params / units[:, None], fit(X, Y).params, rtol=1e-9)
 
 
-@pytest.mark.parametrize("target", [0, 31, 32, 39])
+@pytest.mark.parametrize("target", [0, 31, 32, 49])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_bad_value_in_any_lane_is_named(rng, target, value):
-    X, Y = problem(rng, 150, 2, 40)
+    X, Y = problem(rng, 150, 2, 50)
     Y[140, target] = value
     with pytest.raises(ValueError, match=r"row 140\b"):
         fit(X, Y)
@@ -77,7 +77,7 @@ def test_a_target_has_the_same_bits_in_any_lane(rng):
     assert_array_equal(fit(X, Y[:, ::-1].copy()).params[::-1], fit(X, Y).params)
 
 
-@pytest.mark.parametrize("n_targets", [1, 40])
+@pytest.mark.parametrize("n_targets", [1, 50])
 def test_far_values_of_y_in_first_rows_of_little_weight_cost_no_digits(rng, n_targets):
     X, Y = problem(rng, 1000, 2, n_targets)
     weights = np.where(np.arange(1000) < 300, 1e-40, 1.0)

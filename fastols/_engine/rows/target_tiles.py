@@ -13,12 +13,14 @@ from ..._jit.decorator import subroutine
 from ..._jit.simd import (
     absolute,
     address_of,
+    concatenate,
     decode,
     either_bits,
     floats_at,
     keep_loops_rolled,
     load,
     load_raw,
+    load_register,
     multiply_add,
     on_stack,
     prefetch,
@@ -27,8 +29,9 @@ from ..._jit.simd import (
     splat,
     store,
     where,
+    zero_register,
 )
-from ..._jit.target import FITS, LINE
+from ..._jit.target import FITS, LANES, LINE
 from ..._jit.tracing import Floats, record, traced
 from .formats import Layout, Role, reader
 from .parts import Rows
@@ -45,7 +48,7 @@ from .source import (
     row_address,
 )
 
-FEWEST_TARGETS = 32  # a tile, on any CPU
+FEWEST_TARGETS = 48  # with fewer, the last tile would repeat too many
 MOST_TERMS = 32  # whose panel fits on the stack
 FACTORS = 3  # that multiply a tile at once, in twelve registers
 
@@ -130,6 +133,24 @@ def read_tile(
     _read(tile, notes, y, source[index], count, roots)
 
 
+@traced
+def _add_products(
+    out: Lines, first: Any, factors: Any, stride: Any, tile: Lines, count: Any
+) -> None:
+    starts = range(0, FITS, LANES)
+
+    def add_row(i: Any, sums: list[Any]) -> list[Any]:
+        # One register of the row at a time, or sixteen would not be enough.
+        spread = [splat(factors[k * stride + i], LANES) for k in range(FACTORS)]
+        registers = (load_register(tile.data + i * tile.step + start) for start in starts)
+        pairs = ((register, factor) for register in registers for factor in spread)
+        return [multiply_add(*pair, before) for pair, before in zip(pairs, sums, strict=True)]
+
+    sums = repeat(count, add_row, [zero_register()] * (FACTORS * len(starts)))
+    for k in range(FACTORS):
+        out[first + k] += concatenate(sums[k::FACTORS])
+
+
 @subroutine
 def multiply_tile(
     out: Lines, factors: Floats, stride: int, height: int, tile: Lines, count: int
@@ -137,12 +158,4 @@ def multiply_tile(
     """Add ``factors @ tile`` to `out`. Both it and `factors` have rows for whole `FACTORS`."""
     keep_loops_rolled()
     for k in range(0, height, FACTORS):
-        own = factors + k * stride
-        first = second = third = every(0.0)
-        for i in range(count):
-            first = multiply_add(tile[i], own[i], first)
-            second = multiply_add(tile[i], own[stride + i], second)
-            third = multiply_add(tile[i], own[2 * stride + i], third)
-        out[k] += first
-        out[k + 1] += second
-        out[k + 2] += third
+        _add_products(out, k, factors + k * stride, stride, tile, count)

@@ -58,23 +58,32 @@ def test_a_matrix_must_be_float64_with_whole_steps(wrong):
 def test_every_call_has_the_llvm_type_of_its_callee(python):
     """Apple's arm64 convention lays out a struct and its loose fields differently."""
     script = """
-        from fastols._engine.precompile import compile_everything
-        from fastols._jit.decorator import declared
+        from numba.core import event
+        from fastols._engine.precompile import every_kernel
+        from fastols._jit import cache
 
         def shape(returned, parameters):
             return str(returned), *map(str, parameters)
 
-        compile_everything()
-        modules = {each: each._compiled.library._get_module_for_linking() for each in declared}
+        cache.load = lambda name: None  # what is kept on disk has no IR
+        with event.install_recorder("numba:compile") as compiles:
+            names = {each.name for each in every_kernel() if each.compile()}
+        dispatchers = {happening.data["dispatcher"] for _, happening in compiles.buffer}
+        built = {
+            name: compiled
+            for dispatcher in dispatchers
+            if (name := dispatcher.py_func.__qualname__) in names
+            for compiled in dispatcher.overloads.values()
+        }
         defined = {}
-        for each, module in modules.items():
-            entry = module.get_function(each._compiled.fndesc.llvm_cfunc_wrapper_name)
+        for name, compiled in built.items():
+            entry = compiled.library.get_function(compiled.fndesc.llvm_cfunc_wrapper_name)
             returned, *parameters = entry.global_value_type.elements
-            defined[each._name] = shape(returned, parameters)
+            defined[name] = shape(returned, parameters)
 
         direct, indirect = [], []
-        for each, module in modules.items():
-            blocks = module.get_function(each._compiled.fndesc.llvm_func_name).blocks
+        for compiled in built.values():
+            blocks = compiled.library.get_function(compiled.fndesc.llvm_func_name).blocks
             for call in (i for block in blocks for i in block.instructions if i.opcode == "call"):
                 *arguments, callee = call.operands
                 used = shape(call.type, [argument.type for argument in arguments])

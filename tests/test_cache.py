@@ -25,7 +25,7 @@ def package(tmp_path):
         shutil.copytree(
             fastols.__path__[0],
             tmp_path / "site" / "fastols",
-            ignore=shutil.ignore_patterns("__pycache__"),
+            ignore=shutil.ignore_patterns("__pycache__", "shipped"),
         )
     )
 
@@ -100,21 +100,3 @@ def test_several_processes_start_on_an_empty_cache_at_once(run):
         racing = set(pool.map(run, scripts))
     assert racing == set(map(run, scripts))
     assert len(racing) == 1
-
-
-def test_warmup_leaves_nothing_to_compile(run):
-    assert "kernels are ready" in run(
-        "from fastols._cli import main; raise SystemExit(main(['warmup']))"
-    )
-    script = """
-        from numba.core import event
-        with event.install_recorder("numba:compile") as compiles:
-            for dtype in ("f8", "f4", "i8", "u1"):
-                X, y = rng.integers(0, 99, (5000, 3)).astype(dtype), rng.random(5000)
-                fastols.fit(np.ma.masked_equal(X, 0), X[:, 0], missing="drop").predict(X[:, ::-1])
-                fastols.polyfit(X[:, 0], y, 9, w=y), fastols.linregress(y, X[:, 1])
-                fastols.Moments().update(X, y).update(X[:1], y[:1]).decay(0.5).sum_xy
-                fastols.LinearRegression().fit(X[:, [0, 1, 1]], y)
-        print(len(compiles.buffer))
-    """
-    assert run(script) == "0"

@@ -1,15 +1,14 @@
-"""Compile ahead of time all that a call could need."""
+"""Every kernel that a call could need, for a wheel or a cache to hold ahead of time."""
 
 import importlib
 import itertools
 import pkgutil
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .. import _engine
-from .._jit.cache import cache_folder
-from .._jit.decorator import declared
+from .._jit.decorator import declared, kernel
 from .many.grouped import WIDEST, scatter_adder
 from .many.sweep import UNROLLED, solver
 from .moments.strips import FLOATS, adder
@@ -17,27 +16,28 @@ from .rows.formats import CODE, DTYPES, Layout, Role, reader
 from .rows.targets import tiled_evaluator
 
 
-def compile_everything() -> tuple[int, Path | None]:
-    """Return how many kernels there are, and the folder that keeps them if one is writable."""
+def every_kernel() -> list[kernel[Any, Any]]:
+    """Return the kernels, in the order of their names. None is compiled."""
     for module in pkgutil.walk_packages(_engine.__path__, f"{_engine.__name__}."):
         importlib.import_module(module.name)
-    reader(CODE, Layout.COLUMNS, Role.CODES)
+    _call_factories()
+    return sorted(declared, key=lambda each: each.name)
+
+
+def _call_factories() -> None:
+    """Make the kernels that no import makes. The tests fail if a call needs any other."""
     for layout in Layout:
+        reader(CODE, layout, Role.CODES)
         reader(np.dtype(bool), layout, Role.MASK)
-    for dtype, layout in itertools.product(DTYPES, Layout):
+    swapped = [dtype.newbyteorder() for dtype in DTYPES if dtype.itemsize > 1]
+    for dtype, layout in itertools.product([*DTYPES, *swapped], Layout):
         reader(dtype, layout, Role.VALUES)
         if layout is not Layout.ROWS:
             reader(dtype, layout, Role.POWERS)
-    tiled_evaluator(False)
-    tiled_evaluator(True)
-    for x_type, y_type, weighted in itertools.product(FLOATS, FLOATS, (False, True)):
-        adder(x_type, y_type, weighted)
-    for size in range(3, WIDEST + 1):
-        scatter_adder(size, False)
-        scatter_adder(size, True)
-        solver(size if size <= UNROLLED else 0, False)
-        solver(size if size <= UNROLLED else 0, True)
-    if (folder := cache_folder()) is not None:
-        for kernel in declared:
-            kernel.compile()
-    return len(declared), folder
+    for flag in (False, True):
+        tiled_evaluator(flag)
+        for x_type, y_type in itertools.product(FLOATS, FLOATS):
+            adder(x_type, y_type, flag)
+        for size in range(3, WIDEST + 1):
+            scatter_adder(size, flag)
+            solver(size if size <= UNROLLED else 0, flag)

@@ -1,6 +1,5 @@
 """The ``@kernel`` decorator: one signature, compiled on first use, linked by name."""
 
-import contextlib
 import functools
 import inspect
 import os
@@ -8,18 +7,13 @@ from collections.abc import Callable, Iterator
 from typing import Any, Generic, NoReturn, ParamSpec, TypeVar
 
 import llvmlite.binding
-import numba
 from numba.core.compiler_lock import global_compiler_lock
 
-from . import cache, unboxing  # noqa: F401 (which teaches Numba to read arguments)
+from . import cache, machine_code, notice
 from .tracing import annotated_type, linked
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-
-# Two-word arithmetic depends on every rounding, so fast-math stays off. Kernels hold no
-# arrays, so they need no reference counts.
-_OPTIONS = {"nogil": True, "fastmath": False, "error_model": "numpy", "_nrt": False}
 
 declared: list["kernel[Any, Any]"] = []
 
@@ -60,33 +54,35 @@ class kernel(Generic[_P, _R]):
         return self._address
 
     def compile(self) -> Callable[..., _R]:
-        """Compile this kernel and those it calls, or load them from the disk cache."""
+        """Compile this kernel and those it calls, or load them from the wheel or the disk cache."""
         with global_compiler_lock:
             if self._entry is None:
                 for callee in self._callees():
                     callee.compile()
-                self._compiled = cache.load(self._name) or self._build()
-                wrapper = self._compiled.fndesc.llvm_cfunc_wrapper_name
-                self._address: int = self._compiled.library.get_pointer_to_function(wrapper)
-                llvmlite.binding.add_symbol(self._name, self._address)
-                self._entry = self._compiled.entry_point if self._for_python else _not_for_python
+                if code := cache.load(self.name):
+                    code.load()
+                else:
+                    code = self._build()
+                self._address: int = code.address()
+                llvmlite.binding.add_symbol(self.name, self._address)
+                self._entry = code.function(self.name) if self._for_python else _not_for_python
                 self.__call__ = self._entry
             return self._entry
 
-    def _build(self) -> Any:
-        self._function.__qualname__ = self._name  # or a factory's kernels would share their symbols
-        options = _OPTIONS | {"no_cpython_wrapper": not self._for_python}
-        with _compiler_enabled():
-            (compiled,) = numba.njit(self._signature, **options)(self._function).overloads.values()
-        cache.save(self._name, compiled)
-        return compiled
+    def _build(self) -> machine_code.MachineCode:
+        self._function.__qualname__ = self.name  # or a factory's kernels would share their symbols
+        with notice.compiling():
+            code = machine_code.build(self._function, self._signature, for_python=self._for_python)
+        cache.save(self.name, code)
+        return code
 
     def _callees(self) -> Iterator["kernel[Any, Any]"]:
         named = (self._function.__globals__.get(name) for name in self._function.__code__.co_names)
         return (value for value in named if isinstance(value, kernel))
 
     @functools.cached_property
-    def _name(self) -> str:
+    def name(self) -> str:
+        """The symbol by which other kernels call this one."""
         module = self._function.__module__.rpartition(".")[2]
         parts = module, self._function.__name__, self._variant, cache.fingerprint()
         return "_".join(filter(None, parts))
@@ -99,24 +95,13 @@ class kernel(Generic[_P, _R]):
 
     @functools.cached_property
     def _numba_type_(self) -> Any:
-        return linked(self._name, self._signature)
+        return linked(self.name, self._signature)
 
 
 class subroutine(kernel[_P, _R]):
     """A kernel that only other kernels call. Without a wrapper for Python, it compiles sooner."""
 
     _for_python = False
-
-
-@contextlib.contextmanager
-def _compiler_enabled() -> Iterator[None]:
-    """Set aside NUMBA_DISABLE_JIT, which is for other packages: kernels cannot run as Python."""
-    numba.config.reload_config()  # or the compiler would, and so undo this
-    was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
-    try:
-        yield
-    finally:
-        numba.config.DISABLE_JIT = was_disabled
 
 
 def _not_for_python(*args: Any) -> NoReturn:

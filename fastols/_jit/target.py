@@ -1,20 +1,51 @@
 """Vector widths and block sizes for the CPU that Numba compiles for."""
 
 import os
-import platform
+import sys
+from typing import NamedTuple
 
+import llvmlite.binding
 from numba.core import codegen, config
 
 # Doubles in a register, and the number of registers.
 _VECTOR_UNITS = {"avx512": (8, 32), "avx2": (4, 16), "neon": (2, 32), "sse2": (2, 16)}
 
-FEATURES: str = (
-    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_IS_ARM = llvmlite.binding.get_process_triple().startswith(("aarch64", "arm64"))
+
+# LLVM leaves out a feature whose registers the operating system does not save.
+_HOST_FEATURES: str = codegen.get_host_cpu_features()
+FEATURES: str = _HOST_FEATURES if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+
+class GenericCpu(NamedTuple):
+    """A CPU that a wheel's kernels are compiled for, with every feature that its name implies."""
+
+    name: str
+    features: str
+
+    def runs_here(self) -> bool:
+        """Tell whether this machine has every feature, and Numba's settings allow it."""
+        needed = set(filter(None, self.features.split(",")))
+        return needed <= set(_HOST_FEATURES.split(",")) & set(FEATURES.split(","))
+
+
+# The levels of the x86-64 psABI. Every 64-bit Arm CPU has NEON, and no Arm Mac predates the M1.
+_V2 = "+cx16,+popcnt,+sahf,+sse3,+sse4.1,+sse4.2,+ssse3"
+_V3 = f"{_V2},+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe,+xsave"
+_V4 = f"{_V3},+avx512bw,+avx512cd,+avx512dq,+avx512f,+avx512vl"
+GENERIC_CPUS = (
+    {"neon": GenericCpu("apple-m1" if sys.platform == "darwin" else "generic", "")}
+    if _IS_ARM
+    else {
+        "sse2": GenericCpu("x86-64-v2", _V2),
+        "avx2": GenericCpu("x86-64-v3", _V3),
+        "avx512": GenericCpu("x86-64-v4", _V4),
+    }
 )
 
 
 def _vector_unit() -> str:
-    if platform.machine().lower() in ("aarch64", "arm64"):
+    if _IS_ARM:
         return "neon"
     features = FEATURES.split(",")
     return "avx512" if "+avx512f" in features else "avx2" if "+avx" in features else "sse2"

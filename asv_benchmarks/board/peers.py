@@ -120,11 +120,4 @@ NORMAL_EQUATIONS = {
     "NumPy, centred": numpy_centred,
     "NumPy, raw sums": numpy_raw_sums,
 }
-ALL = (
-    NORMAL_EQUATIONS
-    | SKLEARN
-    | ONEDAL
-    | POLARS_DS
-    | STATSMODELS
-    | {"SciPy lstsq": scipy_lstsq}
-)
+ALL = NORMAL_EQUATIONS | SKLEARN | ONEDAL | POLARS_DS | STATSMODELS | {"SciPy lstsq": scipy_lstsq}

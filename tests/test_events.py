@@ -1,5 +1,7 @@
 """`Moments.predict`, and updates of one event."""
 
+import collections
+import functools
 import pickle
 import threading
 
@@ -8,6 +10,7 @@ import pandas as pd
 import pytest
 from exact import digits, exact_fit
 
+import fastols
 from fastols import Moments
 from fastols._engine.tracker import Tracker
 
@@ -122,6 +125,7 @@ SPELLINGS = {
     "reversed dict": lambda x: dict(zip(NAMES[::-1], x[::-1], strict=True)),
     "ints": lambda x: dict(zip(NAMES, map(int, x), strict=True)),
     "series": lambda x: pd.Series(x, NAMES),
+    "named tuple": lambda x: collections.namedtuple("Row", NAMES[::-1])(*x[::-1]),
     "list": lambda x: x.tolist(),
     "tuple": lambda x: tuple(map(int, x)),
     "array": lambda x: x,
@@ -237,6 +241,14 @@ def test_events_of_a_formula_are_its_rows(rng, formula, memory, ridge):
         ours.update(event)
     assert ours.predict(data) == pytest.approx(batched.update(data).predict(data), abs=1e-9)
     assert (ours.n_missing, ours.nobs) == (1, pytest.approx(batched.nobs))
+
+
+def test_a_formula_takes_the_rows_of_a_frame():
+    data = pd.DataFrame({"y": [3, 5, 8, 9], "x": [1, 2, 3, 4], "shop": [*"abab"]})
+    wanted = fastols.fit_formula("y ~ x + shop", data).predict(data)
+    for rows in (list(data.itertuples()), [row for _, row in data.iterrows()]):
+        moments = functools.reduce(Moments.update, rows, Moments(formula="y ~ x + shop"))
+        assert list(map(moments.predict, rows)) == pytest.approx(wanted)
 
 
 def test_threads_predict_and_learn_at_once(rng):

@@ -11,6 +11,7 @@ from .._engine.rows.parts import Part, Rows
 from .._inputs.arrays import is_dask
 from .._inputs.batches import InMemory, is_path
 from .._inputs.clock import Stamps, read_stamps
+from .._inputs.events import has_rows
 from .._inputs.formula.dataset import Dataset
 from .._inputs.formula.design import Design
 from .._inputs.formula.event_rows import FormulaEvents
@@ -81,7 +82,11 @@ class KeptFormula:
     def updated(self, kept: Retention, data: Any, update: Update) -> Retention:
         weights, times, where, drop, options = update
         times = self.times if times is None else times
-        if kept.option and is_dask(data) and hasattr(data, "columns"):
+        if pandas_index(data) is not None and data.ndim == 1:  # a frame's row
+            data = data.to_dict()
+        elif hasattr(data, "_asdict") and not (is_path(data) or any(map(has_rows, data))):
+            data = data._asdict()
+        elif kept.option and is_dask(data) and hasattr(data, "columns"):
             data = (partition.compute() for partition in data.partitions)  # in order
         gaps = {"na": self.na, "keep_default_na": self.keep_default_na}
         dataset = Dataset(

@@ -12,9 +12,10 @@ from .._engine.rows.parts import Rows
 from .._engine.threads import lock_of
 from .._inputs.amounts import read_ridge
 from .._inputs.clock import is_one_time, read_length, read_stamps
+from .._inputs.events import as_row
 from .._inputs.options import counts_repeats, drops_rows
 from .._inputs.schema import Schema
-from .._inputs.table import Data, as_one_row
+from .._inputs.table import Data
 from .._results.state import State, from_state, migrated, to_state
 from .fading import Fading
 from .model_file import read_state, write_state
@@ -172,7 +173,7 @@ class Moments(MomentFits):
             schema = (kept := self._kept).schema
             if not (is_event and schema and (rows := self._events_in(schema).rows(X, y, weights))):
                 if is_event:
-                    X, y = as_one_row(X), np.asanyarray(y).reshape(1)
+                    X, y = as_row(X, schema), np.asanyarray(y).reshape(1)
                 rows, schema = read_batch(schema, X, y, weights, self._drop)
             if self._tracker or kept.length or not rows.n_rows:
                 self._add(rows, schema, times)

@@ -147,16 +147,14 @@ class Sliding(Ordered):
         times = joined(*(side._held_times() for side in sides))
         order = times.values.argsort(kind="stable")
         clock, ticks, n_out = Sliding(self.length)._after(Stamps(times).picked(order))
-        clock = clock._replace(
-            now=joined(*(side.clock.times for side in sides)).values.max().item()
-        )
+        lasts = joined(*(side.clock.times for side in sides))  # as held times may be local
+        clock = clock._replace(now=lasts.values.max().item())
         rows = Queue.of(np.concatenate(tables)[order[n_out:]])
         return Sliding(self.length, totals.schema, columns, rows, 0, clock, ticks)
 
     def to_state(self, state: State) -> None:
-        state["clock"] = self.clock and self.clock._asdict()
-        state["held"] = {"first": self._first, **self._columns._asdict()}
-        del state["held"]["n_terms"], state["held"]["size"]
+        state["clock"], (*_, singles, longs) = self.clock and self.clock._asdict(), self._columns
+        state["held"] = {"first": self._first, "singles": singles, "longs": longs}
         if self.schema:
             state["arrays"]["rows"] = self._rows.items.copy()
         if self.clock:
@@ -172,7 +170,7 @@ class Sliding(Ordered):
             type(first) is int
             and first >= 0
             and _is_sound(table, columns)
-            and (not clock or (ticks.shape == table.shape[:1]))
+            and (not clock or ticks.shape == table.shape[:1])
             and (ticks[1:] >= ticks[:-1]).all()
         ):
             raise ValueError("the rows of its window are damaged")

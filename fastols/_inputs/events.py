@@ -43,7 +43,16 @@ def as_event(X: Data, schema: Schema | None) -> Data | None:
             labels = pandas_index(X)
             is_named = labels is not None and labels.dtype.kind == "O"
             is_event = is_named and (bool(schema.design) or schema.feature_names[0] in labels)
-    return as_one_row(X) if is_event else None
+    return as_row(X, schema) if is_event else None
+
+
+def as_row(event: Data, schema: Schema | None) -> Data:
+    """Do as `as_one_row` does. A named tuple goes by its names too, if they are the model's."""
+    fields = getattr(event, "_fields", ()) if isinstance(event, tuple) else ()
+    names = schema.features if schema else None
+    if fields and schema and (schema.design or (names and {*names} <= {*fields})):
+        event = dict(zip(fields, event, strict=True))
+    return as_one_row(event)
 
 
 def has_rows(value: Any) -> bool:

@@ -132,6 +132,34 @@ def test_long_integers_are_exact(rng):
     check(X[:, None], (X % 2**40) * 3.0 + rng.standard_normal(400), factors)
 
 
+@pytest.mark.parametrize("cov", ["HC1", "HAC", "cluster", "CR3", "DK"])
+def test_robust_errors_see_every_digit_of_long_integers(rng, cov):
+    firm, (X, y) = np.arange(1500) // 5, rng.integers(1000, size=(2, 1500))
+    keys = {"cluster": {"cluster": firm}, "CR3": {"cluster": firm}, "DK": {"times": y % 9}}
+    options = keys.get(cov, {}) | {"cov": cov, "absorb": firm}
+    other, offset = rng.standard_normal(1500), 2**60 + firm * 2**30
+    long = fastols.fit({"t": X + offset, "x": other}, y - offset, **options)
+    assert_allclose(long.bse, fastols.fit({"t": X, "x": other}, y, **options).bse, 1e-10)
+
+
+@pytest.mark.parametrize("graph", ["one factor", "crossed"])
+@pytest.mark.parametrize(("size", "weight"), [(1e-200, 1e-200), (1e-20, 1e-300), (1, 1e-310)])
+def test_sums_that_underflow_are_an_error(rng, graph, size, weight):
+    factors = GRAPHS[graph](rng)
+    X, y = columns(rng, factors)
+    with pytest.raises(ValueError, match="Rescale them"):
+        fastols.fit(X * size, y, weights=np.full(len(y), weight), absorb=factors)
+
+
+@pytest.mark.parametrize("zone", [None, "America/New_York"])
+def test_effects_of_times_are_under_ordinary_times(zone):
+    days = pd.Series(pd.date_range("2024-01-01", periods=2, tz=zone).repeat(2))
+    keys = days if zone else days.dt.date
+    fit = fastols.fit([0, 1, 0, 1], [1, 2, 5, 6], absorb=keys.rename("day"))
+    for own in (fit, pickle.loads(pickle.dumps(fit))):
+        assert list(own.fixed_effects["day"]) == list(days.unique())
+
+
 @pytest.mark.parametrize("dtype", ["i8", "f8", "f4"])
 @pytest.mark.parametrize("graph", ["crossed", "chain", "three factors"])
 def test_a_feature_that_the_effects_explain_is_dropped(rng, graph, dtype):

@@ -1,5 +1,6 @@
 """The effects that a fit absorbed: their values, and what they add to a prediction."""
 
+import datetime
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._engine.memory import Array
 from .._engine.rows.codes import Codes
-from .._inputs.key_rule import key_from_state, key_to_state, keys_of
+from .._inputs.key_rule import Time, key_from_state, key_to_state, keys_of
 from .._inputs.keys import Keys
 from .._inputs.level_index import LevelIndex, encode_levels
 
@@ -108,7 +109,19 @@ def _shown(index: LevelIndex, places: Codes) -> list[Any]:
     """Return some levels as a user would write them."""
     picked = (column[places] for column in index.levels)
     columns = [list(own) if own.dtype.kind in "mM" else keys_of(own) for own in picked]
+    columns = [list(map(_as_time, own)) if Time in set(map(type, own)) else own for own in columns]
     return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+
+
+def _as_time(key: Any) -> Any:
+    """Return a time as Python's if it has a zone and fits in that, and otherwise as NumPy's."""
+    if not isinstance(key, Time):
+        return key
+    kind: Any = np.timedelta64 if key.is_duration else np.datetime64
+    microseconds, rest = divmod(key.nanoseconds, 1000)
+    if rest:
+        return kind(key.nanoseconds, "ns")
+    return datetime.datetime.fromisoformat(key.zoned) if key.zoned else kind(microseconds, "us")
 
 
 def _levels_to_state(levels: NDArray[Any]) -> Any:

@@ -23,9 +23,9 @@ from ..moments.accumulate import accumulate
 from ..moments.algebra import copied, merged
 from ..moments.summary import RESOLUTION, Summary
 from ..moments.tiny import noise_ceiling
-from ..rows.block import N_MISSING
+from ..rows.block import N_MISSING, N_ROWS
 from ..rows.codes import Codes
-from ..rows.faults import NoRowsError, none_left
+from ..rows.faults import TOO_FAR_APART, NoRowsError, none_left
 from ..solve.noise import clear_column
 from ..solve.regression import Regression
 from .batch_levels import Coded, Findings, find_homes, joined, united
@@ -40,6 +40,7 @@ LevelPasses = Callable[[Callable[[Coded], Any], Callable[[Any, Any], Any]], Any]
 
 _MARGIN = 1e18  # by which what is left of a column must exceed the error in its effects, squared
 _MOST_ROUNDS = 6
+_LEAST_EXPONENT = -1020  # of a typical value times its weight, below which such products underflow
 
 
 class Absorbed(NamedTuple):
@@ -87,6 +88,7 @@ def _combine(
             out[code * count + k] += total(sums)
 
 
+@np.errstate(all="ignore")  # spare lanes may overflow, and the others are checked
 def absorb(passes: LevelPasses, edges: Sequence[int], frequency: bool) -> Absorbed:
     """Absorb the factors, of which the first should have the most levels."""
     found, is_kept, n_singletons = _without_singletons(passes, frequency)
@@ -97,6 +99,8 @@ def absorb(passes: LevelPasses, edges: Sequence[int], frequency: bool) -> Absorb
     first = project(tables[0], size, complement)
     tables[0, np.flatnonzero(~is_kept)] = np.nan
     summary = _zero_means(passes(functools.partial(_sum_demeaned, tables), merged))
+    if not np.isfinite(first.error[1:size]).all() or _underflows(summary):
+        raise ValueError(TOO_FAR_APART)
 
     # The columns themselves have not been summed, but this much follows from their two parts.
     exponent = np.maximum(summary.exponent, first.exponent[:size] + summary.exponent[0])
@@ -177,6 +181,13 @@ def _sum_demeaned(tables: Array, batch: Coded) -> Summary:
 def _zero_means(summary: Summary) -> Summary:
     summary.mean.hi[1:] = summary.mean.lo[1:] = 0.0
     return summary
+
+
+def _underflows(summary: Summary) -> bool:
+    """Return whether the sums by level, which are in the data's own units, have lost digits."""
+    roots = np.log2(summary.squares.hi) / 2 + summary.exponent
+    typical = roots[0] + roots[summary.squares.hi > 0] - np.log2(summary.tally[N_ROWS])
+    return bool((typical < _LEAST_EXPONENT).any())
 
 
 def _in_units(squares: Array, own: NDArray[Any], *, exponent: Array) -> Array:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..._jit.decorator import kernel, subroutine
 from ..._jit.simd import (
+    clear,
     keep_loops_rolled,
     load,
     minimum,
@@ -30,6 +31,7 @@ from ..moments.accumulate import row_cost
 from ..moments.summary import NO_EXPONENT, Summary, means
 from ..rows.block import Block, new_block
 from ..rows.evaluate import combine
+from ..rows.formats import Role
 from ..rows.panel import pack
 from ..rows.parts import Rows
 from ..rows.source import Source
@@ -145,6 +147,8 @@ def load_rows(
 ) -> float:
     """Pack rows, write the factor of each residual to ``out.weights``, and count pinned rows."""
     keep_loops_rolled()
+    if block.words > 1:
+        clear(block.low_panel, block.size * block.stride)
     pack(block, source, row, count, scoring.shift)
     kind, n_pinned = scoring.kind, splat(0.0)
     if kind != PLAIN:
@@ -258,6 +262,15 @@ def square_norms(rows: Rows, shift: Array, matrix: Array) -> Array:
     return norms
 
 
+def _demeans_long_integers(rows: Rows) -> bool:
+    """Return whether float64 might round a column before its effects are taken from it."""
+    if not any(part.role is Role.EFFECTS for part in rows.parts):
+        return False
+    columns = (part for part in rows.parts if part.column and part.role is Role.VALUES)
+    dtypes = (part.array[0:1].dtype for part in columns)
+    return any(dtype.kind in "iu" and dtype.itemsize == 8 for dtype in dtypes)
+
+
 def fold_scores(
     rows: Rows,
     width: int,
@@ -268,10 +281,11 @@ def fold_scores(
 ) -> _T:
     """Join what `work` makes of each segment, given a block for scores and one for the rows."""
     n_rows, n_terms, size = max(rows.n_rows, 1), rows.n_terms, rows.size
+    words = 2 if _demeans_long_integers(rows) else 1
 
     def worker() -> Callable[[tuple[int, int]], _T]:
         out = new_block(width, width + LINE, n_rows, 1, NO_FLOATS)
-        block = new_block(n_terms, size, n_rows, 1, NO_FLOATS)
+        block = new_block(n_terms, size, n_rows, words, NO_FLOATS)
         return lambda span: work(out, block, span)
 
     cost = row_cost(n_terms, n_terms) * n_targets

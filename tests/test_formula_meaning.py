@@ -519,3 +519,25 @@ def test_numbers_and_times_do_not_stand_for_each_other(term, times):
             with pytest.raises(ValueError, match=r"`t` holds .* one type"):
                 call(given)
         assert np.isnan(fit.predict({"t": [np.nan]})).all()
+
+
+@pytest.mark.parametrize(
+    ("term", "fitted", "other"),
+    [
+        ("I(educ == 3)", [3, 1, 3, 2], ["high", "low"] * 2),
+        ("np.isin(educ, [3, 4])", [3, 1, 3, 2], pd.Categorical(["high", "low"] * 2)),
+        ("I(educ != 'high')", ["high", "low"] * 2, [3, 1, 3, 2]),
+    ],
+)
+def test_a_compared_column_cannot_change_between_numbers_and_words(term, fitted, other):
+    first, second = (pd.DataFrame({"y": [1, 2, 4, 3], "educ": own}) for own in (fitted, other))
+    formula = f"y ~ {term}"
+    result = pickle.loads(pickle.dumps(fit_formula(formula, first)))
+    for call in (result.predict, Moments(formula=formula).update(first).update):
+        with pytest.raises(ValueError, match=r"`educ` holds .* one type throughout"):
+            call(second)
+
+
+def test_a_compared_column_may_be_text_that_spells_numbers():
+    result = fit_formula("y ~ I(educ == 3)", {"y": [1, 2, 9, 3], "educ": [3, 1, 3, 1]})
+    assert_allclose(result.predict({"educ": ["other", "3"]}), result.predict({"educ": [0, 3]}))

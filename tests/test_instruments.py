@@ -240,6 +240,18 @@ def test_endogenous_interactions_and_categories(rng):
     assert_allclose([*written.bse, *statistics(written)], [*made.bse, *statistics(made)])
 
 
+@pytest.mark.parametrize("exogenous", ["x", "0 + x", "x | firm"])
+@pytest.mark.parametrize("endogenous", ["d1:x", "I(d2 > 0)", "poly(d1, 2)", "i(w, d1)"])
+def test_any_first_stage_is_a_formulas_fit(rng, exogenous, endogenous):
+    frame = sample(rng, 300)
+    fit = fit_formula(f"y ~ {exogenous} | {endogenous} ~ C(town) + z1:z2", frame)
+    for name, stage in pickle.loads(pickle.dumps(fit)).first_stage.items():
+        saved = pickle.loads(pickle.dumps(stage.fit))
+        assert saved.target_names == (name,)
+        assert ("Intercept" in saved.names) == (exogenous == "x")
+        assert np.square(saved.residuals(frame, frame)).sum() == pytest.approx(saved.ssr)
+
+
 def test_the_summary_has_the_first_stages_and_the_tests(rng):
     fit = fit_formula(FORMULA, sample(rng))
     for line in (
@@ -297,7 +309,7 @@ def test_absorbed_effects_are_dummies(rng, errors, strength):
     assert_allclose(absorbed.bse, explicit.bse[-3:], rtol=1e-9)
     assert_allclose(absorbed.predict(frame), explicit.predict(frame), atol=1e-9 / strength)
     assert_allclose(absorbed.rsquared, explicit.rsquared)
-    assert_allclose(absorbed.wu_hausman[:4], explicit.wu_hausman[:4])
+    assert_allclose(absorbed.wu_hausman[:4], explicit.wu_hausman[:4], 1e-5)  # p magnifies F's error
     assert_allclose(absorbed.first_stage["d1"][1:5], explicit.first_stage["d1"][1:5])
     assert_allclose(absorbed.sargan.statistic, explicit.sargan.statistic * (300 - 11) / 300)
 

@@ -78,14 +78,13 @@ class Instruments(NamedTuple):
         self, make_fit: Callable[[Regression, Schema, Robust | None], Any]
     ) -> dict[str, FirstStage]:
         """Return each endogenous term's, under its name."""
+        assert self.whole.design
         n_terms, stages = self.first.n_terms, {}
         excluded = np.eye(self.n_instruments, n_terms, n_terms - self.n_instruments)
         for j, name in enumerate(self.schema.target_names):
             summary = selected(self.first, range(1, n_terms), [n_terms + j])
             regression = Regression.in_two_words(summary, self.intercept)
-            schema = self.schema._replace(target_shape=(), targets=(name,))
-            if design := self.whole.design and self.whole.design.first_stage(name):
-                schema = Schema.of_design(design)
+            schema = Schema.of_design(self.whole.design.first_stage(name))
             fit = make_fit(regression, schema, self.robust and self.robust.of_target(j))
             test: WaldTest = fit._test(excluded[regression.kept[-len(excluded) :]], 0.0)
             if np.isnan(share := self.partial_rsquared[j]):

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from ..batches import Batch, unrounded
 from ..dates import ISO_DATE, ZONE
 from ..frames import read_column
-from ..key_rule import Key, keys_of
+from ..key_rule import Key, keys_of, spelt
 from ..keys import are_numerals, encode_column
 from ..times import DAY
 from .integers import with_gaps
-from .levels import in_natural_order
+from .levels import in_natural_order, is_numeral
 
 Use = Literal["numbers", "labels", "either"]  # "either" leaves it to the type of the values
 
@@ -26,6 +26,7 @@ _LABELLED = (nw.String, nw.Categorical, nw.Enum)
 _ISO = re.compile(ISO_DATE), re.compile(ISO_DATE + ZONE)
 _TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 _DAY = np.timedelta64(1, "D")
+_SAMPLE = 100  # values that show whether text is words
 
 
 class Coded(NamedTuple):
@@ -64,8 +65,13 @@ def kind_of(series: Any) -> Literal["text", "labels", "booleans", "times", "numb
     return "labels" if dtype in _LABELLED or is_period or are_numerals(native) else "numbers"
 
 
-def kinds_in(batch: Batch, names: Iterable[str], known: Mapping[str, str]) -> dict[str, str]:
-    """Return which of some columns hold numbers and which times, unless they hold only gaps."""
+def kinds_in(
+    batch: Batch, names: Iterable[str], known: Mapping[str, str], compared: Container[str] = ()
+) -> dict[str, str]:
+    """Return which of some columns hold numbers, which times and, of those `compared`, which words.
+
+    A column of gaps has no kind, and nor has text that may spell numbers.
+    """
     kinds = {}
     for name in names:
         series = batch.column(name)
@@ -78,7 +84,13 @@ def kinds_in(batch: Batch, names: Iterable[str], known: Mapping[str, str]) -> di
                 kinds[name] = "dates or durations"
             elif isinstance(first, Real):
                 kinds[name] = "numbers"
+            elif name in compared and all(map(_is_word, present[:_SAMPLE].to_list())):
+                kinds[name] = "words"
     return kinds
+
+
+def _is_word(value: Any) -> bool:
+    return isinstance(value, str) and isinstance(spelt(value), str) and not is_numeral(value)
 
 
 def read_as(series: Any, name: str, use: Use) -> NDArray[Any] | Coded:

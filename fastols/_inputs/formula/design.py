@@ -11,7 +11,7 @@ import copy
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ from ..wording import listed
 from .blocks import Block, combinations, parts_of, places
 from .columns import Coded, Use, gaps_in, kinds_in
 from .contrasts import Coding, treatment
+from .expressions import Node
+from .factors import Factor
 from .indicators import Profile, as_cells, profiles_in
 from .levels import (
     Levels,
@@ -39,6 +41,7 @@ from .levels import (
 from .parse import UNNAMED_WEIGHTS, Formula, Term
 from .slips import refuse_slips
 from .terms import Plan, check_size, final_plans, reduced_plans
+from .transforms import Learned
 from .values import Values
 
 MOST_COLUMNS = 2000  # the time to sum a row grows with their square
@@ -52,6 +55,7 @@ class Design:
     """
 
     _is_lenient = False
+    _origin: "tuple[Design, str] | None" = None  # of a stage: the whole design, and any target
 
     def __init__(
         self,
@@ -164,17 +168,20 @@ class Design:
     @cached_property
     def structural(self) -> "Design":
         """The design without its instruments, which is all that a prediction needs."""
-        return self._stage("") if self.formula.endogenous and self.formula.instruments else self
+        return self._stage(None) if self.formula.endogenous and self.formula.instruments else self
 
-    def first_stage(self, name: str) -> "Design | None":
-        """Return the design that explains an endogenous column, if that is one factor."""
-        is_factor = (name,) in self.formula.endogenous and self.shapes[name] == 1
-        return self._stage(name) if is_factor else None
+    def first_stage(self, name: str) -> "Design":
+        """Return the design that explains an endogenous column."""
+        if self.shapes.get(name) == 1:
+            return self._stage(replace(self.formula.factors[name], use="numbers"))
+        return self._stage(Factor(name, _DesignColumn(self.structural, name), "numbers"))
 
-    def _stage(self, target: str) -> "Design":
+    def _stage(self, target: Factor | None) -> "Design":
         formula = self.formula.stage(target)
         shapes = {name: shape for name, shape in self.shapes.items() if name in formula.factors}
-        return Design(formula, shapes, self.is_final, self._padded)
+        stage = Design(formula, shapes, self.is_final, self._padded)
+        stage._origin = self, target.name if target else ""
+        return stage
 
     @cached_property
     def lenient(self) -> "Design":
@@ -211,13 +218,16 @@ class Design:
         self, batch: Batch, uses: Mapping[str, set[Use]], shapes: Mapping[str, Shape]
     ) -> dict[str, str]:
         """Return the kinds of the columns that are not just labels."""
+        compared = self.formula.compared
         names = (
             name
             for name, own in uses.items()
-            if "numbers" in own or ("either" in own and not isinstance(shapes.get(name), Levels))
+            if name in compared
+            or "numbers" in own
+            or ("either" in own and not isinstance(shapes.get(name), Levels))
         )
         at_hand = filter(batch.columns.__contains__, names)  # `Values.take` keeps only keys
-        return kinds_in(batch, at_hand, self.formula.kinds)
+        return kinds_in(batch, at_hand, self.formula.kinds, compared)
 
     def joined(
         self, shapes: Mapping[str, Shape], weights: str | None, kinds: dict[str, str]
@@ -355,6 +365,9 @@ class Design:
     # Saving
 
     def to_state(self) -> dict[str, Any]:
+        if self._origin:
+            whole, target = self._origin
+            return whole.to_state() | {"stage": target}
         shapes = {name: shape_to_state(shape) for name, shape in self.shapes.items()}
         return {
             **self.formula.to_state(),
@@ -370,7 +383,24 @@ class Design:
         names_match = not shapes or shapes.keys() == formula.factors.keys()
         if not (names_match and all(map(is_sound, shapes.values()))):
             raise ValueError("the levels of its formula are damaged")
-        return cls(formula, shapes, bool(state["final"]), bool(state["padded"]))
+        design = cls(formula, shapes, bool(state["final"]), bool(state["padded"]))
+        if "stage" not in state:
+            return design
+        return design.first_stage(state["stage"]) if state["stage"] else design.structural
+
+
+@dataclass
+class _DesignColumn(Node):
+    """One column of a design, such as a dummy or a product, as an expression."""
+
+    design: Design
+    name: str
+
+    def result(self, batch: Batch, learned: Mapping[str, Learned], narrow: bool = False) -> Any:
+        column, values = 1 + self.design.names.index(self.name), np.empty(batch.n_rows)
+        for start, rows in self.design.new_rows(batch).batches():
+            values[start : start + len(rows)] = rows[:, column]
+        return values
 
 
 def _fits(ours: Shape, theirs: Shape) -> bool:

@@ -9,8 +9,9 @@ from typing import Any
 
 from ..._engine.threads import cached_property
 from .columns import Use
-from .expressions import Column, Node, Transformed
+from .expressions import Call, Column, Node, Transformed
 from .factors import Factor
+from .functions import among, equal, unequal
 from .indicators import indicator_factors
 from .syntax import Effect, Side, split
 from .tokens import Written
@@ -38,9 +39,10 @@ class Formula:
     as_patsy: bool = False  # whether names are patsy's even where they depend on a spelling or type
     learned: dict[str, Learned] = field(default_factory=dict)
     weights: str | None = None  # the column that its rows were weighted by
-    kinds: dict[str, str] = field(default_factory=dict)  # which columns held numbers, which times
+    kinds: dict[str, str] = field(
+        default_factory=dict
+    )  # which columns held numbers, times or words
     in_float64: bool = False  # whether expressions first made every column so, as in version 1
-    whole: "Formula | None" = None  # the formula with instruments that this is one stage of
 
     @classmethod
     def parse(
@@ -101,17 +103,14 @@ class Formula:
         return cls(text, dot, translator.constants, targets, factors, *parts, as_patsy)
 
     def to_state(self) -> dict[str, Any]:
-        whole = self.whole or self
         state: dict[str, Any] = {
             "text": self.text,
-            "columns": list(whole.uses),
+            "columns": list(self.uses),
             "dot": list(self.dot),
         }
         state |= {"as_patsy": self.as_patsy, "weighted_by": self.weights}
         state |= {"kinds": self.kinds, "in_float64": self.in_float64}
-        if self.whole:
-            state["stage"] = self.targets[0].name if self.instruments else ""
-        if any(factor.label for factor in whole.factors.values()):
+        if any(factor.label for factor in self.factors.values()):
             state["indicators"] = True
         return {**state, "constants": self.constants, "learned": self.learned}
 
@@ -135,17 +134,16 @@ class Formula:
         for node in formula.nodes:
             node.in_float64 = in_float64
         learned, kinds = dict(state["learned"]), dict(state.get("kinds", {}))
-        formula = replace(
+        return replace(
             formula, learned=learned, weights=weights, kinds=kinds, in_float64=in_float64
         )
-        return formula.stage(state["stage"]) if "stage" in state else formula
 
     @property
     def nodes(self) -> Iterator[Node]:
         return _nodes([*self.targets, *self.factors.values()])
 
     def check_kinds(self, kinds: Mapping[str, str]) -> None:
-        """Raise if a column has changed between numbers and times, which are read as days."""
+        """Raise if a column has changed between numbers, times and words, which can pass unseen."""
         for name, kind in kinds.items():
             if (known := self.kinds.get(name, kind)) != kind:
                 raise ValueError(
@@ -165,16 +163,14 @@ class Formula:
         """Return a term as the formula writes it."""
         return ":".join(name for name in term if not self.factors[name].is_second)
 
-    def stage(self, target: str = "") -> "Formula":
-        """Return the formula without its instruments, or an endogenous factor's first stage."""
+    def stage(self, target: Factor | None) -> "Formula":
+        """Return the formula without its instruments, or an endogenous column's first stage."""
         terms = self.exogenous + (self.instruments if target else self.endogenous)
         factors = {name: self.factors[name] for term in terms for name in term}
-        stage = replace(self, factors=factors, terms=terms, whole=self)
+        stage = replace(self, factors=factors, terms=terms)
         if not target:
             return replace(stage, instruments=())
-        return replace(
-            stage, targets=(replace(self.factors[target], use="numbers"),), endogenous=()
-        )
+        return replace(stage, targets=(target,), endogenous=())
 
     @cached_property
     def uses(self) -> dict[str, set[Use]]:
@@ -185,6 +181,13 @@ class Formula:
     def feature_uses(self) -> dict[str, set[Use]]:
         """Those that a prediction's features are made of."""
         return _uses(list(self.factors.values()))
+
+    @cached_property
+    def compared(self) -> set[str]:
+        """The columns that are tested for equality, which takes values of any kind."""
+        calls = (node for node in self.nodes if isinstance(node, Call))
+        tests = (call for call in calls if call.function in (equal, unequal, among))
+        return {side.name for test in tests for side in test.arguments if isinstance(side, Column)}
 
     @property
     def learners(self) -> list[Transformed]:

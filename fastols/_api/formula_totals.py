@@ -74,13 +74,12 @@ def _empty(design: Design) -> Totals:
 
 
 def add_values(totals: Totals | None, values: Values) -> Totals:
-    totals = totals or _empty(Design(values.formula, {}))
-    design = design_of(totals.schema).grown(values)
-    if design is None:  # no row is complete
-        dropped = _empty(design_of(totals.schema)).summary
+    known = design_of(totals.schema) if totals else Design(values.formula, {})
+    if (design := known.grown(values)) is None:  # no row is complete
+        dropped, schema = _empty(known)
         dropped.tally[N_MISSING] = values.batch.n_rows
-        return Totals(merged(totals.summary, dropped), totals.schema)
-    summary, schema = moved(totals, design)
+        return Totals(merged(totals.summary, dropped) if totals else dropped, schema)
+    summary, schema = moved(totals, design) if totals else _empty(design)
     try:
         return Totals(extended(summary, design.rows(values), with_sse=True), schema)
     except BadValueError as error:

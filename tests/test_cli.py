@@ -160,7 +160,8 @@ def test_fit_draws_a_plot(run, formula, monkeypatch):
 
 def test_fit_draws_an_event_study(run):
     command = "fit", "sales.csv", "y ~ i(month, flag, ref=2) | shop + month"
-    assert "Use --plot-coef" in run(*command, "--plot", "fit.svg")[2]
+    assert run(*command, "--plot", "fit.svg")[0] == 0
+    assert "Normal Q-Q" in Path("fit.svg").read_text("utf-8")
     assert run(*command, "--plot-coef", "study.svg")[0] == 0
     assert "month" in Path("study.svg").read_text("utf-8")
 

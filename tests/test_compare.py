@@ -178,6 +178,13 @@ def test_maketables_takes_fits(panel):
     assert cells.loc["S.E. type"].tolist() == ["HC1", "HC1", "classical"]
 
 
+def test_a_fit_of_one_target_has_maketables_hooks(panel):
+    fit = fit_formula("y ~ x", panel)
+    assert fit.__maketables_coef_table__.b.tolist() == fit.params.tolist()
+    assert (fit.__maketables_depvar__, fit.__maketables_stat__("N")) == ("y", fit.nobs)
+    assert not hasattr(fit_formula("y + v ~ x", panel), "__maketables_coef_table__")
+
+
 def test_a_plot_has_a_row_for_each_term(awkward):
     axes = pyplot.subplots()[1]
     figure = awkward.plot_coef(drop="two*", alpha=0.2, ax=axes)

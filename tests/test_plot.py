@@ -7,7 +7,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from samples import ordinary
 
-from fastols import fit
+from fastols import fit, fit_formula
 
 
 @pytest.fixture(autouse=True)
@@ -46,3 +46,21 @@ def test_a_perfect_fit_and_weights(rng):
     X, weights = rng.integers(0, 9, (20, 2)), np.arange(20) % 3
     figure = fit(X, X.sum(axis=1), weights=weights).plot(X, X.sum(axis=1), weights)
     assert len(figure.axes[0].lines[0].get_xdata()) == 13
+
+
+@pytest.mark.parametrize(
+    ("formula", "ridge", "n_panels"),
+    [("y ~ x | a", 0, 2), ("y ~ x + z | a", 1, 2), ("y ~ x | d ~ z", 0, 2), ("y ~ x", 1, 3)],
+)
+def test_a_fit_without_bands_or_leverage_gets_its_residuals(rng, formula, ridge, n_panels):
+    data = dict(zip("yxdz", rng.standard_normal((4, 60)), strict=True), a=np.arange(60) // 3)
+    result = fit_formula(formula, data, ridge=ridge)
+    panels = result.plot(data).axes
+    assert len(panels) == n_panels
+    assert_allclose(panels[0].lines[0].get_ydata(), result.residuals(data, data))
+
+
+def test_a_fit_of_arrays_takes_its_keys(rng):
+    (x, y), keys = rng.standard_normal((2, 61)), np.arange(61) // 3
+    panels = fit(x, y, absorb=keys).plot(x, y, absorb=keys).axes
+    assert len(panels[0].lines[0].get_ydata()) == 60  # the singleton has no residual

@@ -65,8 +65,6 @@ def run(
             where=where,
             with_parts=not by,
         )
-        if plot is not None and (dataset.formula.effects or dataset.formula.instruments):
-            raise ValueError("--plot is for a fit without effects or instruments. Use --plot-coef.")
         if by:
             fits, n_keyless = fit_by(dataset, by, keys, Settings(frequency, request, ridge))
         else:
@@ -124,7 +122,9 @@ def _draw(fit: Fit, dataset: Dataset, weights: str | None, alpha: float, path: s
     """Read the data again, and draw as many evenly spaced rows as memory allows."""
     from .._results.plot import plot, save
 
-    n_cells = (fit._regression.n_rows + fit.n_missing) * (len(dataset.formula.uses) + 3)
+    n_cells = (fit._regression.n_rows + fit.n_missing + fit.n_singletons) * (
+        len(dataset.formula.uses) + 3
+    )
     step = -(-n_cells // _PLOTTED_CELLS)
 
     def keep(tables: list[Any] | None, values: Values) -> list[Any]:

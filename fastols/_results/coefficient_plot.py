@@ -84,7 +84,8 @@ def _choice(fit: Estimates, keep: Patterns, drop: Patterns) -> tuple[list[str], 
     usual = usual.intersection(fit.names) or set(fit.names[fit.has_intercept :] or fit.names)
     among = [name for name in fit.names if keep is not None or name in usual]
     if not (names := chosen(among, keep, drop, groups)):
-        raise ValueError("There are no terms to plot, since `keep` and `drop` leave none.")
+        cause = "`keep` and `drop` leave" if fit.names else "the fit has"
+        raise ValueError(f"There are no terms to plot, since {cause} none.")
     studies = [each for each in studies if not set(names).isdisjoint(each.names)]
     covers = set(names) <= {name for each in studies for name in each.names}
     return names, studies if covers and len({each.variable for each in studies}) == 1 else []

@@ -24,6 +24,17 @@ if TYPE_CHECKING:  # a first fit does not wait for these to load
     from .t_tests import TTest
 
 
+def _hook(name: str) -> property:
+    """Return one of maketables' hooks, which describe one target."""
+
+    def of_column(fit: Fit) -> Any:
+        if len(columns := fit.to_list()) > 1:
+            raise AttributeError("This fit has several targets. `to_list()` gives each its hooks.")
+        return getattr(columns[0], f"__maketables_{name}__")
+
+    return property(of_column)
+
+
 class Fit(Predictor):
     """A fitted linear model. It is immutable and picklable, and it holds no rows.
 
@@ -42,6 +53,13 @@ class Fit(Predictor):
     """
 
     __module__ = "fastols"
+
+    __maketables_coef_table__ = _hook("coef_table")
+    __maketables_depvar__ = _hook("depvar")
+    __maketables_fixef_string__ = _hook("fixef_string")
+    __maketables_stat__ = _hook("stat")
+    __maketables_stat_labels__ = _hook("stat_labels")
+    __maketables_default_stat_keys__ = _hook("default_stat_keys")
 
     def __getstate__(self) -> State:
         regression, parts = self._regression, self._extras._asdict() | {"robust": self._robust}
@@ -192,13 +210,23 @@ class Fit(Predictor):
         """
         return to_frame(self, alpha, backend)
 
-    def plot(self, X: Data, y: Data = None, weights: Data = None, *, alpha: float = 0.05) -> Any:
+    def plot(
+        self,
+        X: Data,
+        y: Data = None,
+        weights: Data = None,
+        *,
+        absorb: Data = None,
+        alpha: float = 0.05,
+    ) -> Any:
         """Draw the fit on some rows. This needs the extra `plot`.
 
         Parameters
         ----------
         X, y, weights : array-like or frame
             As for `fit`. A fit of a formula takes one frame, and no `y`.
+        absorb : array-like, optional
+            As for `predict`.
         alpha : float
             The chance that a band misses.
 
@@ -206,11 +234,13 @@ class Fit(Predictor):
         -------
         matplotlib.figure.Figure
             For one feature, the line with its bands. For more, panels of residuals, normal
-            quantiles and leverage.
+            quantiles and leverage. Absorbed effects and instruments leave out the last.
         """
         from .plot import plot
 
-        return plot(self, X, X if y is None and self._schema.design else y, weights, alpha)
+        return plot(
+            self, X, X if y is None and self._schema.design else y, weights, alpha, absorb=absorb
+        )
 
 
 def _solved_again(summary: Summary, state: State) -> Regression:

@@ -26,13 +26,16 @@ _MOST_TARGETS = 8
 _NAMED_ROWS = 3
 
 
-def plot(fit: Predictor, X: Any, y: Any, weights: Any, alpha: float, step: int = 1) -> Any:
+def plot(
+    fit: Predictor, X: Any, y: Any, weights: Any, alpha: float, step: int = 1, absorb: Any = None
+) -> Any:
     """Return a figure with a row of panels for each target, for rows taken `step` apart."""
     names = fit.target_names
-    is_line = fit._schema.n_cols == 1
+    is_line = fit._schema.n_cols == 1 and not (fit.absorbed or fit.ridge)  # which have no bands
+    has_leverage = not (is_line or fit.absorbed or fit._extras.instruments)
     check_targets(fit)
-    residuals = np.asarray(fit.residuals(X, y)).reshape(-1, len(names))
-    fitted = np.asarray(fit.predict(X)).reshape(residuals.shape)
+    residuals = np.asarray(fit.residuals(X, y, absorb=absorb)).reshape(-1, len(names))
+    fitted = np.asarray(fit.predict(X, absorb=absorb)).reshape(residuals.shape)
     weights = fit._precision(X, weights, required=not is_line)
     features = read(X, weights=weights, model=fit._schema)[0]
     precision = None if weights is None else features.weights()
@@ -40,14 +43,16 @@ def plot(fit: Predictor, X: Any, y: Any, weights: Any, alpha: float, step: int =
     if not shown.any():
         raise ValueError("There are no rows to plot: each has a missing value or zero weight.")
     rows: Any = slice(None) if shown.all() else shown
+    leverage: Any = 0.0
     if is_line:
         x = features.copy()[rows, 1]
-    else:
+    elif has_leverage:
         leverage = np.asarray(fit.leverage(X, None if fit._frequency else weights))[rows]
 
-    size = (6.5, 4.4 * len(names)) if is_line else (12.5, 3.9 * len(names))
+    n_panels = 1 if is_line else 2 + has_leverage
+    size = (6.5, 4.4 * len(names)) if is_line else (12.5 * n_panels / 3, 3.9 * len(names))
     figure, grid = pyplot.subplots(
-        len(names), 1 if is_line else 3, figsize=size, squeeze=False, layout="constrained"
+        len(names), n_panels, figsize=size, squeeze=False, layout="constrained"
     )
     for target, (name, panels) in enumerate(zip(map(one_line, names), grid, strict=True)):
         errors, means = residuals[rows, target], fitted[rows, target]
@@ -64,7 +69,8 @@ def plot(fit: Predictor, X: Any, y: Any, weights: Any, alpha: float, step: int =
         kind = "residual" if precision is None or fit._frequency else "weighted residual"
         _label(panels[0], f"Residuals of {name}", f"fitted {name}", kind)
         _quantiles(panels[1], standard)
-        _influence(panels[2], leverage, standard, shown, step)
+        if has_leverage:
+            _influence(panels[2], leverage, standard, shown, step)
     return figure
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._engine.memory import Array
 from .estimates import Estimates
-from .statistics import critical_value, two_sided
+from .statistics import limits, two_sided
 
 # For each attribute of a fit that a table can show, its label and maketables' key.
 STATISTICS = {
@@ -82,8 +82,8 @@ class Reported:
 
         columns = self.columns()
         for level in (95, 90):
-            margin = critical_value(1 - level / 100, self.df) * self.errors
-            columns |= {f"ci{level}l": self.coef - margin, f"ci{level}u": self.coef + margin}
+            lower, upper = limits(self.coef, self.errors, 1 - level / 100, self.df).T
+            columns |= {f"ci{level}l": lower, f"ci{level}u": upper}
         return pandas.DataFrame(columns, list(self.names))[~np.isnan(self.coef)]
 
     @property

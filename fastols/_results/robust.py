@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._engine.inference.jackknife import cluster_summaries, leave_each_out
 from .._engine.inference.sandwich import (
@@ -26,7 +25,8 @@ from .._engine.moments.summary import count_observations
 from .._engine.rows.parts import Rows
 from .._engine.rows.target_bands import splits_by_targets
 from .._engine.solve.regression import Regression
-from .._inputs.keys import Keys, concatenated, crossed, encode_column
+from .._inputs.keys import Keys, crossed
+from .._inputs.level_index import Levels, encode_levels
 from .._inputs.periods import in_sequence
 from .request import Request
 
@@ -212,7 +212,7 @@ def _over_lags(windows: Callable[[int], Array], lags: int, uniform: bool) -> Arr
 class _Clustered(NamedTuple):
     """The keys of some clusters, and for each the sum of its root weights and of its scores."""
 
-    levels: tuple[NDArray[Any], ...]
+    levels: Levels
     totals: Array
 
 
@@ -242,8 +242,7 @@ def _joined(
 def _united(parts: Sequence[_Clustered]) -> _Clustered:
     if len(parts) == 1:
         return parts[0]
-    columns = zip(*(part.levels for part in parts), strict=True)
-    keys = crossed([encode_column(concatenated(column), "cluster") for column in columns])
+    keys = encode_levels([part.levels for part in parts], "cluster")
     totals = np.zeros((keys.n_levels, parts[0].totals.shape[1]))
     start = 0
     for part in parts:

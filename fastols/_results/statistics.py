@@ -40,7 +40,16 @@ def critical_value(alpha: float, df: Any) -> Any:
         raise ValueError(
             f"`alpha` must be between 0 and 1, such as 0.05 for 95% intervals; got {alpha}."
         )
-    return -stdtrit(df, alpha / 2)
+    if np.size(df) == 1:
+        return -stdtrit(df, alpha / 2)
+    distinct, places = np.unique(df, return_inverse=True)  # quantiles are slow
+    return -stdtrit(distinct, alpha / 2)[places].reshape(np.shape(df))
+
+
+def limits(centre: Any, error: Any, alpha: float, df: Any) -> Array:
+    """Return ``1 - alpha`` intervals on a new last axis. An infinite `df` stands for the normal."""
+    margin = critical_value(alpha, df) * error
+    return np.stack([centre - margin, centre + margin], axis=-1)
 
 
 def two_sided(tvalues: Any, df: Any) -> Any:
@@ -264,10 +273,7 @@ class Statistics(Goodness):
         ndarray
             Shaped as `params`, with a last axis for the lower and the upper limit.
         """
-        df = np.asarray(self.df_inference)
-        distinct, places = np.unique(df, return_inverse=True)  # quantiles are slow
-        margin = per_term(critical_value(alpha, distinct)[places].reshape(df.shape)) * self.bse
-        return np.stack([self.params - margin, self.params + margin], axis=-1)
+        return limits(self.params, self.bse, alpha, per_term(self.df_inference))
 
 
 def _if_positive(count: Any) -> Any:

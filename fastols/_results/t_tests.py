@@ -14,7 +14,7 @@ from .hypothesis import Combinations, combinations, with_ones_unused
 from .predictor import Predictor
 from .regression_table import term_grid
 from .report import Report, Section
-from .statistics import critical_value, per_term, two_sided
+from .statistics import limits, per_term, two_sided
 
 _COLUMNS = ("coef", "std_err", "t", "p", "lower", "upper")
 _MOST_SHOWN = 30  # rows that a prompt shows
@@ -76,9 +76,7 @@ class TTest:
         ndarray
             Shaped as `estimate`, with a last axis for the lower and the upper limit.
         """
-        distinct, places = np.unique(self._df, return_inverse=True)  # quantiles are slow
-        margin = critical_value(alpha, distinct)[places].reshape(np.shape(self._df)) * self.std_err
-        return np.stack([self.estimate - margin, self.estimate + margin], axis=-1)
+        return limits(self.estimate, self.std_err, alpha, self._df)
 
     def to_frame(self, alpha: float = 0.05, *, backend: str = "pandas") -> Any:
         """Return a row for each combination, with the columns of `Fit.to_frame`.

@@ -8,13 +8,7 @@ import numpy as np
 from ..._engine.memory import Array
 from ..._results.regression_table import term_grid
 from ..._results.report import Grid, Report, Section
-from ..._results.statistics import critical_value, two_sided
-
-
-def interval(centre: Any, error: Any, alpha: float, df: float) -> Array:
-    """Return a row of limits for each value. An infinite `df` stands for the normal."""
-    margin = critical_value(alpha, df) * np.asarray(error)
-    return np.column_stack([centre - margin, centre + margin])
+from ..._results.statistics import limits, two_sided
 
 
 def wald_with(cov_p: Any, matrix: Array, gaps: Array) -> tuple[float, str]:
@@ -51,7 +45,7 @@ class TTest:
         return np.squeeze(two_sided(self.tvalue, self._df))
 
     def conf_int(self, alpha: float = 0.05) -> Array:
-        return interval(self.effect, self.sd.ravel(), alpha, self._df)
+        return limits(self.effect, self.sd.ravel(), alpha, self._df)
 
     def summary(self, xname: Any = None, alpha: float = 0.05, title: str | None = None) -> Report:
         return Report.of([Section(title or "Test for Constraints", [self.grid(xname, alpha)], [])])
@@ -145,7 +139,7 @@ class Prediction:
         return np.hypot(self.se_mean, np.sqrt(self.var_resid))
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
-        return interval(self.predicted_mean, self.se_obs if obs else self.se_mean, alpha, self.df)
+        return limits(self.predicted_mean, self.se_obs if obs else self.se_mean, alpha, self.df)
 
     def summary_frame(self, alpha: float = 0.05) -> Any:
         import pandas

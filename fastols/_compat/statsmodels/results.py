@@ -11,9 +11,10 @@ from ..._results.hypothesis import independent_rows, restrictions
 from ..._results.one_fit import Fit
 from ..._results.report import Report
 from ..._results.reported import Reported, kind_of_errors
+from ..._results.statistics import limits
 from .errors import KEY_OPTIONS, read_options, robust_errors
 from .estimates import Estimates, by_row
-from .hypotheses import JointTest, Prediction, TTest, interval, wald_with
+from .hypotheses import JointTest, Prediction, TTest, wald_with
 from .influence import Influence
 from .observations import Observations
 from .ols_table import describe
@@ -107,7 +108,7 @@ class RegressionResults(Estimates):
         -------
         ndarray or DataFrame of shape (p, 2)
         """
-        return self._by_column(interval(self._params, self._errors, alpha, self._df))
+        return self._by_column(limits(self._params, self._errors, alpha, self._df))
 
     def cov_params(self, r_matrix: Data = None, column: Data = None) -> Any:
         """Return the covariance of `params`.

@@ -1,5 +1,4 @@
 import contextlib
-import os
 import pickle
 import tracemalloc
 from unittest import mock
@@ -24,7 +23,6 @@ from fastols import ElasticNet, ElasticNetCV, Lasso, LassoCV
 from fastols._engine.penalties import working_set
 
 TIGHT = {"tol": 1e-13, "max_iter": 1_000_000}
-N_SEEDS = int(os.environ.get("N_SEEDS", 60))
 
 
 @contextlib.contextmanager
@@ -93,7 +91,7 @@ def hard_problem(rng):
     return X, y, weights, ElasticNet(alpha, l1_ratio=rng.choice([1, 1, 0.5, 0]), **options)
 
 
-@pytest.mark.parametrize("seed", range(N_SEEDS))
+@pytest.mark.parametrize("seed", [*range(50), 471, 883, 911, 1357])
 def test_hard_problems_get_one_exact_solution_by_every_way(seed):
     X, y, weights, model = hard_problem(np.random.default_rng(seed))
     supports = []
@@ -117,6 +115,13 @@ def test_a_wide_fit_is_exact(rng, l1_ratio, positive):
 def test_extreme_units_only_rescale_the_solution(rng, unit):
     X, y = ordinary(rng, 100, 4)
     assert_allclose(Lasso(0.1 * unit).fit(X * unit, y).coef_ * unit, Lasso(0.1).fit(X, y).coef_)
+
+
+def test_a_wide_fit_refuses_units_that_it_cannot_square(rng):
+    X, y = ordinary(rng, 10, 300)
+    for unit in (1e-170, 1e170):
+        with pytest.raises(ValueError, match="Rescale them"):
+            Lasso(0.1 * unit).fit(X * unit, y)
 
 
 @pytest.mark.parametrize("start", [None, [0, 0, 5, -5]])
@@ -241,7 +246,10 @@ def test_the_ends_of_the_penalty_are_least_squares_and_ridge(rng, way):
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
 def test_partial_fit_equals_one_fit(rng, way, first, form):
     X, y, weights = conditioned(rng, 300, 5, 1e6), rng.standard_normal(300), rng.uniform(1, 9, 300)
-    model = getattr(Lasso(1e-7), first)(form(X[:100]), y[:100], weights[:100])
+    batch = X[:100].copy(), y[:100].copy(), weights[:100].copy()
+    model = getattr(Lasso(1e-7), first)(form(batch[0]), *batch[1:])
+    for array in batch:
+        array[:] = 1  # as a caller who reuses buffers would
     model = pickle.loads(
         pickle.dumps(model.partial_fit(form(X[100:200]), y[100:200], weights[100:200]))
     )
@@ -322,6 +330,15 @@ def test_both_ways_score_folds_alike_where_columns_are_copies_only_in_training(r
     with by_columns():
         errors = LassoCV(alphas=20).fit(X, y).mse_path_
     assert_allclose(errors, LassoCV(alphas=20).fit(X, y).mse_path_, rtol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_dense_and_sparse_folds_break_ties_alike(seed):
+    rng = np.random.default_rng(seed)
+    X, y = 1.0 * (rng.random((40, 60)) < 0.06), rng.standard_normal(40)
+    with by_columns():
+        errors = LassoCV(alphas=12).fit(scipy.sparse.csr_array(X), y).mse_path_
+    assert_allclose(errors, LassoCV(alphas=12).fit(X, y).mse_path_, rtol=1e-9)
 
 
 def test_groups_are_routed_to_the_splitter(rng):

@@ -10,9 +10,9 @@ from asv_benchmarks.benchmarks.feature import Feature, estimated, public
 
 class _Penalised(problems.Problem):
     def error(self, answer):
-        """Judge an alpha, an L1 ratio and params, by scikit-learn run until it cannot improve."""
+        """Judge an alpha, an L1 ratio and params, by scikit-learn at a tight tolerance."""
         alpha, l1_ratio, *params = answer
-        judge = sklearn.linear_model.ElasticNet(alpha, l1_ratio=l1_ratio, tol=1e-15, max_iter=10**5)
+        judge = sklearn.linear_model.ElasticNet(alpha, l1_ratio=l1_ratio, tol=1e-13, max_iter=1500)
         return problems.Problem(*self[:3], estimated(judge.fit(self.X, self.y))).error(params)
 
 

@@ -83,7 +83,7 @@ class NetLearned(Learned):
         learned = cls(None, schema, goal)
         learned._solve_targets(WorkingSet, data, start)
         if keeps_rows and schema.n_cols <= _WIDEST_STREAM:
-            learned.table = [data.weights, data.X.copy(), data.y.copy()]
+            learned.table = data.table()
         return learned
 
     def solved(self, start: Array | None = None) -> Estimate:

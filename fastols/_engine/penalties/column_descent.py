@@ -17,6 +17,7 @@ from ..._jit.simd import (
     minimum,
     multiply_add,
     splat,
+    store,
     total,
 )
 from ..._jit.target import LINE
@@ -34,6 +35,7 @@ class Columns:
     rows: Integers
     values: Floats
     n_rows: int
+    shift: Floats  # taken from each column as it is read, so that an offset cannot cancel
     weights: Floats
     mean: Floats  # or zeros, without an intercept
     squares: Floats  # about that mean
@@ -58,14 +60,13 @@ class Subproblem:
 
 
 @kernel
-def shift_full(shift: Floats, X: Columns, n_cols: int, a: int, b: int, c: int) -> None:
-    """Take from each column that has every row its median in three of them, and write that."""
+def write_shifts(X: Columns, n_cols: int, a: int, b: int, c: int) -> None:
+    """Shift each column that has every row by its median in three of them."""
+    keep_loops_rolled()
     for j in range(n_cols):
         if X.starts[j + 1] - X.starts[j] == X.n_rows:
             x = X.values + X.starts[j]
-            shift[j] = median = maximum(minimum(x[a], x[b]), minimum(maximum(x[a], x[b]), x[c]))
-            for i in range(X.n_rows):
-                x[i] -= median
+            X.shift[j] = maximum(minimum(x[a], x[b]), minimum(maximum(x[a], x[b]), x[c]))
 
 
 @kernel
@@ -75,14 +76,15 @@ def write_moments(X: Columns, start: int, stop: int) -> None:
     for j in range(start, stop):
         first, count = X.starts[j], X.starts[j + 1] - X.starts[j]
         x, is_full, sums, squares = X.values + first, count == X.n_rows, splat(0.0), splat(0.0)
-        whole = count & -LINE if is_full else 0
+        whole, shift = count & -LINE if is_full else 0, X.shift[j]
         for i in range(0, whole, LINE):
-            weighted = load(x + i) * load(X.weights + i)
-            sums, squares = sums + weighted, multiply_add(weighted, load(x + i), squares)
+            values = load(x + i) - shift
+            weighted = values * load(X.weights + i)
+            sums, squares = sums + weighted, multiply_add(weighted, values, squares)
         mean, square = total(sums), total(squares)
         for i in range(whole, count):
-            part = x[i] * X.weights[i if is_full else X.rows[first + i]]
-            mean, square = mean + part, multiply_add(part, x[i], square)
+            part = (x[i] - shift) * X.weights[i if is_full else X.rows[first + i]]
+            mean, square = mean + part, multiply_add(part, x[i] - shift, square)
         X.mean[j], X.squares[j] = mean, square
 
 
@@ -96,26 +98,31 @@ def _slope(X: Columns, j: int, residual: Floats) -> float:
         for i in range(count):
             product += x[i] * residual[X.rows[first + i]]
         return product
-    sums = splat(0.0)
+    sums, shift = splat(0.0), X.shift[j]
     for i in range(0, count & -LINE, LINE):
-        sums = multiply_add(load(x + i), load(residual + i), sums)
+        sums = multiply_add(load(x + i) - shift, load(residual + i), sums)
     for i in range(count & -LINE, count):
-        product += x[i] * residual[i]
+        product += (x[i] - shift) * residual[i]
     return product + total(sums)
 
 
 @subroutine
 def _subtract(residual: Floats, X: Columns, j: int, step: float) -> None:
     """Take a multiple of a centred column from a residual."""
+    keep_loops_rolled()
     first, count = X.starts[j], X.starts[j + 1] - X.starts[j]
     x, residual[X.n_rows] = X.values + first, residual[X.n_rows] + step * X.mean[j]
     if count < X.n_rows:
         for i in range(count):
             row = X.rows[first + i]
-            residual[row] -= step * x[i] * X.weights[row]
-    else:
-        for i in range(count):
-            residual[i] -= step * x[i] * X.weights[i]
+            residual[row] -= step * (x[i] * X.weights[row])
+        return
+    shift = X.shift[j]
+    for i in range(0, count & -LINE, LINE):
+        weighted = (load(x + i) - shift) * load(X.weights + i)
+        store(residual + i, multiply_add(weighted, -step, load(residual + i)))
+    for i in range(count & -LINE, count):
+        residual[i] -= step * ((x[i] - shift) * X.weights[i])
 
 
 @kernel

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..memory import NO_FLOATS, NO_INTEGERS, Array, require
 from ..moments.accumulate import accumulate
-from ..moments.summary import LARGEST_SQUARE
+from ..moments.summary import LARGEST_SQUARE, SMALLEST_SQUARE
 from ..rows.csr import SparseColumns, read_run, sparse_matrix
 from ..rows.faults import TOO_FAR_APART, no_usable_rows, raise_first_fault
 from ..rows.parts import Part, Rows
@@ -24,11 +24,11 @@ from .column_descent import (
     Subproblem,
     conjugate,
     mean_square,
-    shift_full,
     sweep,
     write_excess,
     write_moments,
     write_residual,
+    write_shifts,
     write_slopes,
 )
 from .elastic_net import Net, Path, SummarySolver, duality_gap
@@ -39,10 +39,13 @@ _Picked = NDArray[np.int64]
 _NARROW = 200  # columns, whose summary is always cheap
 _TOLERANCE, _FOLD_TOLERANCE = 1e-12, 1e-10  # of a column's norm times the solution's size
 _LOOSELY = 0.01  # of the worst violation, to which a set that must still grow is solved
+_CHEAP_CHECK = 10  # passes over a working set that one over all columns may cost
 _FEWEST_ADDED = 64
 _ALWAYS_EXACT, _MOST_EXACT = 300, 4096  # columns in a model
 _MOST_STEPS = 500  # of conjugate gradients between two sweeps
-_SPARSE_COST = 4  # of a stored value, over that of a dense one
+
+# Costs are in passes over one dense value: of a sparse value, a column, and the Python of a round.
+_SPARSE_COST, _COLUMN_COST, _ROUND_COST = 4, 60, 1_000_000
 
 
 def prefers_columns(rows: Rows, values_a_cell: float) -> bool:
@@ -60,8 +63,6 @@ class ByColumns:
 
     def __init__(self, rows: Rows, intercept: bool) -> None:
         n_rows, n_cols = rows.n_rows, rows.n_terms - 1
-        if n_rows == 0:
-            raise no_usable_rows(rows)
         self.is_sparse, self.shift = sparse_matrix(rows) is not None, np.zeros(n_cols)
         starts, places, values = self._read_sparse(rows) if self.is_sparse else self._read(rows)
         self.weights = rows.weights()
@@ -69,30 +70,35 @@ class ByColumns:
             raise_first_fault(rows)
         if not self.weights.any():
             raise no_usable_rows(rows)
-        self.rows, self.lengths = rows, np.diff(starts)
-        self.columns = Columns(starts, places, values, n_rows, NO_FLOATS, NO_FLOATS, NO_FLOATS)
-        if intercept and self.lengths.max() == n_rows:
-            self.columns.values = values.copy() if self.is_sparse else values
+        self.rows, lengths = rows, np.diff(starts)
+        self.costs = np.where(lengths < n_rows, _SPARSE_COST * lengths, n_rows) + _COLUMN_COST
+        self.columns = Columns(starts, places, values, n_rows, self.shift, *[NO_FLOATS] * 3)
+        if intercept:
             heavy = np.flatnonzero(self.weights >= self.weights.max() / 100)
-            shift_full(self.shift, self.columns, n_cols, *heavy[[0, len(heavy) // 2, -1]].tolist())
+            write_shifts(self.columns, n_cols, *heavy[[0, len(heavy) // 2, -1]].tolist())
 
     def _read(self, rows: Rows) -> tuple[_Picked, _Picked, Array]:
         n_rows, n_cols = rows.n_rows, rows.n_terms - 1
         require(n_rows * n_cols, f"A fit of {n_cols:,} columns")
-        self.X, self.y = as_arrays(rows)
-        values = np.empty((n_cols, n_rows))
+        (X, self.y), values = as_arrays(rows), np.empty((n_cols, n_rows))
+        self.X, self._is_copy = (values.T, True) if X.dtype == float else (X, False)
 
         def copy(start: int, stop: int) -> None:
             for top in range(0, n_rows, 256):  # rows whose lines stay in cache
-                values[start:stop, top : top + 256] = self.X[top : top + 256, start:stop].T
+                values[start:stop, top : top + 256] = X[top : top + 256, start:stop].T
 
         spread(copy, n_cols, 4 * READ_COST * n_rows)
         return np.arange(n_cols + 1, dtype=np.int64) * n_rows, NO_INTEGERS, values.ravel()
 
     def _read_sparse(self, rows: Rows) -> tuple[_Picked, _Picked, Array]:
         self.y = read_run(rows, 0, rows.n_rows)[0].side[:, 1:]
-        X = self.X = sparse_matrix(rows).tocsc()
+        X = sparse_matrix(rows).tocsc()
+        self.X, self._is_copy = X, True
         return X.indptr.astype(np.int64), X.indices.astype(np.int64), np.asarray(X.data, float)
+
+    def table(self) -> list[Any]:
+        """Return the weights, X and y, in memory that the caller's arrays do not share."""
+        return [self.weights, self.X if self._is_copy else self.X.copy(), self.y.copy()]
 
     def picked(self, features: _Picked, target: int, weights: Array) -> Rows:
         """Return the rows with some of their columns, as those were given."""
@@ -118,17 +124,19 @@ class WorkingSet:
         n_cols, shares = len(data.shift), self.weights / self.weights.max()
         shares, (mean, squares) = shares / shares.sum(), np.empty((2, n_cols))
         X = self.X = replace(data.columns, weights=shares, mean=mean, squares=squares)
-        self._cost = READ_COST * (len(X.values) // n_cols + 4) * (1 + data.is_sparse) // 2
+        self._check_cost = int(data.costs.sum()) + _ROUND_COST
+        self._cost = READ_COST * int(data.costs.mean()) // 2  # of a column, for threads
         spread(lambda *span: write_moments(X, *span), n_cols, self._cost)
         y = data.y[:, target].astype(float)
         with np.errstate(all="ignore"):
             origin = y[shares.argmax()] * net.intercept  # which makes a constant exactly zero
             level = _dot(shares, y - origin) * net.intercept
             self.y, self.y_mean = y - origin - level, origin + level
-            self.y_norm = _dot(shares, self.y * self.y) ** 0.5
+            self.y_norm = _dot(shares * self.y, self.y) ** 0.5
             if not (squares.sum() + 1) * (self.y_norm**2 + 1) < LARGEST_SQUARE:
                 raise_first_fault(data.rows)
                 raise ValueError(TOO_FAR_APART)
+        squares[squares < SMALLEST_SQUARE] = 0.0
         self.reach = np.sqrt(squares)  # in proportion to which a slope is rounded
         self._n_varying = int(np.count_nonzero(squares))
         mean *= net.intercept
@@ -142,6 +150,7 @@ class WorkingSet:
         self._exact: SummarySolver | None = None  # which made the present solution
         self._is_slow = False  # whether descent has failed to converge
         self._check()
+        self._least_l1 = np.abs(self.slope[self.reach == 0]).max(initial=0.0)
 
     def path(self, alphas: Array) -> Path:
         """Solve for each alpha in turn."""
@@ -186,41 +195,42 @@ class WorkingSet:
     def _solve(self, alpha: float, *, is_final: bool) -> int:
         """Meet the optimality conditions. Return the rounds, or -1 if they ran out."""
         net, n_rounds, (l1, l2), coef = self.net, 0, self._penalties(alpha), self.coef
+        if l1 < self._least_l1:  # so that a column too small to square would count
+            raise ValueError(TOO_FAR_APART)
         whole = Subproblem(self._near, len(coef), coef, self._allowed, l1, l2, net.positive, coef)
-        limits = (
-            self.y_norm,
-            _TOLERANCE if is_final else _FOLD_TOLERANCE,
-            net.tolerance * l1 + 1e-300,
-        )
-        most_exact = _ALWAYS_EXACT if is_final and not net.tolerance else 0
-        if not self._is_slow:
+        share, least = _TOLERANCE if is_final else _FOLD_TOLERANCE, net.tolerance * l1 + 1e-300
+        limits = self.reach, whole, self.y_norm, share, least
+        n_small = 0 if net.tolerance else _ALWAYS_EXACT
+        if self._exact and self._exact.size > 2 * n_small and not self._is_slow:
             self._exact = None
-        while not self._exact or self._solve_exactly(self._exact, alpha):
-            near = self._near[: write_excess(self._excess, self.slope, self.reach, whole, *limits)]
-            if self._exact:
-                solved = self._exact.positions
-                if np.count_nonzero(self._excess[solved] > -1) == len(near):
-                    return n_rounds
-            if (worst := self._excess[near].max(initial=0.0)) <= 1:
-                if not 0 < len(near) <= (_MOST_EXACT if self._exact else most_exact):
-                    if l1 and not l2 and len(near) > 1:
+        while not (exact := self._exact) or self._solve_exactly(exact, alpha):
+            near = self._near[: write_excess(self._excess, self.slope, *limits)]
+            solved = exact.positions if exact else NO_INTEGERS
+            if np.count_nonzero(self._excess[solved] > -1) == len(near):
+                return n_rounds
+            if (worst := self._excess[near].max()) <= 1:
+                if len(near) > (_MOST_EXACT if self._is_slow and exact else n_small):
+                    if l1 and not l2:
                         self._merge_copies()
                     return n_rounds
-                self._exact = self._summed(np.union1d(near, solved if self._exact else near))
+                self._exact = self._summed(np.union1d(near, solved))
                 continue
             if n_rounds >= net.most_rounds:
                 break
-            picked, is_short = self._grown(near, is_ahead=self._is_slow and not is_final)
-            allowed = self._allowed[picked] * (max(_LOOSELY * worst, 1) if is_short else 1)
-            if n_sweeps := self._descend(picked, allowed, l1, l2):
+            stays_exact = exact is not None and len(near) <= n_small
+            is_ahead = not is_final and (stays_exact or self._is_slow)
+            picked, is_loose = self._grown(near, is_ahead=is_ahead)
+            allowed = self._allowed[picked] * (max(_LOOSELY * worst, 1) if is_loose else 1)
+            if not stays_exact and (n_sweeps := self._descend(picked, allowed, l1, l2)):
                 self._exact, n_rounds = None, min(n_rounds + n_sweeps, net.most_rounds)
                 self._check()
             else:
-                self._exact, self._is_slow, n_rounds = self._summed(picked), True, n_rounds + 1
+                self._exact, n_rounds = self._summed(picked), n_rounds + 1
+                self._is_slow |= not stays_exact
         return -1
 
     def _grown(self, near: _Picked, *, is_ahead: bool) -> tuple[_Picked, bool]:
-        """Return the next working set, and whether it leaves out columns that want in.
+        """Return the next working set, and whether to solve it only loosely, as it may change.
 
         One that looks ahead has spare columns, so that its summary serves the next alphas too.
         """
@@ -228,8 +238,12 @@ class WorkingSet:
         kept = near[(rank[near] <= 1) | (self.coef[near] != 0)]
         n_kept, n_wanting, rank[kept] = len(kept), len(near) - len(kept), np.inf
         n_added = min(2 * n_wanting + _FEWEST_ADDED // 4, max(n_kept, _FEWEST_ADDED))
-        count = min(n_kept + max(n_added, is_ahead * n_kept // 2), self._n_varying)
-        return np.sort(rank.argpartition(-count)[-count:]), count < len(near)
+        count = min(
+            n_kept + max(n_added, is_ahead * max(n_kept // 2, _FEWEST_ADDED)), self._n_varying
+        )
+        picked = np.sort(rank.argpartition(-count)[-count:])
+        is_cheap_to_check = self._check_cost < _CHEAP_CHECK * self.data.costs[picked].sum()
+        return picked, count < len(near) or (n_wanting > 0 and is_cheap_to_check)
 
     def _descend(self, picked: _Picked, allowed: Array, l1: float, l2: float) -> int:
         """Solve for some columns. Return the sweeps, or 0 if their summary would be quicker."""
@@ -253,9 +267,8 @@ class WorkingSet:
         """Return how many passes over some columns take as long as their exact solution."""
         if (count := len(picked)) > _MOST_EXACT:
             return np.inf
-        stored, n_rows = float(self.data.lengths[picked].sum()), len(self.y)
-        one_pass = stored * (_SPARSE_COST if self.data.is_sparse else 1) + n_rows + 60 * count
-        return (1e6 + 100 * n_rows + count**3 / 2 + stored * stored / n_rows / 4) / one_pass
+        one_pass, n_rows = self.data.costs[picked].sum() + len(self.y), len(self.y)
+        return (_ROUND_COST + 100 * n_rows + count**3 / 2 + count * one_pass / 4) / one_pass
 
     def _summed(self, picked: _Picked) -> SummarySolver:
         summary = accumulate(self.data.picked(picked, self.target, self.weights), precise=True)

@@ -299,7 +299,7 @@ class Design:
                     matrix[1:] -= matrix[0]
                     picks = [None, *self._picks(name)]
                 choices.append(picks)
-                product = np.kron(matrix, product)
+                product = np.kron(matrix, product) if len(choices) > 1 else matrix  # kron is slow
             columns = [place[frozenset(filter(None, picks))] for picks in combinations(choices)]
             chosen = slice(None) if block.chosen is None else block.chosen
             weights[start : start + block.width, columns] = product.T[chosen]

@@ -151,6 +151,17 @@ def test_sums_that_underflow_are_an_error(rng, graph, size, weight):
         fastols.fit(X * size, y, weights=np.full(len(y), weight), absorb=factors)
 
 
+@pytest.mark.parametrize("n_rows", [1, 2, 3, 4])
+def test_fewer_rows_than_factors_are_predicted(rng, n_rows):
+    factors = GRAPHS["three factors"](rng)
+    X, y = columns(rng, factors)
+    fit, some = fastols.fit(X, y, absorb=factors), [keys[:n_rows] for keys in factors]
+    for keys in (some, [own.tolist() for own in some], list(zip(*some, strict=True))):
+        assert_allclose(
+            fit.predict(X[:n_rows], absorb=keys), fit.predict(X, absorb=factors)[:n_rows]
+        )
+
+
 @pytest.mark.parametrize("zone", [None, "America/New_York"])
 def test_effects_of_times_are_under_ordinary_times(zone):
     days = pd.Series(pd.date_range("2024-01-01", periods=2, tz=zone).repeat(2))

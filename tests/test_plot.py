@@ -1,5 +1,6 @@
 import io
 
+import dask.dataframe
 import matplotlib
 import numpy as np
 import pytest
@@ -64,3 +65,11 @@ def test_a_fit_of_arrays_takes_its_keys(rng):
     (x, y), keys = rng.standard_normal((2, 61)), np.arange(61) // 3
     panels = fit(x, y, absorb=keys).plot(x, y, absorb=keys).axes
     assert len(panels[0].lines[0].get_ydata()) == 60  # the singleton has no residual
+
+
+def test_a_panel_is_drawn_from_the_levels_that_were_fitted(rng):
+    data = dict(zip("yx", rng.standard_normal((2, 60)), strict=True), a=np.arange(60) // 3)
+    result = fit_formula("y ~ x | a", data, where="a >= 10")
+    assert len(result.plot(data).axes[0].lines[0].get_ydata()) == 30
+    with pytest.raises(TypeError, match="rows in memory"):
+        result.plot(dask.dataframe.from_dict(data, npartitions=2))

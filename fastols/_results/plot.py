@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from .._engine.memory import Array
+from .._inputs.arrays import is_dask
 from .._inputs.problem import read
 from .._inputs.wording import one_line
 from .estimates import Estimates
@@ -34,8 +35,11 @@ def plot(
     is_line = fit._schema.n_cols == 1 and not (fit.absorbed or fit.ridge)  # which have no bands
     has_leverage = not (is_line or fit.absorbed or fit._extras.instruments)
     check_targets(fit)
-    residuals = np.asarray(fit.residuals(X, y, absorb=absorb)).reshape(-1, len(names))
-    fitted = np.asarray(fit.predict(X, absorb=absorb)).reshape(residuals.shape)
+    if fit._schema.design and is_dask(X):
+        raise TypeError("A plot needs its rows in memory. Pass `frame.sample(frac=...).compute()`.")
+    keys: Any = {"absorb": absorb, "unseen": "nan" if fit.absorbed else "raise"}
+    residuals = np.asarray(fit.residuals(X, y, **keys)).reshape(-1, len(names))
+    fitted = np.asarray(fit.predict(X, **keys)).reshape(residuals.shape)
     weights = fit._precision(X, weights, required=not is_line)
     features = read(X, weights=weights, model=fit._schema)[0]
     precision = None if weights is None else features.weights()

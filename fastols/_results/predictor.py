@@ -1,18 +1,30 @@
 """What one regression says of rows: predictions, residuals, leverage and intervals."""
 
 import functools
+from collections.abc import Sized
 from typing import Any, Literal
 
 import numpy as np
 
 from .._engine.memory import Array
 from .._engine.rows.evaluate import Model
+from .._inputs.arrays import is_dask
 from .._inputs.keys import key_columns
 from .._inputs.table import Data
 from . import per_row
 from .covariance import Covariance
 from .estimates import Estimates
 from .statistics import critical_value, lazy
+
+
+def _rows_in(absorb: Data, n_factors: int) -> int | None:
+    """Return how many rows some nested lists of keys have, whichever way round they are."""
+    first = absorb[0] if isinstance(absorb, list | tuple) and absorb else None
+    if isinstance(first, str) or not isinstance(first, Sized) or is_dask(first):
+        return None
+    if len(absorb) == n_factors:
+        return len(first)
+    return len(absorb) if len(first) == n_factors else None
 
 
 class Predictor(Estimates):
@@ -73,7 +85,8 @@ class Predictor(Estimates):
                 f"This fit absorbed the effects of {', '.join(effects.names)}, so it needs each "
                 "row's keys too. Pass them as `absorb`."
             )
-        columns = [] if absorb is None else key_columns(absorb, "absorb", None)
+        n_rows = _rows_in(absorb, len(effects.names))
+        columns = [] if absorb is None else key_columns(absorb, "absorb", n_rows)
         labels = [label for label, _ in columns]
         if len(labels) == len(effects.names) and set(labels) == set(effects.names):
             columns.sort(key=lambda column: effects.names.index(str(column[0])))

@@ -123,7 +123,7 @@ def test_a_first_stage_has_the_instruments_in_place_of_the_endogenous_terms():
     assert stage.names == ("x", "g[T.b]", "z")
     assert [target.name for target in stage.formula.targets] == ["np.exp(d)"]
     assert (stage.n_endogenous, stage.formula.effects) == (0, whole.formula.effects)
-    assert whole.first_stage("d:x") is None
+    assert whole.first_stage("d:x").names == stage.names
 
 
 @pytest.mark.parametrize(

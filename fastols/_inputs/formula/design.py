@@ -11,7 +11,7 @@ import copy
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from ..wording import listed
 from .blocks import Block, combinations, parts_of, places
 from .columns import Coded, Use, gaps_in, kinds_in
 from .contrasts import Coding, treatment
-from .expressions import Node
+from .expressions import DesignColumn
 from .factors import Factor
 from .indicators import Profile, as_cells, profiles_in
 from .levels import (
@@ -41,7 +41,6 @@ from .levels import (
 from .parse import UNNAMED_WEIGHTS, Formula, Term
 from .slips import refuse_slips
 from .terms import Plan, check_size, final_plans, reduced_plans
-from .transforms import Learned
 from .values import Values
 
 MOST_COLUMNS = 2000  # the time to sum a row grows with their square
@@ -174,7 +173,7 @@ class Design:
         """Return the design that explains an endogenous column."""
         if self.shapes.get(name) == 1:
             return self._stage(replace(self.formula.factors[name], use="numbers"))
-        return self._stage(Factor(name, _DesignColumn(self.structural, name), "numbers"))
+        return self._stage(Factor(name, DesignColumn(self.structural, name), "numbers"))
 
     def _stage(self, target: Factor | None) -> "Design":
         formula = self.formula.stage(target)
@@ -387,20 +386,6 @@ class Design:
         if "stage" not in state:
             return design
         return design.first_stage(state["stage"]) if state["stage"] else design.structural
-
-
-@dataclass
-class _DesignColumn(Node):
-    """One column of a design, such as a dummy or a product, as an expression."""
-
-    design: Design
-    name: str
-
-    def result(self, batch: Batch, learned: Mapping[str, Learned], narrow: bool = False) -> Any:
-        column, values = 1 + self.design.names.index(self.name), np.empty(batch.n_rows)
-        for start, rows in self.design.new_rows(batch).batches():
-            values[start : start + len(rows)] = rows[:, column]
-        return values
 
 
 def _fits(ours: Shape, theirs: Shape) -> bool:

@@ -161,6 +161,20 @@ class Transformed(Node):
         return self.transform.apply(x, scope.learned.get(self.text, {}))
 
 
+@dataclass
+class DesignColumn(Node):
+    """One column of a design, such as a dummy or a product, as an expression."""
+
+    design: Any  # a `Design`
+    name: str
+
+    def result(self, batch: Batch, learned: Mapping[str, Learned], narrow: bool = False) -> Any:
+        column, values = 1 + self.design.names.index(self.name), np.empty(batch.n_rows)
+        for start, rows in self.design.new_rows(batch).batches():
+            values[start : start + len(rows)] = rows[:, column]
+        return values
+
+
 def _widened(value: Any) -> Any:
     """Return booleans and integers as float64. NumPy would add booleans with `or`, or overflow."""
     if isinstance(value, np.ndarray):

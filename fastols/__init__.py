@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from ._engine.threads import get_num_threads as get_num_threads
 from ._engine.threads import set_num_threads as set_num_threads
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each other name is imported on first use, so that a program pays only for the libraries it needs.
 # The classes set `__module__` to this one, so that pickles name a home that will not move.

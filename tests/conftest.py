@@ -9,6 +9,10 @@ import numpy as np
 import pytest
 
 import fastols
+from fastols._engine.precompile import every_kernel
+from fastols._jit.decorator import declared
+
+LISTED = {each.name for each in every_kernel()}
 
 hypothesis.settings.register_profile(
     "quick", max_examples=150, derandomize=True, database=None, deadline=None
@@ -26,6 +30,15 @@ def rng():
 def _default_threads():
     yield
     fastols.set_num_threads(None)
+
+
+@pytest.fixture(autouse=True)
+def _only_listed_kernels():
+    """Fail a test that reaches a kernel which a wheel would lack."""
+    before = len(declared)
+    yield
+    ours = (each for each in declared[before:] if each._function.__module__.startswith("fastols."))
+    assert not {each.name for each in ours} - LISTED, "make these in _engine/precompile.py"
 
 
 @pytest.fixture(params=nist.DEGREES)

@@ -79,11 +79,12 @@ def test_the_command_gives_the_same_fits(formula, ridge, tmp_path, capsys):
         assert_allclose([term["coef"] for term in group["fit"]["terms"].values()], params, 1e-9)
 
 
+@pytest.mark.parametrize("size", [10, 50])
 @pytest.mark.parametrize("kind", KINDS)
-def test_groups_that_come_in_batches_are_exact(kind):
+def test_groups_that_come_in_batches_are_exact(kind, size):
     X, y = hard(np.random.default_rng(2), kind, 120)
     frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": y, "g": np.arange(120) % 3})
-    fits = fit_formula("y ~ a + b", iter(pieces(frame, 25)), by="g")
+    fits = fit_formula("y ~ a + b", iter(pieces(frame, size)), by="g")
     assert_exact(fits, 1, X[1::3], y[1::3])
 
 

@@ -147,7 +147,7 @@ def _cube(n_rows, n_lats, n_lons):
 
 
 def board():
-    yield _ridge(500_000, 10, 50_000)
+    yield _ridge(1_000_000, 10, 50_000)
     yield _monthly(4_000_000, 1000)
     for shape in [(2_000_000, 5, 10_000), (2_000_000, 1, 100), (10_000, 3, 100)]:
         yield _residuals(*shape)

@@ -14,6 +14,7 @@ from .._engine.rows.parts import Part, Rows
 from .._inputs.batches import is_frame
 from .._inputs.formula.dataset import Dataset, no_rows
 from .._inputs.formula.design import Design
+from .._inputs.formula.time_column import time_values
 from .._inputs.formula.values import Values
 from .._inputs.keys import crossed
 from .._inputs.schema import Schema
@@ -68,7 +69,7 @@ def fit_many(
     if by is not None and not names:
         keys = read_groups(by, rows, reading["drop"], "by")
     if rolling.is_given or keys is None:
-        times = values.batch.column(timed).to_native() if timed else rolling.times
+        times = time_values(values.batch, timed) if timed else rolling.times
         return rolling_fits(rows, schema, options, keys, rolling._replace(times=times))
     codes = _NO_CODES if names else narrowed(keys.codes, keys.n_levels)
     layout = Grouped(keys.by_name(), codes, None if names else rows.index, names)

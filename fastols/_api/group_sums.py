@@ -76,7 +76,8 @@ def _add(
         piles = [Groups(keys.levels, summaries)]
     elif sums is None or _serves(sums, running):
         try:
-            summaries = summarise_groups(running.final.rows(values), keys.codes, keys.n_levels)
+            rows, intercept = running.final.rows(values), running.formula.intercept
+            summaries = summarise_groups(rows, keys.codes, keys.n_levels, intercept)
         except BadValueError as error:
             raise ValueError(values.batch.locate(str(error))) from None
         piles = [Groups(keys.levels, summaries)]

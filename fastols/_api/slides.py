@@ -35,16 +35,21 @@ class Slide(NamedTuple):
     """How windows move along some rows."""
 
     window: Any
-    step: Any
-    halflife: Any
     length: int  # of the window, if it counts rows
-    counts_rows: bool  # whether the window or the half-life does
-    times: Data  # as the clocks of their zone show them
-    clock: Times | None
-    calendar: Times | None  # the same on those clocks, if months or a step may need them
+    step: Any = None
+    halflife: Any = None
+    counts_rows: bool = True  # whether the window or the half-life does
+    times: Data = None  # as the clocks of their zone show them
+    clock: Times | None = None
+    calendar: Times | None = None  # the same on those clocks, if months or a step may need them
 
     @classmethod
     def of(cls, rolling: Rolling, rows: Rows) -> "Slide":
+        if (
+            type(rolling.window) is int
+            and rolling.times is rolling.step is rolling.halflife is None
+        ):
+            return cls(rolling.window, whole_number(rolling.window, "window", 1))
         window, step, halflife = map(plain_number, (rolling.window, rolling.step, rolling.halflife))
         if window is not None and halflife is not None:
             raise ValueError("Give `window` or `halflife`, but not both.")
@@ -61,7 +66,7 @@ class Slide(NamedTuple):
                 times, calendar = local, read_times(local, rows)
             if (months_in(window) or months_in(step)) and np.asarray(times).dtype.kind not in "MO":
                 raise ValueError("Months need dates for `times`, not numbers or durations.")
-        return cls(window, step, halflife, length, counts_rows, times, clock, calendar)
+        return cls(window, length, step, halflife, counts_rows, times, clock, calendar)
 
     def on(self, rows: Codes | slice) -> "Slide":
         """Return the slide along some of the rows."""
@@ -101,7 +106,9 @@ class Slide(NamedTuple):
         if self.clock:
             before, after = self.clock.values[:-1], self.clock.values[1:]
             falls = after < before
-            falls[edges[1:-1] - 1] = False
+            np.greater(after, before, out=is_new[1:])
+            if len(edges) > 2:
+                falls[edges[1:-1] - 1], is_new[edges[:-1]] = False, True
             if falls.any():
                 place = int(falls.argmax()) + 1
                 row, within = (place, "") if order is None else (order[place], " in its group")
@@ -109,8 +116,6 @@ class Slide(NamedTuple):
                     f"`times` must be in order, but row {row} is earlier than the one before "
                     f"it{within}. Sort the rows by time first."
                 )
-            np.greater(after, before, out=is_new[1:])
-            is_new[edges[:-1]] = True
         return is_new
 
     def ends(self, edges: Codes, is_new: Any) -> Codes:
@@ -132,4 +137,4 @@ class Slide(NamedTuple):
 
 def first_rows(edges: Codes) -> Codes:
     """Return the first row of each row's group."""
-    return edges[:-1].repeat(np.diff(edges))
+    return edges[:-1].repeat(edges[1:] - edges[:-1])

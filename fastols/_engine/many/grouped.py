@@ -186,34 +186,42 @@ def _add_bin(lanes: Lanes, lane: int, recent: Floats) -> None:
             )
 
 
-@kernel
-def solve_groups(
-    results: Results,
-    lanes: Lanes,
-    bins: Bins,
-    n_segments: int,
-    n_groups: int,
-    tallied: bool,
-    first: int,
-    last: int,
-) -> None:
-    """Fill columns `first` to `last` from the finished bins of all segments, laid end to end."""
+@record
+class Scattered:
+    """The finished bins of all segments, laid end to end."""
+
+    bins: Bins
+    n_segments: int
+    n_groups: int
+    tallied: bool
+
+
+@subroutine
+def join_bins(lanes: Lanes, sums: Scattered, first: int, count: int) -> None:
+    """Fill the lanes with the sums of `count` groups."""
     stride = lanes.stride
+    for i in range(0, (entry(lanes.size, 0) + 2 * lanes.size + TALLY) * stride, LINE):
+        store(lanes.data + i, splat(0.0))
+    for segment in range(sums.n_segments):
+        for lane in range(count):
+            place = segment * sums.n_groups + first + lane
+            recent = sums.bins.recent + place * recent_length(lanes.size)
+            if recent[0] != 0.0:
+                _add_bin(lanes, lane, recent)
+            if sums.tallied:
+                for slot in range(TALLY):
+                    lanes.tally[slot * stride + lane] += sums.bins.tally[place * TALLY + slot]
+            else:
+                lanes.tally[N_ROWS * stride + lane] += recent[0]
+
+
+@kernel
+def solve_groups(results: Results, lanes: Lanes, sums: Scattered, first: int, last: int) -> None:
+    """Fill columns `first` to `last`."""
+    keep_loops_rolled()
     for head in range(first, last, lanes.capacity):
         count = minimum(lanes.capacity, last - head)
-        for i in range(0, (entry(lanes.size, 0) + 2 * lanes.size + TALLY) * stride, LINE):
-            store(lanes.data + i, splat(0.0))
-        for segment in range(n_segments):
-            for lane in range(count):
-                place = segment * n_groups + head + lane
-                recent = bins.recent + place * recent_length(lanes.size)
-                if recent[0] != 0.0:
-                    _add_bin(lanes, lane, recent)
-                if tallied:
-                    for slot in range(TALLY):
-                        lanes.tally[slot * stride + lane] += bins.tally[place * TALLY + slot]
-                else:
-                    lanes.tally[N_ROWS * stride + lane] += recent[0]
+        join_bins(lanes, sums, head, count)
         solve_lanes(results, head, lanes, count)
 
 
@@ -223,17 +231,29 @@ def fill_groups(table: Array, options: Options, rows: Rows, codes: Codes) -> Non
     if rows.size > WIDEST:
         _fit_sorted(table, options, rows, codes)
         return
-    _fit_scattered(table, options, rows, codes)
+    sums, size = scatter(rows, codes, n_groups), rows.size
+
+    def solve(first: int, last: int) -> None:
+        lanes = new_lanes(rows, min(last - first, 64), options)
+        solve_groups(options.results(table), lanes, sums, first, last)
+
+    spread(solve, n_groups, solve_cost(size) + 20 * sums.n_segments * size * size)
     if len(unsettled := np.flatnonzero(options.status(table) == UNSETTLED)):
-        places, again = np.full(n_groups + 1, -1), options.new_table(len(unsettled))
-        places[unsettled + 1] = np.arange(len(unsettled))
-        _fit_sorted(again, options, rows, recode(codes, places, -1))
+        again = options.new_table(len(unsettled))
+        _fit_sorted(again, options, rows, codes_among(unsettled, codes, n_groups))
         table[:, unsettled] = again
 
 
-def _fit_scattered(table: Array, options: Options, rows: Rows, codes: Codes) -> None:
-    """Sum each segment of rows into bins of its own, and join those for the lanes."""
-    n_rows, n_groups, size = rows.n_rows, table.shape[1], rows.size
+def codes_among(chosen: Codes, codes: Codes, n_groups: int) -> Codes:
+    """Return each row's place among some chosen groups, or -1."""
+    places = np.full(n_groups + 1, -1)
+    places[chosen + 1] = np.arange(len(chosen))
+    return recode(codes, places, -1)
+
+
+def scatter(rows: Rows, codes: Codes, n_groups: int) -> Scattered:
+    """Sum each segment of rows into bins of its own."""
+    n_rows, size = rows.n_rows, rows.size
     tallied = rows.drop or rows.is_weighted
     # Clearing and joining a segment's bins takes as long as summing a few rows for each group.
     pairs = min(
@@ -257,21 +277,8 @@ def _fit_scattered(table: Array, options: Options, rows: Rows, codes: Codes) -> 
         if sum(add(bins, codes, block, *stretch) for stretch in rows.sources(*span)):
             finish_bins(bins, size, n_groups)
 
-    def solve(first: int, last: int) -> None:
-        lanes = new_lanes(rows, min(last - first, 64))
-        solve_groups(
-            options.results(table),
-            lanes,
-            Bins(*buffers),
-            n_segments,
-            n_groups,
-            tallied,
-            first,
-            last,
-        )
-
     each(sum_segment, enumerate(itertools.pairwise(edges)))
-    spread(solve, n_groups, solve_cost(size) + 20 * n_segments * size * size)
+    return Scattered(Bins(*buffers), n_segments, n_groups, tallied)
 
 
 def _fit_sorted(table: Array, options: Options, rows: Rows, codes: Codes) -> None:

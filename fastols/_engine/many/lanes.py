@@ -28,7 +28,7 @@ class Lanes:
     size: int  # with one target
     n_targets: int  # which share X, and so its factor
     capacity: int  # a multiple of FITS
-    solver: int  # the address of ``sweep.solver``
+    solver: int  # the address of ``sweep.solver_for`` them
 
     @staticmethod
     def floats_needed(size: int, n_targets: int, capacity: int) -> int:

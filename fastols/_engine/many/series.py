@@ -160,7 +160,7 @@ def fit_series(table: Array, options: Options, stack: Stack) -> None:
     )
 
     def fit_span(first: int, last: int) -> None:
-        lanes = new_lanes(rows, min(last - first, _PANEL_CELLS // rows.n_rows))
+        lanes = new_lanes(rows, min(last - first, _PANEL_CELLS // rows.n_rows), options)
         block = new_block(across.n_terms, across.size, lanes.capacity, 1, NO_FLOATS)
         scratch = np.empty(3 * FITS * rows.n_rows)
         for source, *span in across.sources(first, last):

@@ -222,7 +222,7 @@ def _fit(
     n_fits = table.shape[1]
 
     def run(mine: Iterator[tuple[int, int]]) -> None:
-        lanes, work = new_lanes(rows, min(n_fits, _MOST_LANES)), new_precise(rows, longest)
+        lanes, work = new_lanes(rows, min(n_fits, _MOST_LANES), options), new_precise(rows, longest)
         own = Source(source.table.copy(), source.arrays)
         if across:
             room = Room(_sum_lines.address, work.block, across())

@@ -48,6 +48,7 @@ from .outcomes import (
     STATUS,
     TOO_FEW,
     UNSETTLED,
+    Options,
     Results,
     entry,
 )
@@ -57,11 +58,14 @@ _MANY_COLUMNS = 24  # past which a panel's worth of lanes would not stay in cach
 
 
 @functools.cache
-def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int], None]:
+def solver(
+    fixed: int, is_alone: bool, is_plain: bool = True
+) -> subroutine[[Results, int, Lanes, int], None]:
     """Return the solver for a `fixed` size, which LLVM keeps in registers, or for any if it is 0.
 
     Its method is the sweep of ``elimination.solve``, with the ones as a column. Unless one target
     `is_alone`, what depends only on X goes to ``lanes.shared`` rather than to each one's results.
+    One that `is_plain` has no penalty and keeps no factor, which makes it a twentieth faster.
     """
     width = LANES if fixed else FITS
 
@@ -107,7 +111,8 @@ def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int],
     def solve_lanes(results: Results, first: int, lanes: Lanes, count: int) -> None:
         size, cells = working_memory(lanes)
         last, stride, intercept = size - 1, lanes.stride, results.intercept
-        is_penalised = results.penalties[0] > 0.0
+        is_penalised = not is_plain and results.penalties[0] > 0.0
+        keeps_factor = is_alone and not is_plain and results.keeps_factor
         target, leads = cells + entry(last, 0), cells + entry(size, 0)
         reach = leads + entry(size, 0)
         centred, shares, variance = reach + size, reach + 2 * size, reach + 3 * size
@@ -117,7 +122,12 @@ def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int],
             slack, tally = Vectors(lanes.slack + at, stride), Vectors(lanes.tally + at, stride)
             weight = smallest = everything = sums[0]
             constant = per_weight = 1.0 / weight
-            penalty = Vectors(results.penalties, results.penalty_step)[first + at]
+            # Adding -0.0 changes nothing, so the compiler leaves it out.
+            penalty = (
+                every(-0.0)
+                if is_plain
+                else Vectors(results.penalties, results.penalty_step)[first + at]
+            )
 
             # Sweep out the ones, or without an intercept undo the shifts.
             for i in range(1, last):
@@ -159,7 +169,7 @@ def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int],
             out = Vectors(results.table + first + at, results.stride)
             if n_here < width:
                 out = Vectors(lanes.spill, width)
-            if is_alone and results.keeps_factor:
+            if keeps_factor:
                 factor = Vectors(results.factor + first + at, results.stride)
                 if n_here < width:
                     factor = Vectors(lanes.spilt_factor, width)
@@ -168,8 +178,6 @@ def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int],
                     factor[entry(j, 0)], factor[entry(j, j)] = levels[j], shares[j]
                     for k in range(1, j):
                         factor[entry(j, k)] = cells[entry(j, k)]
-                if n_here < width:
-                    _copy_factor(results, first + at, lanes.spilt_factor, width, n_here)
             shared = out if is_alone else Vectors(lanes.shared + at, stride)
             too_few = where(n_rows < results.min_rows, float(TOO_FEW), 0.0)
             unsound, has_too_few = SMALLEST_SQUARE - smallest, False
@@ -248,7 +256,7 @@ def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int],
                         paid = multiply_add(target[k] * penalty, target[k], paid)
                     sse, explained = sse - paid, explained + paid
                     # Plain SSE is not at its least, so it moves with the coefficients' error.
-                    doubt = where(keeps_ten_digits(gain, paid / sse, spread / sse, 1.0), 0.0, 1.0)
+                    doubt = where(keeps_ten_digits(gain, MAX_GAIN, paid, sse), 0.0, 1.0)
                 statistics[SSE], statistics[EXPLAINED] = sse, explained
                 if not intercept:
                     out[0], statistics[CENTRED] = 0.0, void(whole, too_few)
@@ -283,8 +291,12 @@ def solver(fixed: int, is_alone: bool) -> subroutine[[Results, int, Lanes, int],
                 if n_here < width:
                     n_dense = last << is_alone
                     copy_columns(results, column, lanes.spill, width, n_here, n_dense, filled)
+        if keeps_factor:
+            _copy_factor(
+                results, first + (count & -width), lanes.spilt_factor, width, count % width
+            )
 
-    return subroutine(solve_lanes, f"size{fixed}_{is_alone}")
+    return subroutine(solve_lanes, f"size{fixed}_{is_alone}_{is_plain}")
 
 
 @subroutine
@@ -310,7 +322,7 @@ def _copy_factor(results: Results, first: int, cells: Floats, width: int, count:
 _lanes_floats = functools.lru_cache(Lanes.floats_needed)
 
 
-def new_lanes(rows: Rows, most: int) -> Lanes:
+def new_lanes(rows: Rows, most: int, options: Options) -> Lanes:
     """Return room for up to `most` fits of the rows' columns."""
     size, n_targets = rows.n_terms + 1, rows.size - rows.n_terms
     capacity = min(-(-most // FITS) * FITS, PANEL_ROWS if size <= _MANY_COLUMNS else 32)
@@ -320,8 +332,13 @@ def new_lanes(rows: Rows, most: int) -> Lanes:
         size,
         n_targets,
         capacity,
-        solver(size if size <= UNROLLED else 0, n_targets == 1).address,
+        solver_for(size, n_targets == 1, not (options.ridge or options.keeps_factor)).address,
     )
+
+
+def solver_for(size: int, is_alone: bool, is_plain: bool) -> subroutine[..., None]:
+    is_unrolled = 2 < size <= UNROLLED and (is_alone or is_plain)
+    return solver(size if is_unrolled else 0, is_alone, is_plain)
 
 
 def solve_cost(size: int) -> int:

@@ -87,6 +87,8 @@ class Run:
     edge: int
     first: int
     last: int
+    column: int  # of the first that is fitted
+    n_fitted: int
 
 
 @subroutine
@@ -95,7 +97,7 @@ def first_row(windows: Windows, row: int) -> int:
 
 
 @subroutine
-def column_of(windows: Windows, row: int) -> int:
+def _column_of(windows: Windows, row: int) -> int:
     """Return how many windows are fitted before that of a row."""
     low, high = 0 if windows.n_ends else row, windows.n_ends
     while low < high:
@@ -106,8 +108,8 @@ def column_of(windows: Windows, row: int) -> int:
 
 @subroutine
 def _awaits(results: Results, windows: Windows, row: int) -> bool:
-    column = column_of(windows, row)
-    return column < column_of(windows, row + 1) and is_unsettled(results, column)
+    column = _column_of(windows, row)
+    return column < _column_of(windows, row + 1) and is_unsettled(results, column)
 
 
 @subroutine
@@ -246,7 +248,7 @@ def _settle_run(results: Results, work: Work, source: Source, windows: Windows, 
         if _awaits(results, windows, row):
             copy(total, growing)
             merge(total, _summary(work, SUMMARIES + latest - _start(windows, row)), block.scratch)
-            settle(results, column_of(windows, row), work.precise.solution, total)
+            settle(results, _column_of(windows, row), work.precise.solution, total)
 
 
 @subroutine
@@ -262,8 +264,7 @@ def _fade(summary: Summary, power: int, scratch: Floats) -> None:
 def _solve_run(
     results: Results, lanes: Lanes, work: Work, source: Source, windows: Windows, run: Run
 ) -> None:
-    first, n_dense = column_of(windows, run.first), 2 * results.n_terms
-    count = column_of(windows, run.last) - first
+    first, count, n_dense = run.column, run.n_fitted, 2 * results.n_terms
     for lane in range(count if windows.n_ends else 0):
         move_lane(lanes, lane, windows.ends[first + lane] - run.first)
     if lanes.n_targets == 0:
@@ -298,7 +299,7 @@ def fit_windows(
     """
     keep_loops_rolled()
     capacity, later, common = lanes.capacity, _summary(work, _LATER), _summary(work, _COMMON)
-    earlier, row = SUMMARIES + capacity + 1, start
+    earlier, row, column = SUMMARIES + capacity + 1, start, _column_of(windows, start)
     while row < stop:
         origin, end = row, _first_after(windows, row, row, stop)
         empty(later)
@@ -320,8 +321,9 @@ def fit_windows(
             last = _first_after(windows, edge, row, minimum(row + capacity, end))
             while windows.fading and windows.ages[last - 1] != windows.ages[row]:
                 last -= 1
-            run = Run(edge, row, last)
-            if column_of(windows, row) < column_of(windows, last):
+            following = _column_of(windows, last) if windows.n_ends else last
+            run = Run(edge, row, last, column, following - column)
+            if run.n_fitted:
                 copy(common, later)
                 if depth:
                     merge(common, _summary(work, earlier + depth), work.new.scratch)
@@ -336,4 +338,4 @@ def fit_windows(
                 _add_rows(later, work, source, row, last)
                 if windows.fading and windows.ages[last] != windows.ages[row]:
                     _fade(later, windows.ages[row] - windows.ages[last], work.new.scratch)
-            row = last
+            row, column = last, following

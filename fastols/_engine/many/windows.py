@@ -105,7 +105,7 @@ def fill_rolling(table: Array, options: Options, rows: Rows, frames: Frames) -> 
     if frames.times is not None:
         _fit_fading(table, options, rows, frames, frames.times)
     else:
-        _fit(options.results(table), rows, _windows(frames, rows))
+        _fit(options.results(table), options, rows, _windows(frames, rows))
 
 
 def fill_together(table: Array, options: Options, rows: Rows, frames: Frames) -> Array:
@@ -124,7 +124,9 @@ def fill_together(table: Array, options: Options, rows: Rows, frames: Frames) ->
     pick = target_picker(rows)
 
     def run(mine: Iterator[tuple[tuple[int, int], tuple[int, int]]]) -> None:
-        memory = functools.cache(lambda width: _new_memory(pick(0, width), windows, longest))
+        memory = functools.cache(
+            lambda width: _new_memory(pick(0, width), options, windows, longest)
+        )
         tallies = np.empty(most_tallies * TALLY)
         for (first, last), span in mine:
             out = table[:, first:last] if last else shared
@@ -164,23 +166,23 @@ def _spans(windows: Windows, n_rows: int, cost: int, longest: int) -> list[tuple
     return list(itertools.pairwise(sorted(edges)))
 
 
-def _new_memory(rows: Rows, windows: Windows, longest: int) -> tuple[Lanes, Work]:
-    lanes, shape = new_lanes(rows, longest), (rows.n_terms, rows.size)
+def _new_memory(rows: Rows, options: Options, windows: Windows, longest: int) -> tuple[Lanes, Work]:
+    lanes, shape = new_lanes(rows, longest, options), (rows.n_terms, rows.size)
     old, new = (new_block(*shape, lanes.capacity, 1, NO_FLOATS) for _ in range(2))
     n_runs = 0 if windows.fading else longest // lanes.capacity
     summaries = np.zeros((SUMMARIES + lanes.capacity + 2 + n_runs) * Summary.floats_needed(*shape))
     places, backwards = np.empty(lanes.capacity, np.int64), np.zeros(lanes.capacity + 2 * FITS)
     precise = new_precise(rows, lanes.capacity)
-    return lanes, Work(old, new, places, backwards, new_lanes(rows, 1), precise, summaries)
+    return lanes, Work(old, new, places, backwards, new_lanes(rows, 1, options), precise, summaries)
 
 
-def _fit(results: Results, rows: Rows, windows: Windows) -> None:
+def _fit(results: Results, options: Options, rows: Rows, windows: Windows) -> None:
     n_rows, size = rows.n_rows, rows.size
     ((source, _, _),) = rows.sources(0, n_rows)
     longest, cost = _longest(windows, n_rows), solve_cost(size) + 10 * size * size
 
     def run(mine: Iterator[tuple[int, int]]) -> None:
-        lanes, work = _new_memory(rows, windows, longest)
+        lanes, work = _new_memory(rows, options, windows, longest)
         for span in mine:
             fit_windows(results, lanes, work, source, windows, *span)
 
@@ -209,7 +211,7 @@ def _fit_fading(
     tallies = _running_tallies(Rows([Part(weights, 0)], n_rows, 0, 0))
     windows = Windows(0, starts, tallies, True, ages, 0, frames.ends, len(frames.ends))
     results = options.results(table, growth[frames.ends] if len(frames.ends) else growth)
-    _fit(results, Rows([*columns, grown], n_rows, rows.n_terms - 1, 1, rows.drop), windows)
+    _fit(results, options, Rows([*columns, grown], n_rows, rows.n_terms - 1, 1, rows.drop), windows)
     finish_fading(results, windows, weights, growth, n_rows)
 
 

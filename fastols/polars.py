@@ -8,7 +8,8 @@
 """
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -35,6 +36,8 @@ from ._results.one_fit import Fit
 __all__ = ["Regressions"]
 
 Columns: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr]
+
+_LONG_CHUNK = 1 << 16  # rows
 
 
 @pl.api.register_expr_namespace("fastols")
@@ -157,44 +160,43 @@ def _listed(columns: Columns | None) -> list[pl.Expr]:
 
 
 def _compute(task: _Task, inputs: Sequence[pl.Series]) -> pl.Series:
-    y, *others = inputs
-    rest, n_rows = iter(others), len(y)
-    X, by, times, weights = (_frame([next(rest) for _ in range(n)], n_rows) for n in task.counts)
-    rows, schema = read(X, y, weights.to_series() if weights.width else None, True)
+    target, rest = inputs[0], iter(inputs[1:])
+    features, by, times, weights = (
+        _columns(itertools.islice(rest, count), len(target)) for count in task.counts
+    )
+    X, y = {name: _numbers(column) for name, column in features.items()}, _numbers(target)
+    rows, schema = read(X, y, _numbers(_only(weights, "weights")) if weights else None, True)
     options = read_options(schema, task.intercept, "precision", task.ridge, False)
-    keys = crossed(read_keys(by, "by", n_rows, None)) if by.width and n_rows else None
-    fits: Any = None
-    if n_rows == 0 or (keys and not keys.n_levels):
-        pass
+    keys = crossed(read_keys(by, "by", rows.n_rows, None)) if by and rows.n_rows else None
+    fits: Any
+    if rows.n_rows == 0 or (keys and not keys.n_levels):
+        fits = None
     elif task.rolling:
-        rolling = task.rolling._replace(times=times.to_series() if times.width else None)
+        rolling = task.rolling._replace(times=_only(times, "times") if times else None)
         fits = rolling_fits(rows, schema, options, keys, rolling)
     elif keys:
         fits = fits_by_group(rows, schema, options, keys, Grouped({}, keys.codes))
     else:
         fits = _one_fit(rows, schema, options)
 
+    names = ["const"] * task.intercept + list(X)
+    if fits is None:
+        nulls = pl.Series(dtype=pl.Float64).clear(1 if task.is_scalar else rows.n_rows)
+        return (
+            pl.DataFrame(dict.fromkeys(names, nulls)).to_struct() if task.kind == "coef" else nulls
+        )
     if task.kind != "coef":
-        arguments, lag = (X, y) if task.kind == "residuals" else (X,), task.lag
-        if fits is None:
-            return pl.Series(values=np.full(n_rows, np.nan), nan_to_null=True)
-        values = getattr(fits, task.kind)(*arguments, **{"lag": lag} if lag else {})
+        arguments = (X, y) if task.kind == "residuals" else (X,)
+        values = getattr(fits, task.kind)(*arguments, **{"lag": task.lag} if task.lag else {})
         return pl.Series(values=values, nan_to_null=True)
-    names = ["const"] * task.intercept + X.columns
-    params = (
-        np.full((1 if task.is_scalar else n_rows, len(names)), np.nan)
-        if fits is None
-        else fits.params
-    )
-    columns = dict(zip(names, np.atleast_2d(params).T, strict=True))
-    table = pl.DataFrame(columns, nan_to_null=True)
-    if keys and fits is not None and not task.rolling:
-        places = pl.Series(keys.codes)
-        table = table.select(pl.all().gather(places if keys.complete else places.replace(-1, None)))
-    return table.to_struct()
+    columns = dict(zip(names, np.atleast_2d(fits.params).T, strict=True))
+    params = pl.DataFrame(columns, nan_to_null=True)
+    if keys and not task.rolling:
+        params = params.vstack(params.clear(1))[keys.codes]  # -1 picks the row of nulls
+    return params.to_struct()
 
 
-def _frame(structs: list[pl.Series], n_rows: int) -> pl.DataFrame:
+def _columns(structs: Iterable[pl.Series], n_rows: int) -> dict[str, pl.Series]:
     """Return the fields of some structs. Repeated names get primes, and literals fill the rows."""
     columns: dict[str, pl.Series] = {}
     for column in (column for struct in structs for column in struct.struct.unnest()):
@@ -202,7 +204,21 @@ def _frame(structs: list[pl.Series], n_rows: int) -> pl.DataFrame:
         while name in columns:
             name += "'"
         columns[name] = column.new_from_index(0, n_rows) if len(column) == 1 else column
-    return pl.DataFrame(columns)
+    return columns
+
+
+def _only(columns: dict[str, pl.Series], name: str) -> pl.Series:
+    if len(columns) > 1:
+        raise ValueError(f"`{name}` must be one column; got {list(columns)}.")
+    return next(iter(columns.values()))
+
+
+def _numbers(column: pl.Series) -> Any:
+    """Convert once what the reader would convert or join twice: for the fit, and for the rows."""
+    dtype, has_nulls = column.dtype, column.has_nulls()
+    is_exact = dtype.is_float() or (dtype in (pl.Int32, pl.Int64) and not has_nulls)
+    is_scrappy = len(column) < _LONG_CHUNK * column.n_chunks()
+    return column.to_numpy() if is_exact and (has_nulls or is_scrappy) else column
 
 
 def _one_fit(rows: Rows, schema: Schema, options: Options) -> Fit | None:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from many import assert_like_fit
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
 
 from fastols import fit_batch
 
@@ -65,14 +66,16 @@ def test_few_axes():
     assert fit_batch(t, pd.DataFrame(y.T, columns=["a", "b"]), axis=0).keys.tolist() == ["a", "b"]
 
 
-@pytest.mark.parametrize("axis", [0, 1, 2])
-def test_a_cube_is_not_copied(axis):
-    shape = [20, 30]
-    shape.insert(axis, 2000)
-    cube, t = np.random.default_rng(4).random(shape), np.arange(2000.0)
-    fit_batch(t, cube, axis=axis)
+@pytest.mark.parametrize(("axis", "n_places"), [(0, 100), (1, 100), (1, 300), (2, 100)])
+def test_a_cube_is_not_copied(axis, n_places):
+    shape = [30, n_places]
+    shape.insert(axis, 700)
+    cube, t = np.random.default_rng(4).random(shape), np.arange(700.0)
+    series = np.moveaxis(cube, axis, 0)[:, 29, 7]
+    assert_like_fit(fit_batch(t, cube, axis=axis), (29, 7), t, series)
     tracemalloc.start()
-    fit_batch(t, cube, axis=axis)
+    with threadpool_limits(1):  # each thread has a panel
+        fit_batch(t, cube, axis=axis)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < cube.nbytes / 2

@@ -1,6 +1,8 @@
+import itertools
 import json
 import pickle
 import tracemalloc
+import warnings
 
 import dask.dataframe as dd
 import numpy as np
@@ -10,6 +12,7 @@ import pyarrow as pa
 import pytest
 from many import KINDS, STATISTICS, assert_exact, hard
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
 
 from fastols import DroppedColumnsWarning, fit_formula, fit_groups, fit_rolling
 from fastols._cli import main
@@ -133,6 +136,26 @@ def test_later_levels_need_a_second_reading_unless_they_are_listed():
     assert_allclose(once.params, fit_formula(formula, sales(), by="year").params)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_any_batches_and_threads_give_the_fits_of_the_whole(seed):
+    rng, n_rows = np.random.default_rng(seed), 150_000
+    X, y = hard(rng, ["ordinary", "prices", "tight"][seed % 3], n_rows)
+    keys = rng.zipf(1.5, n_rows) % 3000
+    frame = pd.DataFrame(
+        {"a": X[:, 0], "b": X[:, 1], "y": y, "g": np.sort(keys) if seed % 2 else keys}
+    )
+    parts = [
+        frame[a:b] for a, b in itertools.pairwise([0, *np.sort(rng.integers(0, n_rows, 4)), n_rows])
+    ]
+    with warnings.catch_warnings(action="ignore", category=DroppedColumnsWarning):
+        whole, batched = (fit_formula("y ~ a + b", data, by="g") for data in (frame, parts))
+        with threadpool_limits(1):
+            assert_array_equal(fit_formula("y ~ a + b", parts, by="g").bse, batched.bse)
+    assert_array_equal(batched.status, whole.status)
+    assert_allclose(batched.bse, whole.bse, 1e-9)
+    assert_allclose(batched.residuals(frame), whole.residuals(frame), atol=1e-9 * y.std())
+
+
 def test_memory_is_for_the_groups_only():
     def batches(count):
         rng = np.random.default_rng(3)
@@ -199,11 +222,21 @@ def test_windows_keep_the_pandas_index():
                     "`shop` has a missing value at row 0",
                 ),
                 ("y ~ I(1 / (year - 2))", {"by": "shop"}, "inf"),
+                ("y ~ I(x * 0)", {"by": "shop", "weights": "none"}, "No rows are left"),
                 ("y ~ I(x * np.nan)", {"by": "shop"}, "No rows are left"),
             ]
         ),
     ],
 )
 def test_what_cannot_be_fitted(formula, split, options, message):
+    frame = sales().assign(none=0)
     with pytest.raises((ValueError, TypeError), match=message):
-        fit_formula(formula, pieces(sales()) if split else sales(), **options)
+        fit_formula(formula, pieces(frame) if split else frame, **options)
+
+
+def test_rows_to_predict_need_their_keys():
+    fits = fit_formula("y ~ x", frame := sales(), by="year")
+    assert_allclose(fits.predict(frame.x.to_numpy(), frame.year), fits.predict(frame))
+    for rows, message in [(np.ones(3), "pass `groups`"), (dd.from_pandas(frame, 2), "compute")]:
+        with pytest.raises(TypeError, match=message):
+            fits.predict(rows)

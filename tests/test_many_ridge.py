@@ -38,6 +38,25 @@ def test_groups_of_any_size_are_exact(kind, intercept):
                 assert_allclose(residuals[rows], wanted, atol=1e-9 * y[rows].std())
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_random_offsets_units_copies_and_penalties(seed):
+    rng = np.random.default_rng(seed)
+    n_rows, n_cols = int(rng.integers(1, 14)), int(rng.choice([2, 3, 6]))
+    X = rng.standard_normal((3 * n_rows, n_cols))
+    y = X.sum(axis=1) + 10.0 ** rng.integers(-6, 2) * rng.standard_normal(len(X))
+    X[:, 1] = X[:, rng.integers(2)]
+    X = (X + 10.0 ** rng.integers(-6, 5, n_cols)) * 10.0 ** rng.integers(-2, 3, n_cols)
+    options = {"ridge": 10 ** rng.uniform(-4, 4), "intercept": seed % 4 > 0}
+    stack, rows = (X.reshape(3, n_rows, -1), y.reshape(3, -1)), slice(2 * n_rows, None)
+    for fits in (
+        fit_groups(X, y, np.arange(len(y)) // n_rows, **options),
+        fit_rolling(X, y, n_rows, **options),
+        fit_batch(*stack, **options),
+        fit_batch(X[rows], stack[1].T, **options),
+    ):
+        assert_ridge(fits, -1, X[rows], y[rows])
+
+
 @pytest.mark.parametrize("scale", [1e-140, 1e140])
 def test_a_penalty_in_extreme_units(scale):
     X, y = hard(np.random.default_rng(2), "ordinary", 12, 3)

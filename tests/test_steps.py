@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from many import assert_exact, assert_like_fit, hard
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
 
 import fastols
 from fastols import fit_rolling
@@ -70,11 +71,8 @@ def test_monthly_betas_use_whole_months(by_date):
         assert_allclose(own[now], (rows.y - line)[now])
         assert_allclose(earlier[following], line[following])
     assert_array_equal(np.isnan(earlier), months == "2019-11")
-    fastols.set_num_threads(1)
-    try:
+    with threadpool_limits(1):
         assert_array_equal(fit_rolling(rows[["x"]], rows.y, "3mo", **arguments).bse, fits.bse)
-    finally:
-        fastols.set_num_threads(None)
 
 
 @pytest.mark.parametrize(
@@ -98,6 +96,16 @@ def test_windows_of_months_are_those_of_polars(window, first):
     X, y = hard(np.random.default_rng(5), "ordinary", 800)
     wanted = pl.select(pl.ones(800).rolling_sum_by(days, window)).to_series()
     assert_array_equal(fit_rolling(X, y, window, times=days).nobs, wanted)
+
+
+def test_weeks_as_the_unit_of_the_times():
+    weeks = np.arange(60).astype("M8[W]")
+    X, y = hard(np.random.default_rng(5), "ordinary", 60)
+    for step in (None, "1q"):
+        fits, daily = (
+            fit_rolling(X, y, "2mo", times=t, step=step) for t in (weeks, weeks.astype("M8[D]"))
+        )
+        assert_array_equal(fits.nobs, daily.nobs)
 
 
 def test_a_day_that_a_month_lacks_stands_for_its_end():
@@ -136,6 +144,13 @@ def test_a_step_of_rows_counts_distinct_times_in_each_group():
     assert fits.nobs.tolist() == [2, 10, 2, 10]
     assert np.flatnonzero(np.isnan(fits.predict(X))).tolist() == [20, 21, 22, 23, 24]
     assert np.flatnonzero(np.isnan(fits.predict(X, lag=1))).tolist() == [0, 1, 2, 3, 24]
+
+
+def test_steps_are_named_by_the_labels_of_their_rows():
+    x = pd.Series(np.arange(6.0), pd.MultiIndex.from_product([["a", "b"], range(3)]))
+    assert fit_rolling(x, x**2, 2, step=4).keys.equals(x.index[::4])
+    index = fit_rolling(x, x**2, 2, step=4, groups=[0, 0, 0, 1, 1, 1]).to_frame().index
+    assert (index.names, index.tolist()) == (["group", "row"], [(0, ("a", 0)), (1, ("b", 0))])
 
 
 def test_months_cost_memory_only_for_the_months():

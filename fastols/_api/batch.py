@@ -82,7 +82,7 @@ def fit_batch(
         layout = Layout({"series": np.fromiter(series, object)} if series else {})
     else:
         slabs = Slabs(X, y, _paired(weights, y), axis)
-        stack, schema, _ = reader(*slabs.slab(slabs.places[0]), drop)
+        stack, schema, _ = reader(*slabs.one((0,) * len(slabs.shape)), drop)
         layout = Grid({}, slabs.shape, slabs.axis)
     options = read_options(schema, intercept, weight_kind, ridge, full_cov)
     options = options._replace(usual_count=stack.parts[0].values.shape[1])
@@ -102,7 +102,9 @@ def fit_batch(
                 raise BadValueError(f"In {kind} {label!r}, {error}") from None
 
     if slabs:
-        table = slabs.table(options, lambda *slab: fit_problems(reader(*slab, drop)[0], options))
+        table = slabs.table(
+            options, lambda X, y, w: fit_problems(reader(X, y, w, drop)[0], options)
+        )
     else:
         table = fit_problems(stack, options)
     return finish(table, options, schema, layout, check)

@@ -73,7 +73,9 @@ def fit_many(
         return rolling_fits(rows, schema, options, keys, rolling._replace(times=times))
     codes = _NO_CODES if names else narrowed(keys.codes, keys.n_levels)
     layout = Grouped(keys.by_name(), codes, None if names else rows.index, names)
-    return fits_by_group(rows, schema, options, keys, layout)
+    if not (fits := fits_by_group(rows, schema, options, keys, layout)).nobs.any():
+        raise NoRowsError(_NO_ROWS)
+    return fits
 
 
 def _names(by: Data) -> tuple[str, ...]:

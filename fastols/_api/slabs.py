@@ -1,4 +1,4 @@
-"""A batch with any number of axes, as views that each have only one axis of problems."""
+"""A batch with any number of axes, as slabs that each have only one axis of problems."""
 
 import itertools
 import math
@@ -14,6 +14,8 @@ from .._inputs.arrays import mask_of
 from .._inputs.options import plain_number
 from .._inputs.table import Data
 from .._results.layouts import is_stacked, rows_last
+
+_COPIED_CELLS = 1 << 19  # at once, from slabs that are each too small to repay a call
 
 Place = tuple[int | slice, ...]
 
@@ -47,39 +49,47 @@ class Slabs:
             varying.append(self._weights)
         masks = [mask for array in varying if (mask := mask_of(array)) is not None]
         together = _longest_run(self.shape, varying + masks)
+        choices: list[Sequence[Any]] = [
+            [slice(None)] if a in together else range(n) for a, n in enumerate(shape)
+        ]
+        n_cells = math.prod(shape[a] for a in together) * sum(
+            a[(0,) * len(shape)].size for a in varying
+        )
+        apart = max(set(range(len(shape))) - set(together), key=shape.__getitem__, default=None)
+        if apart is not None and (count := _COPIED_CELLS // n_cells) > 2:
+            choices[apart] = [slice(at, at + count) for at in range(0, shape[apart], count)]
+            together.insert(0, apart)
         self._order = [sorted(together).index(a) for a in together]
-        choices = ([slice(None)] if a in together else range(n) for a, n in enumerate(shape))
-        self.places: list[Place] = list(itertools.product(*choices))
-
-    def slab(self, place: Place) -> tuple[Data, Data, Data]:
-        """Return the X, y and weights at one of `places`, as a plain batch has them."""
-        return self._at(place, self._order)
+        self._places: list[Place] = list(itertools.product(*choices))
 
     def one(self, place: Place) -> tuple[Data, Data, Data]:
-        """Do the same for a single problem."""
+        """Return the X, y and weights of one problem, as a plain batch has them."""
         return self._at(place, [])
 
     def table(self, options: Options, fit: Callable[[Data, Data, Data], Array]) -> Array:
         """Return the table of all the problems, from the one that `fit` gives for each slab."""
-        if len(self.places) == 1 and self._order == sorted(self._order):
-            return fit(*self.slab(self.places[0]))
+        if len(self._places) == 1 and self._order == sorted(self._order):
+            return fit(*self._at(self._places[0], self._order))
         table = options.new_table(math.prod(self.shape))
         cells = table.reshape(-1, *self.shape)
 
         def fill(place: Place) -> None:
-            own = fit(*self.slab(place))
+            own = fit(*self._at(place, self._order))
             out = cells[:, *place].transpose(0, *(a + 1 for a in self._order))
             used = np.flatnonzero(own.any(axis=1))  # rows of zeros take no memory
             out[used] = own[used].reshape(-1, *out.shape[1:])
 
-        each_alone(fill, self.places)
+        each_alone(fill, self._places)
         return table
 
     def _at(self, place: Place, order: list[int]) -> tuple[Data, Data, Data]:
         def flat(array: NDArray[Any]) -> NDArray[Any]:
             slab, count = array[place], len(order)
-            slab = slab.transpose(*order, *range(count, slab.ndim)).reshape(-1, *slab.shape[count:])
-            return slab if self._is_stack else slab.T
+            if self._is_stack:
+                return slab.transpose(*order, *range(count, slab.ndim)).reshape(
+                    -1, *slab.shape[count:]
+                )
+            return slab.transpose(count, *order).reshape(slab.shape[-1], -1)
 
         weights = flat(self._weights) if np.ndim(self._weights) > 1 else self._weights
         return flat(self._X) if self._is_stack else self._X, flat(self._y), weights

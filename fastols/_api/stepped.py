@@ -79,4 +79,6 @@ def _labels(keys: Keys | None, slide: Slide, index: Any, ends: Codes) -> dict[st
     source, name = (slide.times, "time") if slide.clock else (index, "row")
     name = str(getattr(source, "name", None) or name)
     last = ends if source is None else np.asarray(source)[ends] if slide.clock else source[ends]
+    if keys and hasattr(last, "to_flat_index"):  # so that it is one level beside theirs
+        last = last.to_flat_index().rename(name)
     return labels | {f"last {name}" if name in labels else name: last}

@@ -1,6 +1,7 @@
 """Calendar months as lengths of time, and the periods that times fall in."""
 
 import datetime
+import math
 import re
 from collections.abc import Callable
 from fractions import Fraction
@@ -52,7 +53,8 @@ def month_cutoffs(times: Times, months: int, whole: bool = False) -> Ticks:
     A day that the earlier month lacks gives the end of that month. So does every day, if the
     months are to be `whole`.
     """
-    days, day = _days(times), _ticks_in_day(times)
+    values, day, scale = _dividing_days(times)
+    days = values // day
 
     def go_back(dates: NDArray[Any]) -> NDArray[Any]:
         month = dates.astype("M8[M]")
@@ -65,8 +67,10 @@ def month_cutoffs(times: Times, months: int, whole: bool = False) -> Ticks:
     earliest = -(2**63) // day + 2  # a very long window must not overflow
     cutoffs = np.maximum(_by_day(go_back, days), earliest) * day
     if whole:
-        return cutoffs - 1
-    return cutoffs + np.where(_by_day(is_lacking, days), -1, times.values - days * day)
+        cutoffs -= 1
+    else:
+        cutoffs += np.where(_by_day(is_lacking, days), -1, values - days * day)
+    return cutoffs if scale == 1 else cutoffs // scale
 
 
 def periods(times: Times, step: Any) -> NDArray[Any]:
@@ -96,13 +100,17 @@ def follows_calendar(times: Times, step: Any) -> bool:
     )
 
 
-def _ticks_in_day(times: Times) -> int:
+def _dividing_days(times: Times) -> tuple[Ticks, int, int]:
+    """Return the times in a unit that divides a day, and how many make a day and their own unit."""
     assert times.tick
-    return DAY // times.tick
+    unit = math.gcd(times.tick, DAY)
+    scale = times.tick // unit
+    return times.values if scale == 1 else times.values * scale, DAY // unit, scale
 
 
 def _days(times: Times) -> Ticks:
-    return times.values // _ticks_in_day(times)
+    values, day, _ = _dividing_days(times)
+    return values // day
 
 
 def _by_day(function: Callable[[NDArray[Any]], NDArray[Any]], days: Ticks) -> Ticks:

@@ -9,6 +9,7 @@ import numpy as np
 from .._engine.many.outcomes import Options
 from .._engine.many.predictions import predict
 from .._engine.memory import Array
+from .._inputs.arrays import is_dask
 from .._inputs.problem import read
 from .._inputs.table import Data, Table, check_indexes
 from .frame import build_frame
@@ -195,14 +196,21 @@ class Fits(ManyEstimates):
 
     def _evaluate(self, X: Data, y: Data, groups: Data, lag: int) -> Array:
         """Return the predictions or, unless `y` is ``...``, the residuals."""
+        if is_dask(X, y):
+            raise TypeError(
+                "Many fits predict rows in memory. Call `.compute()` on Dask input, or map "
+                "`predict` over its partitions."
+            )
         if type(self._layout) in (Layout, Grid):
             refuse(groups is not None, "groups", "fit_groups")
             refuse(lag != 0, "lag", "fit_rolling")
             return self._over_stack(X, y) if is_stacked(X) else self._over_series(X, y)
         rows = read(X, y, model=self._schema)[0]
         if groups is None and (by := getattr(self._layout, "by", ())):
-            from .._inputs.batches import as_batch
+            from .._inputs.batches import as_batch, is_frame
 
+            if not is_frame(X):
+                raise TypeError(f"`X` is no frame with the columns {list(by)}, so pass `groups`.")
             column = as_batch(X).column
             groups = {name: column(name).to_native() for name in by}
         fits, (*target_shape, n_fits) = (

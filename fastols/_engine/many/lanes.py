@@ -1,11 +1,13 @@
 """The sums of many small fits, laid out so that each is one lane of a vector."""
 
+import functools
 from typing import Any
 
 from ..._jit.decorator import subroutine
 from ..._jit.simd import call, keep_loops_rolled, ldexp, minimum, padded
 from ..._jit.target import FITS, LINE
 from ..._jit.tracing import Floats, record, traced
+from ..memory import aligned_zeros
 from ..moments.summary import Summary
 from ..rows.block import LOG_WEIGHTS
 from .outcomes import DIGITS, STATUS, UNSETTLED, Results, entry
@@ -30,9 +32,10 @@ class Lanes:
     capacity: int  # a multiple of FITS
     solver: int  # the address of ``sweep.solver_for`` them
 
-    @staticmethod
-    def floats_needed(size: int, n_targets: int, capacity: int) -> int:
-        return Lanes(0, None, size, n_targets, capacity, 0).scratch + scratch_rows(size) * FITS
+    def resized(self, capacity: int) -> "Lanes":
+        """Return new lanes like these."""
+        data = aligned_zeros(_floats_needed(self.size, self.n_targets, capacity))
+        return Lanes(data, self.eps, self.size, self.n_targets, capacity, self.solver)
 
     @property
     def stride(self) -> Any:
@@ -81,6 +84,11 @@ class Lanes:
     @property
     def scratch(self) -> Any:
         return self.spilt_factor + entry(self.size - 1, 0) * FITS
+
+
+@functools.lru_cache
+def _floats_needed(size: int, n_targets: int, capacity: int) -> int:
+    return Lanes(0, None, size, n_targets, capacity, 0).scratch + scratch_rows(size) * FITS
 
 
 @traced

@@ -29,7 +29,6 @@ from ..._jit.simd import (
 from ..._jit.target import FITS, LANES, LINE, PANEL_ROWS
 from ..._jit.tracing import Floats, record, traced
 from ..._jit.twofold import Twofold, exact_sum
-from ..memory import aligned_zeros
 from ..moments.summary import LARGEST_SQUARE, MAX_GAIN, SMALLEST_SQUARE
 from ..moments.tiny import noise_ceiling
 from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS
@@ -319,21 +318,12 @@ def _copy_factor(results: Results, first: int, cells: Floats, width: int, count:
             results.factor[k * results.stride + first + i] = cells[k * width + i]
 
 
-_lanes_floats = functools.lru_cache(Lanes.floats_needed)
-
-
 def new_lanes(rows: Rows, most: int, options: Options) -> Lanes:
     """Return room for up to `most` fits of the rows' columns."""
     size, n_targets = rows.n_terms + 1, rows.size - rows.n_terms
     capacity = min(-(-most // FITS) * FITS, PANEL_ROWS if size <= _MANY_COLUMNS else 32)
-    return Lanes(
-        aligned_zeros(_lanes_floats(size, n_targets, capacity)),
-        rows.eps,
-        size,
-        n_targets,
-        capacity,
-        solver_for(size, n_targets == 1, not (options.ridge or options.keeps_factor)).address,
-    )
+    solve = solver_for(size, n_targets == 1, not (options.ridge or options.keeps_factor))
+    return Lanes(None, rows.eps, size, n_targets, 0, solve.address).resized(capacity)
 
 
 def solver_for(size: int, is_alone: bool, is_plain: bool) -> subroutine[..., None]:

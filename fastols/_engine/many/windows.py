@@ -172,8 +172,8 @@ def _new_memory(rows: Rows, options: Options, windows: Windows, longest: int) ->
     n_runs = 0 if windows.fading else longest // lanes.capacity
     summaries = np.zeros((SUMMARIES + lanes.capacity + 2 + n_runs) * Summary.floats_needed(*shape))
     places, backwards = np.empty(lanes.capacity, np.int64), np.zeros(lanes.capacity + 2 * FITS)
-    precise = new_precise(rows, lanes.capacity)
-    return lanes, Work(old, new, places, backwards, new_lanes(rows, 1, options), precise, summaries)
+    common, precise = lanes.resized(FITS), new_precise(rows, lanes.capacity)
+    return lanes, Work(old, new, places, backwards, common, precise, summaries)
 
 
 def _fit(results: Results, options: Options, rows: Rows, windows: Windows) -> None:

@@ -104,6 +104,22 @@ def test_what_follows_in_a_lazy_query_does_not_change_the_fit(frame, follow, eng
         assert_frame_equal(FOLLOWERS[follow](query).collect(engine=engine), wanted, rel_tol=1e-9)
 
 
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_expressions_on_the_same_columns_stay_apart(frame, engine):
+    named = {
+        "a": y.predict("x1", by="g"),
+        "b": y.residuals("x1", by="g"),
+        "c": y.residuals("x1", by="g", ridge=9),
+        "d": y.residuals("x1").over("g"),
+    }
+    query = frame.lazy().with_columns(**named).filter(pl.col("x2") > 0, pl.col("b") < 1)
+    wanted = frame.with_columns(
+        frame.select(**{name: one}).to_series() for name, one in named.items()
+    )
+    wanted = wanted.filter(pl.col("x2") > 0, pl.col("b") < 1)
+    assert_frame_equal(query.collect(engine=engine), wanted, rel_tol=1e-9)
+
+
 def test_features_may_be_any_expressions(frame):
     x, both = pl.col("x2"), frame.select("x2", square=pl.col("x2") ** 2)
     wanted = fit(both, frame["y"], missing="drop").predict(both)

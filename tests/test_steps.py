@@ -153,6 +153,15 @@ def test_steps_are_named_by_the_labels_of_their_rows():
     assert (index.names, index.tolist()) == (["group", "row"], [(0, ("a", 0)), (1, ("b", 0))])
 
 
+@pytest.mark.parametrize("groups", [None, np.arange(40) % 2])
+@pytest.mark.parametrize("row", [9, 15, 39])
+def test_a_bad_value_is_an_error_even_between_the_windows(row, groups):
+    X, y = hard(np.random.default_rng(9), "ordinary", 40)
+    y[row] = np.nan
+    with pytest.raises(ValueError, match=f"`y` has NaN .* at row {row}"):
+        fit_rolling(X, y, 4, step=9, groups=groups)
+
+
 def test_months_cost_memory_only_for_the_months():
     n_stocks, rng = 2000, np.random.default_rng(9)
     times, stocks = np.tile(DAYS, n_stocks), np.arange(n_stocks).repeat(len(DAYS))

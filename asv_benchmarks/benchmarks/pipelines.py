@@ -102,11 +102,11 @@ class TestsByGroup(Feature):
         fit_groups = taking("fit_groups", "ridge")
         X, y, *_ = self.problem = problems.regression(n_rows, n_cols)
         fits = fit_groups(X, y, problems.shuffled_keys(n_rows, n_groups))
-        return functools.partial(fits.t_test, "x1 = x2")
+        return functools.partial(fits.t_test, "x1 = 9 * x2")
 
     def error(self, test):
         params = self.problem.params
-        return self.problem._replace(params=params[1] - params[2]).error(test.estimate)
+        return self.problem._replace(params=params[1] - 9 * params[2]).error(test.estimate)
 
 
 class PolarsResiduals(Feature):

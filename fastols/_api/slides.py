@@ -129,12 +129,16 @@ class Slide(NamedTuple):
         lasts = np.flatnonzero(np.append(is_new[1:], True)) if clock else None
         edges = edges if lasts is None else lasts.searchsorted(edges)
         step = min(whole_number(step, "step", 1), len(is_new))
-        counts = -(np.diff(edges) // -step)
-        places = (edges[:-1] - (counts.cumsum() - counts) * step).repeat(counts)
-        places += np.arange(len(places)) * step
+        places = ranges(edges[:-1], -(np.diff(edges) // -step), step)
         return places if lasts is None else lasts[places]
 
 
 def first_rows(edges: Codes) -> Codes:
     """Return the first row of each row's group."""
     return edges[:-1].repeat(edges[1:] - edges[:-1])
+
+
+def ranges(starts: Codes, counts: Codes, step: int = 1) -> Codes:
+    """Return so many numbers from each start on, end to end."""
+    offsets = (starts - (counts.cumsum() - counts) * step).repeat(counts)
+    return offsets + np.arange(len(offsets)) * step

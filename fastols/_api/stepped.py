@@ -9,12 +9,13 @@ from .._engine.many.spans import cut_groups
 from .._engine.many.windows import Frames, fill_rolling
 from .._engine.memory import Array
 from .._engine.rows.codes import Codes, narrowed, sorted_rows
+from .._engine.rows.faults import BadValueError, raise_first_fault
 from .._engine.rows.parts import Rows
 from .._inputs.keys import Keys
 from .._inputs.schema import Schema
 from .._results.layouts import Stepped
 from .many import fill_each_target
-from .slides import Slide, first_rows
+from .slides import Slide, first_rows, ranges
 
 _PIECE_ROWS = 1 << 16  # that are worked on at once, unless one group has more
 
@@ -46,11 +47,17 @@ def fit_steps(
             frames = slide.on(picks(piece)).frames(first_rows(piece - piece[0]))
         frames = frames._replace(ends=ends[first:last] - piece[0])
         some = _sliced(whole, picks(piece)) if order is None else whole.take(picks(piece))
+        if len(skipped := _in_no_window(frames, some.n_rows)):
+            raise_first_fault(some.take(skipped))
         fill_each_target(
             table[..., first:last], lambda out, one: fill_rolling(out, options, one, frames), some
         )
 
-    each_alone(fit_piece, pieces)
+    try:
+        each_alone(fit_piece, pieces)
+    except BadValueError:
+        raise_first_fault(rows)  # which numbers the rows as they were given
+        raise
     labels = _labels(keys, slide, rows.index, ends if order is None else order[ends])
     kept = None if order is None else narrowed(order, rows.n_rows)
     return table, Stepped(labels, rows.n_rows, rows.index, kept, edges, ends)
@@ -63,6 +70,13 @@ def _in_groups(keys: Keys | None, n_rows: int) -> tuple[Codes | None, Codes]:
     if keys.complete and (keys.codes[1:] >= keys.codes[:-1]).all():
         return None, keys.codes.searchsorted(np.arange(keys.n_levels + 1))
     return sorted_rows(keys.codes, keys.n_levels)
+
+
+def _in_no_window(frames: Frames, n_rows: int) -> Codes:
+    """Return the rows whose bad values no fit would show."""
+    after = np.append(0, frames.ends + 1)
+    starts = after[1:] - frames.length if frames.starts is None else frames.starts[frames.ends]
+    return ranges(after, np.maximum(np.append(starts, n_rows) - after, 0))
 
 
 def _sliced(rows: Rows, some: slice) -> Rows:

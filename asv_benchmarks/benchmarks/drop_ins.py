@@ -31,6 +31,9 @@ class Sparse(Ridge):
     shapes = {"small": (400, 40, 3), "large": (200_000, 200, 5)}
     calls = {"small": 10, "large": 1}
 
+    def prepare(self, n_rows, n_cols, n_stored_a_row):
+        return super().prepare(n_rows, n_cols, n_stored_a_row)
+
     def setting(self, *shape):
         public("Ridge")
         return problems.sparse(*shape), fastols.LinearRegression()
@@ -41,8 +44,9 @@ class SparseIterative(Sparse):
     calls = {"small": 1, "large": 1}
 
 
-class SparseOneHot(Sparse):
+class SparseOneHot(Ridge):
     shapes = {"small": (3000, 60), "large": (100_000, 600)}
+    calls = Sparse.calls
 
     def setting(self, *shape):
         public("Ridge")

@@ -5,8 +5,8 @@ import functools
 import numpy as np
 
 import fastols
-from asv_benchmarks.benchmarks import problems
-from asv_benchmarks.benchmarks.feature import Feature, public
+from asv_benchmarks.benchmarks import problems, versions
+from asv_benchmarks.benchmarks.feature import Feature, Size, public
 from asv_benchmarks.benchmarks.streaming import batches
 
 RIDGE = 1e-9  # which predicts from the first event on, and changes no digit that is measured
@@ -78,15 +78,15 @@ class BatchesInWindow(Feature):
     calls = {"small": 1, "large": 1}
     option = "window"
 
-    def prepare(self, n_rows, n_cols, size):
+    def prepare(self, n_rows, n_cols, batch):
         require_events()
         self.problem = problems.regression(n_rows, n_cols, "noise-free")
-        parts = batches(self.problem, size)
+        parts = batches(self.problem, batch)
 
         def run():
             moments = fastols.Moments(**{self.option: n_rows // 10})
             for step, (X, y) in enumerate(parts):
-                fit = moments.update(X, y, times=np.arange(size) + step * size).fit()
+                fit = moments.update(X, y, times=np.arange(batch) + step * batch).fit()
             return fit
 
         return run
@@ -114,8 +114,9 @@ class Score(Feature):
 class LongService:
     """Up to ten million events of 10 features, whose offsets are large and drift."""
 
-    params = [["small", "large"]]
-    param_names = ["size"]
+    params = [[Size("small", "20,000 x 10"), Size("large", "10,000,000 x 10")]]
+    param_names = ["shape"]
+    version = property(versions.version_of)
     gated = False  # it would take longer than all the rest
 
     def setup(self, size):

@@ -1,11 +1,13 @@
 """What is measured for every feature."""
 
 import abc
+import inspect
 import tracemalloc
 
 import numpy as np
 
 import fastols
+from asv_benchmarks.benchmarks import reference, versions
 
 
 def public(name):
@@ -28,16 +30,49 @@ def peak_memory(call):
     return peak
 
 
+class Size(str):
+    """The word "small" or "large", which asv's pages show as the shape that it stands for."""
+
+    def __new__(cls, name, label):
+        size = super().__new__(cls, name)
+        size.label = label
+        return size
+
+    def __repr__(self):
+        return repr(self.label)
+
+
+def _label(feature, size):
+    """Name a shape's numbers as `prepare` does, unless they are just rows and columns."""
+    shape, calls = feature.shapes[size], feature.calls[size]
+    label = " x ".join(f"{number:,}" for number in shape)
+    for base in reversed(feature.__mro__):
+        names = inspect.getfullargspec(base.prepare).args[1:] if "prepare" in vars(base) else []
+        if len(names) == len(shape) and names != ["n_rows", "n_cols"]:
+            label = ", ".join(map(_quantity, names, shape))
+    return label if calls == 1 else f"{label}, {calls} calls"
+
+
+def _quantity(name, number):
+    if not name.startswith("n_"):
+        return f"{name} {number:,}"
+    words = name[2:].replace("_", " ")
+    return f"{number:,} {words.removesuffix('s') if number == 1 else words}"
+
+
 class Feature(abc.ABC):
     """One public call, on a small and a large problem."""
 
-    params = [["small", "large"]]
-    param_names = ["size"]
+    param_names = ["shape"]
+    version = property(versions.version_of)
     shapes = {"small": (100, 5), "large": (1_000_000, 20)}
 
     # Having a `setup` makes asv time one call a sample, which is too short for a small problem.
     calls = {"small": 200, "large": 1}
     rounds, repeat, warmup_time = 1, 15, 0
+
+    def __init_subclass__(cls):
+        cls.params = [[Size(size, _label(cls, size)) for size in cls.shapes]]
 
     @abc.abstractmethod
     def prepare(self, *shape):
@@ -59,11 +94,22 @@ class Feature(abc.ABC):
         for _ in range(self.calls[size]):
             self.call()
 
+    def in_turn(self, size):
+        """Return the time of `time_calls`, and its ratio to the reference for this shape."""
+        return reference.in_turn(
+            lambda: reference.seconds_of(self.time_calls, size),
+            reference.blend_for(size, self.shapes[size]),
+        )
+
+    def track_ratio(self, size):
+        return self.in_turn(size)[1]
+
     def track_memory(self, size):
         return peak_memory(self.call)
 
     def track_error(self, size):
         return self.error(self.call())
 
+    track_ratio.unit = "times the reference"
     track_memory.unit = "bytes"
     track_error.unit = "relative error"

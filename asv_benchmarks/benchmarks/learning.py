@@ -58,8 +58,8 @@ class PredictManyTargets(Feature):
     shapes = {"small": (200, 64, 50), "large": (10_000, 768, 1000)}
     calls = {"small": 50, "large": 1}
 
-    def prepare(self, *shape):
-        X, y, *_ = self.problem = many_targets(*shape)
+    def prepare(self, n_rows, n_cols, n_targets):
+        X, y, *_ = self.problem = many_targets(n_rows, n_cols, n_targets)
         model = public("LinearRegression")().fit(X, y)
         return lambda: model.predict(X)
 

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 import fastols
-from asv_benchmarks.benchmarks import problems
-from asv_benchmarks.benchmarks.feature import Feature, estimated, peak_memory, public
+from asv_benchmarks.benchmarks import problems, versions
+from asv_benchmarks.benchmarks.feature import Feature, Size, estimated, peak_memory, public
 
 
 def batches(problem, size):
@@ -23,10 +23,10 @@ class Update(Feature):
     shapes = {"small": (500, 20, 1), "large": (1_000_000, 20, 10_000)}
     calls = {"small": 1, "large": 1}
 
-    def prepare(self, n_rows, n_cols, size):
+    def prepare(self, n_rows, n_cols, batch):
         public("Moments")
         self.problem = problems.regression(n_rows, n_cols)
-        return functools.partial(self.stream, batches(self.problem, size))
+        return functools.partial(self.stream, batches(self.problem, batch))
 
     def stream(self, parts):
         moments = fastols.Moments()
@@ -92,11 +92,11 @@ class UpdateThenPredict(PartialFit):
 
     shapes = {"small": (300, 20, 1), "large": (200_100, 20, 10_000)}
 
-    def prepare(self, n_rows, n_cols, size):
+    def prepare(self, n_rows, n_cols, batch):
         public("Moments")
         X, y, *_ = self.problem = problems.regression(n_rows, n_cols)
         return functools.partial(
-            self.stream, batches(self.problem._replace(X=X[100:], y=y[100:]), size)
+            self.stream, batches(self.problem._replace(X=X[100:], y=y[100:]), batch)
         )
 
     def stream(self, parts):
@@ -124,8 +124,9 @@ class FitDask(Feature):
 class LongStream:
     """Up to a billion rows of 20 columns, in batches whose offsets drift."""
 
-    params = [["small", "large"]]
-    param_names = ["size"]
+    params = [[Size("small", "1,000,000 x 20"), Size("large", "1,000,000,000 x 20")]]
+    param_names = ["shape"]
+    version = property(versions.version_of)
     gated = False  # it would take longer than all the rest
 
     def setup(self, size):

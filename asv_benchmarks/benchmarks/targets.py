@@ -26,10 +26,10 @@ class Contrast(Feature):
     shapes = {"small": (60, 4, 20), "large": (60, 4, 20_000)}
     calls = {"small": 20, "large": 1}
 
-    def prepare(self, *shape):
+    def prepare(self, n_rows, n_cols, n_targets):
         public("WaldTest")
-        X, Y, *_ = self.problem = targets(*shape)
-        return lambda: (fit := fastols.fit(X, Y), fit.wald_test(contrast(shape[1])))[0]
+        X, Y, *_ = self.problem = targets(n_rows, n_cols, n_targets)
+        return lambda: (fit := fastols.fit(X, Y), fit.wald_test(contrast(n_cols)))[0]
 
 
 class RobustTargets(Contrast):

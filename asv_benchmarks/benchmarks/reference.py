@@ -1,0 +1,126 @@
+"""Fixed work that meets the same noise as a benchmark, because the two are timed in turn.
+
+No one probe serves all. A busy neighbour on the same core slows the interpreter and arithmetic.
+When the host moves a virtual machine's cores apart, threads that work together slow down by a
+tenth, while reading memory speeds up by a third. So a reference is a blend of probes, chosen by
+the benchmark's shape alone: nothing that fastols does can change it.
+"""
+
+import functools
+import math
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+SECONDS = 0.2
+
+
+def seconds_of(call, *arguments):
+    started = time.perf_counter()
+    call(*arguments)
+    return time.perf_counter() - started
+
+
+def in_new_process(statement, setup=""):
+    script = f"import timeit; print(timeit.timeit({statement!r}, {setup!r}, number=1))"
+    return float(subprocess.check_output([sys.executable, "-P", "-c", script]))
+
+
+def in_turn(work, blend, seconds=SECONDS):
+    """Return the time of `work`, and its ratio to a weighted geometric mean of probes.
+
+    `work` and the probes return their own times. Each is judged by its lower quartile, since an
+    interruption only ever adds time.
+    """
+    turns, deadline = [], time.perf_counter() + seconds
+    while not turns or time.perf_counter() < deadline:
+        turns.append([work(), *(probe() for probe in blend)])
+    own, *probes = np.quantile(turns, 0.25, axis=0).tolist()
+    return own, own / math.prod(map(pow, probes, blend.values()))
+
+
+def blend_for(size, shape):
+    """Return the probes for a benchmark, each with the share of its time that it stands for."""
+    n_cells, reading = math.prod(shape[:2]), 0.0
+    if n_cells >= 10**7 and len(shape) == 2:  # a plain X that no cache holds
+        reading = 20 / (22 + shape[1])  # to read a row takes as long as to multiply by 20 columns
+    threaded = 0.8 if n_cells >= 10**6 else 0.4 if n_cells >= 10**5 or size == "large" else 0.0
+    serial = (1 - reading) * (1 - threaded)
+    blend = {
+        _interpreting: serial / 2,
+        _multiplying: serial / 2,
+        _multiplying_on_threads: (1 - reading) * threaded,
+        _reading_on_threads: reading,
+    }
+    return {probe: share for probe, share in blend.items() if share}
+
+
+def starting():
+    return in_new_process("import numpy")
+
+
+def _probe(work):
+    """Time the second of two runs, as the benchmark has just had the caches."""
+
+    def probe():
+        work()
+        return seconds_of(work)
+
+    return probe
+
+
+@_probe
+def _interpreting():
+    rows = np.ones((100, 5))
+    for _ in range(150):
+        X, sums = np.asarray(rows), np.empty(6)
+        facts = {"n_rows": X.shape[0], "is_array": isinstance(X, np.ndarray)}
+        np.add(X[0], X[1], out=sums[1:])
+        sorted(str(fact) for fact in facts.values())
+
+
+def _multiply(_=None):
+    """Multiply matrices so small that BLAS starts no threads, whose spinning would be noise."""
+    stack = _ones(24, 56, 56)
+    np.matmul(stack, stack[0])
+
+
+_multiplying = _probe(_multiply)
+
+
+def _multiplying_on_threads():
+    return seconds_of(_share, _multiply, range(8 * _n_threads()))
+
+
+def _reading_on_threads():
+    return seconds_of(_share, np.max, _ones(32, 2**19))
+
+
+def _share(work, tasks):
+    def drain():
+        for task in left:
+            work(task)
+
+    left = iter(list(tasks))
+    helpers = [_pool().submit(drain) for _ in range(_n_threads() - 1)]
+    drain()
+    for helper in helpers:
+        helper.result()
+
+
+def _n_threads():
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
+@functools.cache
+def _pool():
+    return ThreadPoolExecutor(_n_threads())
+
+
+@functools.cache
+def _ones(*shape):
+    return np.ones(shape)

@@ -29,21 +29,52 @@ files = may_write(
     command("files", "board.formulas:files", "time a file's fit beside its bare scan")
 )
 files.add_argument("--gigabytes", type=float, default=10, help="of the file that measures memory")
+first_fit = may_write(
+    command(
+        "first-fit", "board.first_fit:run", "time a new process from a wheel beside scikit-learn"
+    )
+)
+first_fit.add_argument("wheel", help="a wheel that .ci/wheel built")
 
-gate = command(
-    "gate", "tracking.gate:run", "fail if a commit is slower or less accurate than another"
+
+def may_choose(subparser):
+    subparser.add_argument("--only", metavar="REGEX", help="only the benchmarks whose names match")
+    return subparser
+
+
+def keeps_history(subparser):
+    subparser.add_argument("--machine", metavar="NAME", help="for its results (default: the CPU's)")
+    return may_choose(subparser)
+
+
+gate = may_choose(
+    command("gate", "tracking.gate:run", "fail if a commit is slower or less accurate than another")
 )
 gate.add_argument("base", help="the commit to compare with")
 gate.add_argument("head", nargs="?", default="HEAD", help="the commit on trial (default: HEAD)")
-gate.add_argument("--only", metavar="REGEX", help="only the benchmarks whose names match")
 
-dashboard = command(
-    "dashboard", "tracking.dashboard:run", "benchmark commits and publish asv's pages"
+dashboard = keeps_history(
+    command("dashboard", "tracking.dashboard:run", "make a dashboard of this machine")
 )
-dashboard.add_argument("commits", help="a range of commits on main, such as main~5..main")
-dashboard.add_argument("--only", metavar="REGEX", help="only the benchmarks whose names match")
+dashboard.add_argument(
+    "commits", nargs="?", default="HEAD", help="a commit, or a range such as main~5..main"
+)
+dashboard.add_argument(
+    "--all", action="store_true", dest="whole", help="every benchmark and every row of the board"
+)
+dashboard.add_argument("--serve", action="store_true", help="then open the pages in a browser")
 
-command("smoke", "tracking.suite:smoke", "run each benchmark once, at its small size")
+publish = keeps_history(
+    command("publish", "tracking.publish:run", "measure new commits, and push their results")
+)
+publish.add_argument("--remote", default="origin", help="which keeps them (default: origin)")
+publish.add_argument("--limit", type=int, default=10, help="on the commits a run (default: 10)")
+
+may_choose(
+    command("noise", "tracking.noise:run", "check that runs agree, and that a slowdown is flagged")
+)
+
+command("smoke", "tracking.measure:smoke", "run each benchmark once, at its small size")
 
 arguments = vars(parser.parse_args())
 module, function = arguments.pop("function").split(":")

@@ -2,117 +2,100 @@
 
 Each commit runs in a process of its own, and the two take samples in turn, so that both meet
 the same noise. What looks worse is tried again in new processes, and fails only if it is worse
-every time.
+every time. Both run the working tree's suite, so a changed workload is no change in fastols.
 """
 
-import contextlib
-import io
-import multiprocessing
-import os
-import re
+import functools
 import statistics
-import subprocess
-import sys
-import tarfile
-import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from time import monotonic
 
-from asv_benchmarks.tracking import suite
+from asv_benchmarks.tracking import limits, suite
+from asv_benchmarks.tracking.worker import Failure, Worker, export
 
 TRIALS = 4
 SECONDS = 0.6  # of sampling for each timing, in the first trial; later trials take longer
-SLOWDOWN = 1.15
-
-# A change to the order of sums moves an error severalfold. Below the floor, nothing counts.
-GROWTH_AND_FLOOR = {"track_error": (10, 1e-14), "track_memory": (1.5, 1e6)}
+CLEAR_LEAD = 10  # of the ratios that show no change over the others, which ends the sampling
+NEW = "new"
 
 
 def run(base, head, only):
+    cases = suite.cases()
     names = [
         name
-        for name, case in suite.cases().items()
-        if getattr(case.owner, "gated", True) and re.search(only or "", name)
+        for name in suite.matching(only)
+        if getattr(cases[name].owner, "gated", True) and cases[name].measure != suite.RATIO
     ]
     if not names:
-        raise SystemExit(f"No benchmark matches {only!r}.")
-    with tempfile.TemporaryDirectory() as folder:
-        old_tree = _export(base, Path(folder, "base"))
-        new_tree = _export(head, Path(folder, "head"))
-        suspects = dict.fromkeys(names)
-        for trial in range(1, TRIALS + 1):
-            print(f"Trial {trial}: {len(suspects)} benchmark(s)", flush=True)
-            with _sampler(old_tree) as old, _sampler(new_tree) as new:
-                suspects = {
-                    name: fault
-                    for name in suspects
-                    if (fault := _compare(name, old, new, trial * SECONDS))
-                }
-            if not suspects:
-                print(f"Passed: {head} is no worse than {base} on {len(names)} benchmark(s).")
-                return 0
-    print(f"Failed: {head} is worse than {base}.")
-    for name, fault in suspects.items():
-        print(f"  {name}: {fault}")
-    return 1
+        raise SystemExit(f"No benchmark of the gate's matches {only!r}.")
+    trees = export(base), export(head)
+
+    def trial(suspects, seconds):
+        with Worker(trees[0]) as old, Worker(trees[1]) as new:
+            for commit, outcome in zip((base, head), _both(old, new, _load), strict=True):
+                if outcome:
+                    raise SystemExit(f"The suite does not load at {commit}: {outcome}")
+            return {
+                name: compare(name, cases[name].measure, old, new, seconds) for name in suspects
+            }
+
+    faults, added = decide(names, trial)
+    if faults:
+        print(f"Failed: {head} is worse than {base}.")
+        for name, fault in faults.items():
+            print(f"  {name} {cases[name].label}".rstrip() + f": {fault}")
+        return 1
+    print(f"Passed: {head} is no worse than {base} on {len(names) - len(added)} benchmark(s).")
+    if added:
+        print(f"{len(added)} more had nothing to compare with, since {base} cannot run them.")
+    return 0
 
 
-def _compare(name, old, new, seconds):
-    """Return how the new commit is worse, if it is."""
-    try:
-        after = new(name)
-    except Exception as error:
-        return f"raised {error!r}"
-    try:
-        before = old(name)
-    except Exception:
-        before = None
-    if before is None:  # the base lacks the feature
-        return None
+def decide(names, trial):
+    """Return the faults that every trial finds, and the names that the base cannot run."""
+    faults, added = dict.fromkeys(names), []
+    for number in range(1, TRIALS + 1):
+        if faults:
+            print(f"Trial {number}: {len(faults)} benchmark(s)", flush=True)
+            found = trial(list(faults), number * SECONDS)
+            added += [name for name in found if found[name] == NEW]
+            faults = {name: fault for name, fault in found.items() if fault not in (None, NEW)}
+    return faults, added
+
+
+def compare(name, measure, old, new, seconds):
+    """Return how the new commit is worse, or None if it is not, or NEW if the old cannot say."""
+    before, after = _both(old, new, suite.sample, name)
+    if isinstance(after, Failure):
+        return f"failed with {after}"
+    if before is None or isinstance(before, Failure):
+        return NEW
     if after is None:
         return "is now skipped"
-    if tracked := GROWTH_AND_FLOOR.get(suite.cases()[name].benchmark.func.__name__):
-        growth, floor = tracked
-        if after <= max(growth * before, floor):
-            return None
-        return f"grew from {before:.3g} to {after:.3g}"
-    ratio = slowdown(lambda: old(name), lambda: new(name), seconds)
-    return f"takes {ratio:.2f} times as long" if ratio > SLOWDOWN else None
+    if measure in limits.GROWTH_AND_FLOOR:
+        return limits.growth(measure, before, after)
+    try:
+        ratio = slowdown(*(functools.partial(w, suite.sample, name) for w in (old, new)), seconds)
+    except Failure as failure:
+        return f"failed with {failure}"
+    return f"takes {ratio:.2f} times as long" if ratio > limits.SLOWDOWN else None
 
 
 def slowdown(old, new, seconds):
     """Return the median ratio of neighbouring samples, taken in the order old, new, new, old."""
-    ratios, deadline = [], time.monotonic() + seconds
-    while time.monotonic() < deadline:
+    ratios, lead, deadline = [], 0, monotonic() + seconds
+    while monotonic() < deadline and lead < CLEAR_LEAD:
         first, second, third, fourth = old(), new(), new(), old()
         ratios += [second / first, third / fourth]
+        lead += sum(1 if ratio <= limits.AGREEMENT else -1 for ratio in ratios[-2:])
     return statistics.median(ratios)
 
 
-def _export(commit, folder):
-    archive = subprocess.run(
-        ["git", "archive", "--end-of-options", commit, "fastols"],
-        cwd=suite.HOME.parent,
-        capture_output=True,
-    )
-    if archive.returncode:
-        raise SystemExit(f"Cannot read fastols at {commit!r}: {archive.stderr.decode().strip()}")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-        tar.extractall(folder, filter="data")
-    return folder
+def _both(old, new, *call):
+    """Make an untimed call in both workers at once, so that they compile side by side."""
+    with ThreadPoolExecutor(2) as threads:
+        return list(threads.map(lambda worker: worker.attempt(*call), (old, new)))
 
 
-@contextlib.contextmanager
-def _sampler(tree):
-    """Yield a function that takes samples in a process whose fastols is the one in `tree`."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _adopt, (str(tree),)) as pool:
-        yield lambda name: pool.submit(suite.sample, name).result()
-
-
-def _adopt(tree):
-    sys.path.insert(0, tree)
-    os.environ["PYTHONPATH"] = tree
-    import fastols
-
-    assert fastols.__file__.startswith(tree), fastols.__file__
+def _load():
+    suite.cases()

@@ -10,7 +10,7 @@ import numpy as np
 from .. import _engine
 from .._jit.decorator import declared, kernel
 from .many.grouped import WIDEST, scatter_adder
-from .many.sweep import UNROLLED, solver
+from .many.sweep import solver_for
 from .moments.strips import FLOATS, adder
 from .rows.formats import CODE, DTYPES, Layout, Role, reader
 from .rows.targets import tiled_evaluator
@@ -38,6 +38,7 @@ def _call_factories() -> None:
         tiled_evaluator(flag)
         for x_type, y_type in itertools.product(FLOATS, FLOATS):
             adder(x_type, y_type, flag)
-        for size in range(3, WIDEST + 1):
+        for size in range(2, WIDEST + 1):
             scatter_adder(size, flag)
-            solver(size if size <= UNROLLED else 0, flag)
+            solver_for(size, flag, False)
+            solver_for(size, flag, True)

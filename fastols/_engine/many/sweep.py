@@ -57,8 +57,8 @@ _MANY_COLUMNS = 24  # past which a panel's worth of lanes would not stay in cach
 
 
 @functools.cache
-def solver(
-    fixed: int, is_alone: bool, is_plain: bool = True
+def _solver(
+    fixed: int, is_alone: bool, is_plain: bool
 ) -> subroutine[[Results, int, Lanes, int], None]:
     """Return the solver for a `fixed` size, which LLVM keeps in registers, or for any if it is 0.
 
@@ -328,7 +328,7 @@ def new_lanes(rows: Rows, most: int, options: Options) -> Lanes:
 
 def solver_for(size: int, is_alone: bool, is_plain: bool) -> subroutine[..., None]:
     is_unrolled = 2 < size <= UNROLLED and (is_alone or is_plain)
-    return solver(size if is_unrolled else 0, is_alone, is_plain)
+    return _solver(size if is_unrolled else 0, is_alone, is_plain)
 
 
 def solve_cost(size: int) -> int:

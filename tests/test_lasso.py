@@ -15,7 +15,13 @@ from samples import LAYOUTS, conditioned, ordinary, substituting_always
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes, load_wine
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GroupKFold, RepeatedKFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import (
+    GroupKFold,
+    RepeatedKFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastols
@@ -192,7 +198,7 @@ def test_large_sparse_models_meet_their_conditions(rng, l1_ratio):
     assert_meets_conditions(model, X, y)
 
 
-def test_tol_lets_a_sparse_fit_stop_as_soon_as_the_original_would(rng):
+def test_tol_lets_a_sparse_fit_stop_within_that_gap(rng):
     X, y = sparse_problem(rng, 1500, 3000, 8)
     exact, loose = (Lasso(0.01 * largest_alpha(X, y), tol=tol).fit(X, y) for tol in (None, 1e-3))
 
@@ -341,6 +347,12 @@ def test_dense_and_sparse_folds_break_ties_alike(seed):
     assert_allclose(errors, LassoCV(alphas=12).fit(X, y).mse_path_, rtol=1e-9)
 
 
+def test_an_alpha_of_zero_is_scored_as_least_squares_is(rng, way):
+    X, y = ordinary(rng, 20, 30)
+    scores = cross_val_score(fastols.LinearRegression(), X, y, scoring="neg_mean_squared_error")
+    assert_allclose(LassoCV(alphas=[0, 0.1]).fit(X, y).mse_path_[-1], -scores, rtol=1e-9)
+
+
 def test_groups_are_routed_to_the_splitter(rng):
     (X, y), groups = ordinary(rng, 60, 3), rng.integers(6, size=60)
     wanted = LassoCV(cv=list(GroupKFold(3).split(X, y, groups))).fit(X, y).mse_path_
@@ -397,6 +409,11 @@ def test_bad_values_are_named(rng, way, form, model):
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(*arguments)
+
+
+def test_a_path_names_a_start_of_the_wrong_shape(rng):
+    with pytest.raises(ValueError, match=r"`coef_init` must have shape \(2,\); got \(3,\)"):
+        Lasso.path(*ordinary(rng, 20, 2), coef_init=[1, 2, 3])
 
 
 def test_a_fold_of_no_weight_is_an_error(rng, way):

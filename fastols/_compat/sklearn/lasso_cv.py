@@ -13,6 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from ..._engine.memory import Array
 from ..._engine.penalties.elastic_net import Net, SummarySolver, covariances
+from ..._engine.penalties.estimate import from_summary
 from ..._engine.penalties.folds import Fold, weightless
 from ..._engine.penalties.residuals import centred_on, residuals_on
 from ..._engine.penalties.working_set import ByColumns, WorkingSet, prefers_columns
@@ -115,6 +116,8 @@ def _on_summaries(task: _Task) -> tuple[Array, Any]:
     fold, (net, alphas) = task
     train, test = fold.train, fold.test
     path = SummarySolver(train, net).path(alphas)
+    if not alphas[-1]:  # where least norm must decide among the solutions, as in the final fit
+        path.params[alphas == 0] = from_summary(train, NetGoal(0.0, net).plain).params
     left = residuals_on(test, centred_on(train, path.params[:, None], net.intercept))
     with np.errstate(over="ignore"):
         errors = np.ldexp(
@@ -132,7 +135,12 @@ def _on_columns(data: ByColumns, task: _Task) -> tuple[Array, Any]:
         return some
 
     train, test = weights(fold.train_index, "training"), weights(fold.test_index, "test")
-    return WorkingSet(data, net, weights=train).test_errors(alphas, test)
+    errors, n_rounds = WorkingSet(data, net, weights=train).test_errors(alphas, test)
+    if not alphas[-1]:
+        params = NetLearned.of(Sample(data.X, data.y, train), NetGoal(0.0, net)).solved().params[0]
+        left = data.y[:, 0] - data.X @ params[1:] - params[0]
+        errors[alphas == 0] = np.average(left * left, weights=test)
+    return errors, n_rounds
 
 
 class ElasticNetCV(_NetCV, linear_model.ElasticNetCV):

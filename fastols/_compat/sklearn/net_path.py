@@ -104,7 +104,9 @@ def enet_path(
         return linear_model.enet_path(X, y, **params)
     net, sample = read_net(False, l1_ratio, positive, max_iter, tol, selection), Sample(X, y, None)
     grid = read_alphas(alphas, eps, net)
-    start = None if coef_init is None else np.asarray_chkfinite(coef_init, float)
+    start = None if coef_init is None else np.asarray(coef_init, float)
+    if start is not None and start.shape != sample.shape[1:]:
+        raise ValueError(f"`coef_init` must have shape {sample.shape[1:]}; got {start.shape}.")
     solver: WorkingSet | SummarySolver
     if sample.rows and prefers_columns(sample.rows, TALL_FOR_PATHS):
         data = ByColumns(sample.rows, False)

@@ -44,17 +44,19 @@ class Path(NamedTuple):
 
 @kernel
 def duality_gap(
-    coef: Floats, slope: Floats, l1: Floats, count: int, sse: float, positive: bool
+    coef: Floats, slope: Floats, l1: Floats, l2: Floats, count: int, sse: float, positive: bool
 ) -> float:
     """Return how far the objective may be above its minimum. `slope` and `sse` bear the ridge."""
     keep_loops_rolled()
     share, penalty, explained = 1.0, 0.0, 0.0  # the dual solution is that share of the residuals
     for j in range(count):
         pull = slope[j] if positive else absolute(slope[j])
-        if pull > l1[j] > 0.0:
-            share = minimum(share, l1[j] / pull)
-        penalty += l1[j] * absolute(coef[j])
-        explained += slope[j] * coef[j]
+        if l1[j] > 0.0:
+            share = minimum(share, l1[j] / maximum(pull, l1[j]))
+            penalty += l1[j] * absolute(coef[j])
+            explained += slope[j] * coef[j]
+        elif l2[j] > 0.0 and (pull > 0.0 or coef[j] != 0.0):  # only the ridge gives a bound
+            penalty += slope[j] * slope[j] / (2 * l2[j])
     return maximum(sse * (1.0 - share) * (1.0 - share) / 2 + penalty - share * explained, 0.0)
 
 
@@ -84,7 +86,7 @@ def _follow_path(
         )
         sse = write_params(params + i * summary.n_terms, problem, summary, target)
         coef, slope = problem.coef.hi, problem.rest.hi
-        gap = duality_gap(coef, slope, problem.l1.hi, problem.size, sse, positive)
+        gap = duality_gap(coef, slope, problem.l1.hi, problem.l2, problem.size, sse, positive)
         gaps[i] = ldexp(gap / summary.squares.hi[0], unit)
 
 

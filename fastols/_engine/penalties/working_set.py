@@ -61,6 +61,8 @@ def _is_flat(n_stored: int, n_cols: int, values_a_cell: float) -> bool:
 class ByColumns:
     """A copy of X with each column's values together, which all folds and targets share."""
 
+    X: Any  # an array or a sparse matrix
+
     def __init__(self, rows: Rows, intercept: bool) -> None:
         n_rows, n_cols = rows.n_rows, rows.n_terms - 1
         self.is_sparse, self.shift = sparse_matrix(rows) is not None, np.zeros(n_cols)
@@ -163,8 +165,8 @@ class WorkingSet:
             sse = self._mean_square(self.X.weights) + l2 * _dot(coef, coef)
             slope, rounding = self.slope - l2 * coef, 0.0 if self.net.tolerance else self._allowed
             slope -= np.sign(slope) * np.clip(np.abs(slope) - l1, 0.0, rounding)
-            penalties = np.full(n_cols, l1)
-            path.gaps[i] = duality_gap(coef, slope, penalties, n_cols, sse, self.net.positive)
+            l1s, l2s = np.full(n_cols, l1), np.full(n_cols, l2)
+            path.gaps[i] = duality_gap(coef, slope, l1s, l2s, n_cols, sse, self.net.positive)
         return path
 
     def test_errors(self, alphas: Array, weights: Array) -> tuple[Array, _Picked]:

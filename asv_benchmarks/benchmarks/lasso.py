@@ -12,7 +12,8 @@ class _Penalised(problems.Problem):
     def error(self, answer):
         """Judge an alpha, an L1 ratio and params, by scikit-learn at a tight tolerance."""
         alpha, l1_ratio, *params = answer
-        judge = sklearn.linear_model.ElasticNet(alpha, l1_ratio=l1_ratio, tol=1e-13, max_iter=1500)
+        steps = 10**6 if self.X.size < 10**5 else 1500
+        judge = sklearn.linear_model.ElasticNet(alpha, l1_ratio=l1_ratio, tol=1e-13, max_iter=steps)
         return problems.Problem(*self[:3], estimated(judge.fit(self.X, self.y))).error(params)
 
 

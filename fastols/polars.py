@@ -122,6 +122,7 @@ def _expression(
     kind: str,
     features: Sequence[Columns],
     lag: int,
+    /,
     *,
     by: Columns | None = None,
     window: Any = None,
@@ -131,7 +132,13 @@ def _expression(
     weights: str | pl.Expr | None = None,
     intercept: bool = True,
     ridge: float = 0.0,
+    **unknown: Any,
 ) -> pl.Expr:
+    if unknown:
+        raise TypeError(
+            f"`fastols.{kind}` has no option `{next(iter(unknown))}`. It takes `by`, `window`, "
+            "`times`, `halflife`, `min_rows`, `weights`, `intercept` and `ridge`."
+        )
     roles = [[e for some in features for e in _listed(some)], *map(_listed, (by, times, weights))]
     rolling = Rolling(window, times, None, halflife, min_rows)
     if not roles[0]:

@@ -205,7 +205,7 @@ def test_windows_keep_the_pandas_index():
     ("formula", "split", "options", "message"),
     [
         ("y ~ x", False, {"by": "shop", "cov": "HC1"}, "classical errors only"),
-        ("y ~ x", False, {"by": "shop", "times": "year"}, "classical errors only"),
+        ("y ~ x", False, {"by": "shop", "times": "year"}, "`times` is for rolling fits"),
         ("y ~ x | kind", False, {"by": "shop"}, "Absorbed effects"),
         ("y ~ lag(x)", False, {"by": "shop"}, "may be another unit's"),
         ("y ~ x", False, {"by": "shp"}, "no column 'shp'"),

@@ -90,6 +90,29 @@ def test_months_are_those_of_the_calendar_in_the_times_own_zone(rng, zone):
         Moments(window="1y").update(1, 1, times=datetime.timedelta(1))
 
 
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "Europe/Paris", "UTC"])
+def test_times_in_text_keep_the_months_of_their_offsets(rng, tmp_path, zone):
+    days = pd.date_range("2024-01-01", "2024-05-01", tz=zone)
+    data = pd.DataFrame({"x": rng.random(len(days)), "y": rng.random(len(days)), "at": days})
+    text = data.assign(at=days.astype(str))
+    options = {"window": "1mo", "times": "at"}
+    for frame in (text, pl.from_pandas(text)):
+        monthly = fastols.fit_formula("y ~ x", frame, step="1mo", **options)
+        assert monthly.nobs.tolist() == [31, 29, 31, 30, 1]
+    data.to_csv(tmp_path / "days.csv", index=False)
+    data.to_parquet(tmp_path / "zoned.parquet")
+    text.to_parquet(tmp_path / "text.parquet")
+    for source in (text, *tmp_path.iterdir()):
+        for formula, where in ("y ~ x", None), ("y ~ x + at", "x > -1"):
+            moments = Moments(formula="y ~ x" if source is text else formula, **options)
+            assert moments.update(source, where=where).nobs == 30, source
+            assert moments.last_time == days[-1].to_numpy()
+    live = Moments(formula="y ~ x", **options).update(text[:-1])
+    assert live.update(text.iloc[-1].to_dict()).nobs == 30
+    with pytest.raises(ValueError, match="no finite time at row 0"):
+        live.update(text[-2:].assign(at=[None, text["at"].iloc[-1]]))
+
+
 @pytest.mark.parametrize("halflife", [0.3, 4, 1000])
 def test_a_half_life_is_decay_before_each_row(rng, halflife):
     (X, y), weights, by_hand = problem(rng, 2000), rng.random(2000), Moments()
@@ -374,6 +397,8 @@ def test_the_command_keeps_its_options_with_the_model(rng, tmp_path, capsys, opt
     assert main(["update", model, files[1], f"--{option}", again, "--json"]) == 0
     assert main(["update", model, files[2], f"--{option}", "7"]) == 2
     assert f"made with --{option} {length}, not 7" in capsys.readouterr().err
+    assert main(["update", model, files[2], "--weights", "x"]) == 2
+    assert "made without --weights" in capsys.readouterr().err
     assert main(["update", model, files[2], "--where", "x > -9"]) == 0
     if times:
         assert main(["update", model, files[0], "--again"]) == 2

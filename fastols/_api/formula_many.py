@@ -69,7 +69,7 @@ def fit_many(
     if by is not None and not names:
         keys = read_groups(by, rows, reading["drop"], "by")
     if rolling.is_given or keys is None:
-        times = time_values(values.batch, timed) if timed else rolling.times
+        times = time_values(values.batch, timed, rolling.needs_calendar) if timed else rolling.times
         return rolling_fits(rows, schema, options, keys, rolling._replace(times=times))
     codes = _NO_CODES if names else narrowed(keys.codes, keys.n_levels)
     layout = Grouped(keys.by_name(), codes, None if names else rows.index, names)
@@ -89,6 +89,11 @@ def _names(by: Data) -> tuple[str, ...]:
 
 
 def _check(data: Data, has_own_keys: bool, rolling: Rolling, request: Request | None) -> None:
+    if rolling.times is not None and not rolling.is_given:
+        raise ValueError(
+            "With `by`, `times` is for rolling fits, since groups have classical errors only. "
+            "Give a `window`, or leave `times` out."
+        )
     if request:
         raise ValueError(
             "Fits by group or over windows have classical errors only. Leave out `cov`, `cluster` "

@@ -10,6 +10,7 @@ import numpy as np
 from .._engine.rows.parts import Part, Rows
 from .._inputs.arrays import is_dask
 from .._inputs.batches import InMemory, is_path
+from .._inputs.calendars import months_in
 from .._inputs.clock import Stamps, read_stamps
 from .._inputs.events import has_rows
 from .._inputs.formula.dataset import Dataset
@@ -95,6 +96,7 @@ class KeptFormula:
             namespace=None,
             weights=self.weights if weights is None else weights,
             times=times if isinstance(times, str) else None,
+            keeps_offsets=months_in(kept.length) > 0,
             drop=drop,
             where=where,
             options={**options, **gaps} if is_path(data) else options,

@@ -30,6 +30,11 @@ class Rolling(NamedTuple):
             value is not None for value in (self.window, self.step, self.halflife, self.min_rows)
         )
 
+    @property
+    def needs_calendar(self) -> bool:
+        """Whether it may matter what the clocks of the times' own zone show."""
+        return self.step is not None or months_in(self.window) > 0
+
 
 class Slide(NamedTuple):
     """How windows move along some rows."""
@@ -61,7 +66,7 @@ class Slide(NamedTuple):
         counts_rows = times is None or (is_duration(step) and not is_timed)
         length = whole_number(window, "window", 1) if counts_rows and window is not None else 0
         clock = calendar = None if times is None else read_times(times, rows)
-        if clock and (step is not None or months_in(window)):
+        if clock and rolling.needs_calendar:
             if (local := wall_clock(times)) is not times:
                 times, calendar = local, read_times(local, rows)
             if (months_in(window) or months_in(step)) and np.asarray(times).dtype.kind not in "MO":

@@ -101,5 +101,6 @@ def _check_same(moments: Moments, path: str, formula: str | None, given: dict[st
     for name, value in given.items():
         saved = settings.get(name)
         if value not in (None, saved):
-            flag = name.replace("_", "-")
-            raise ValueError(f"{path!r} was made with --{flag} {saved or 'unset'}, not {value}.")
+            flag = "--" + name.replace("_", "-")
+            made = f"with {flag} {saved}, not {value}" if saved else f"without {flag}"
+            raise ValueError(f"{path!r} was made {made}. Leave that out, or start another model.")

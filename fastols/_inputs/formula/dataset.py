@@ -13,7 +13,7 @@ import numpy as np
 
 from ..batches import Batch, InMemory, Wanted, no_column
 from ..dates import ISO_DATE
-from ..readings import Reading
+from ..readings import Reading, other_reading
 from .columns import Use
 from .condition import fold_selected, open_selected
 from .design import Design
@@ -52,6 +52,8 @@ class Dataset:
         The fields of `FileOptions`.
     as_patsy : bool
         As in `Formula`.
+    keeps_offsets : bool
+        Whether a file also gives its `times` as they are written, with their offsets from UTC.
     where : str, optional
         A `Condition`. The other rows are as if the data lacked them.
     is_panel : bool
@@ -69,6 +71,7 @@ class Dataset:
         weights: Any = None,
         keys: Sequence[Any] = (),
         times: str | None = None,
+        keeps_offsets: bool = False,
         drop: bool = True,
         options: Mapping[str, Any],
         as_patsy: bool = False,
@@ -127,6 +130,8 @@ class Dataset:
         readings = readings_of(self.formula, self.formula.uses, known, self._weights, self.keys)
         if times is not None:
             readings.setdefault(times, Reading(times, {"numbers"}))
+            if keeps_offsets:
+                readings[other_reading(times, "text")] = Reading(times, {"text"})
         self._wanted = Wanted(readings, whole=bool(self.formula.unbatchable))
         self._is_kept = namespace is None
         while ready := self._ready_to_learn():

@@ -161,7 +161,7 @@ def _merge_repeats(table: Array, n_terms: int) -> Array:
 
 def with_slack(rows: Rows, penalty: float) -> Rows:
     """Give each row a feature of its own. The fit of least norm is then the ridge fit."""
-    rows, n_rows, n_terms = rows.in_memory(), rows.n_rows, rows.n_terms
+    rows, n_rows, n_terms = in_double(rows), rows.n_rows, rows.n_terms
     weights = rows.weights()
     slack = math.sqrt(penalty) / np.sqrt(np.where(weights > 0, weights, np.inf))
     features = [part for part in rows.parts if 0 < part.column < n_terms]
@@ -170,14 +170,18 @@ def with_slack(rows: Rows, penalty: float) -> Rows:
         for part in rows.parts
         if part not in features
     ]
-    parts = [*map(_doubled, features), Part(np.diag(slack), n_terms, n_rows), *others]
+    parts = [*features, Part(np.diag(slack), n_terms, n_rows), *others]
     return Rows(parts, n_rows, n_terms - 1 + n_rows, rows.size - n_terms, rows.drop, rows.labels)
 
 
-def _doubled(part: Part) -> Part:
-    """Return float32 as float64, or the rank rule would take the penalty for rounding."""
-    is_single = part.values.dtype.str[1:] == "f4"
-    return replace(part, array=part.values.astype(np.float64)) if is_single else part
+def in_double(rows: Rows) -> Rows:
+    """Return float32 as float64, or the rank rule would take a penalty for rounding."""
+    parts = [
+        part.holding(part.values.astype(float)) if part.values.dtype.str[1:] == "f4" else part
+        for part in rows.in_memory().parts
+    ]
+    shape = rows.n_rows, rows.n_terms - 1, rows.size - rows.n_terms
+    return Rows(parts, *shape, rows.drop, rows.labels)
 
 
 def minimum_norm_wide(

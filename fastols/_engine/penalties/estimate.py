@@ -1,5 +1,6 @@
 """Coefficients alone, as the drop-ins want them: of least norm, penalised, positive or cut."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -19,13 +20,13 @@ from ..solve.regression import Regression
 from ..solve.spectrum import Root, feature_spectrum
 from ..wide import checked_copy, is_wide
 from .dual import Dual, minimum_norm_wide, with_slack
+from .faint import FAINT, of_dependent_rows, off_null_space
 from .refinement import refined, suits
 from .wide_ridge import wide_ridge
 
 _NO_SKETCH = np.empty((0, 0))
-# The columns' Gram matrix beats two-word work on the rows up to so many columns a row, and keeps
-# ten digits while their sums of squares are at most so many times the penalty.
-_NEARLY_SQUARE, _MOST_SQUARES = 4, 1e17
+# The columns' Gram matrix beats two-word work on the rows up to so many columns a row.
+_NEARLY_SQUARE = 4
 # The rows' own features are the best conditioned basis, until X's squares are so many times theirs.
 _MOST_OVER_SLACK = 1e36
 _RESIDUE = 5e-13  # of the centred norm of a column
@@ -62,7 +63,7 @@ def summarise(rows: Rows, goal: Goal) -> tuple[Summary, Estimate]:
     summary = regression.original or regression.summary
     if len(goal.penalties) > 1 and len(set(goal.penalties)) > 1:
         return summary, from_summary(summary, goal)
-    return summary, from_regression(regression, goal)
+    return summary, from_regression(regression, goal, summary if goal.penalties[0] else None)
 
 
 def from_summary(summary: Summary, goal: Goal) -> Estimate:
@@ -71,17 +72,19 @@ def from_summary(summary: Summary, goal: Goal) -> Estimate:
         if is_plain and (found := refined(summary, goal.intercept, penalty)):
             centre = means(summary)[1:] * goal.intercept
             return Estimate(_with_intercept(found[0], centre), found[1])
-        total = penalised(summary, penalty)
-        return from_regression(regress_summary(total, goal.intercept), goal)
+        regression = regress_summary(penalised(summary, penalty), goal.intercept)
+        return from_regression(regression, goal, summary if penalty else None)
 
     return for_each_penalty(solve, goal)
 
 
-def from_regression(regression: Regression, goal: Goal) -> Estimate:
-    """Finish a regression that already bears any penalty."""
+def from_regression(regression: Regression, goal: Goal, plain: Summary | None = None) -> Estimate:
+    """Finish a regression. If it bears a penalty, `plain` is its summary without that."""
     if goal.positive:
         return Estimate(_positive(regression), None)
     params, rank = minimum_norm(_without_residue(regression))
+    if plain is not None:
+        params = off_null_space(params, regression, plain)
     if goal.cutoff is not None and _cuts(feature_spectrum(regression), goal.cutoff, rank):
         coef, rank = Root.of(regression).truncated(goal.cutoff)
         params = _with_intercept(coef, means(regression.summary)[1:] * goal.intercept)
@@ -128,11 +131,21 @@ def _precisely(rows: Rows, intercept: bool, penalty: float) -> Array:
     if not penalty:
         return from_rows(rows, Goal(intercept))[0].params
     dual = Dual(with_slack(rows, penalty), intercept)
-    squares = dual.largest * dual.largest * float(np.nansum(dual.weights))
-    if rows.n_terms <= _NEARLY_SQUARE * rows.n_rows and squares < _MOST_SQUARES * penalty:
+    if not penalty > FAINT * _squares(dual):
+        return of_dependent_rows(functools.partial(_by_slack, intercept), rows, intercept, penalty)
+    if rows.n_terms <= _NEARLY_SQUARE * rows.n_rows:
         return summarise(rows, Goal(intercept, (penalty,)))[1].params
-    n_leading = rows.n_rows if squares < _MOST_OVER_SLACK * penalty else 0
+    return _by_slack(intercept, rows, penalty, dual)
+
+
+def _by_slack(intercept: bool, rows: Rows, penalty: float, dual: Dual | None = None) -> Array:
+    dual = dual or Dual(with_slack(rows, penalty), intercept)
+    n_leading = rows.n_rows if _squares(dual) < _MOST_OVER_SLACK * penalty else 0
     return minimum_norm_wide(dual, literally=True, n_leading=n_leading)[0][:, : rows.n_terms]
+
+
+def _squares(dual: Dual) -> float:
+    return dual.largest * dual.largest * float(np.nansum(dual.weights))
 
 
 def _without_residue(regression: Regression) -> Regression:

@@ -23,7 +23,7 @@ def in_units(regression, squares):
 
 @pytest.mark.parametrize("shape", [(3, 5), (40, 4), (3000, 4), (6, 120)])
 @pytest.mark.parametrize("alpha", [1e-6, 3.0, 1e9])
-@pytest.mark.parametrize(("intercept", "offset"), [(True, 1e7), (False, 3.0)])
+@pytest.mark.parametrize(("intercept", "offset"), [(True, 1e7), (True, 0.0), (False, 3.0)])
 def test_rows_and_summaries_give_the_exact_statistics(rng, shape, alpha, intercept, offset):
     X = (rng.standard_normal(shape) + offset) * 10.0 ** rng.integers(-2, 3, shape[1])
     X[:, 1] = X[:, 0]
@@ -31,9 +31,8 @@ def test_rows_and_summaries_give_the_exact_statistics(rng, shape, alpha, interce
     exact, rows = exact_ridge(X, y, alpha, weights, intercept), read(X, y, weights)[0]
     summary = extended(None, rows, with_sse=True)
     direct = ridge_of_rows(rows, intercept, alpha)
-    assert_array_equal(
-        direct.params[0, 1:], Ridge(alpha, fit_intercept=intercept).fit(X, y, weights).coef_
-    )
+    coef = Ridge(alpha, fit_intercept=intercept).fit(X, y, weights).coef_
+    assert digits(direct.params[0, 1:], coef, exact.tolerances) >= (11 if direct.is_wide else 17)
     for found in direct, ridge_of_summary(summary, intercept, alpha):
         assert digits(found.params[0, 1:], exact.coef, exact.tolerances) >= 10
         assert digits(found.df_effective, [exact.df], [1 + exact.df]) >= 10

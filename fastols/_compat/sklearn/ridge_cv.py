@@ -254,7 +254,7 @@ def _left_out(
         _require_others(int(np.count_nonzero(weights)), intercept)
 
         def refit(alpha: float) -> Array:
-            params = gram.params(y, alpha)
+            params = gram.fit(y, alpha)[0]
             return _of_rows(rows, intercept, alpha) if params is None else params
 
         return Errors.of(gram.errors(y, alphas), weights), refit

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..driver import regress, regress_summary
+from ..driver import regress_summary
 from ..memory import NO_FLOATS, Array
 from ..moments.accumulate import accumulate
 from ..moments.algebra import penalised
@@ -18,7 +18,10 @@ from ..solve.solution import Solution
 from ..threads import cached_property
 from ..wide import checked_copy
 from .estimate import Goal, from_rows, from_summary, prefers_rows, summarise
+from .folds import rows_at
 from .residuals import centred_on, residuals_on
+from .row_gram import row_gram
+from .wide_ridge import weights_and_targets
 
 _PROMISED_DIGITS = 10.0
 
@@ -137,25 +140,32 @@ def _finished(
 
 def _of_wide_rows(rows: Rows, goal: Goal) -> RidgeRegression:
     intercept, alpha, n_terms = goal.intercept, goal.penalties[0], rows.n_terms
-    params, table = from_rows(rows, goal)[0].params, checked_copy(rows)
-    summary = accumulate(rows.pick([], range(n_terms, rows.size), table[:, 0].copy()), precise=True)
-    table = table if (is_used := table[:, 0] > 0).all() else table[is_used]
-    weights, model = table[:, 0].copy(), Model(np.zeros(rows.size), params.copy())
-    if intercept:
-        model.shift[1:], model.terms[:, 0] = table[weights.argmax(), 1:], 0.0
-        shares = weights / weights.max()
-        model.terms[:, 0] = np.average(apply(model, rows)[is_used], axis=0, weights=shares)
-        table -= model.shift
-        table -= np.einsum("i,ij->j", shares / shares.sum(), table)
-    table *= np.sqrt(weights)[:, None]
+    side, used = weights_and_targets(rows), rows
+    if rows.drop:
+        side[:, 0] = checked_copy(rows)[:, 0]
+        used = rows_at(rows, np.flatnonzero(side[:, 0] > 0))
+    gram, n_targets = row_gram(used, intercept, alpha), rows.size - n_terms
+    parts = Part(side[:, 1:], 1, n_targets), Part(side[:, 0], 0)
+    summary = accumulate(Rows(parts, rows.n_rows, 0, n_targets, rows.drop), precise=True)
+    weights, y = np.hsplit(weights_and_targets(used), [1])
+    params, residuals, df = gram.fit(y, alpha)
+    params = from_rows(used, goal)[0].params if params is None else params
 
-    # The rows' Gram matrix has the eigenvalues of the columns', and so gives the same trace.
-    turned = Rows([Part(table[:, 1:n_terms].T, 1, len(table))], n_terms - 1, len(table), 0)
-    df = intercept + _trace(regress(turned, False, penalty=alpha, literally=True), alpha)
-    X, y = np.hsplit(table[:, 1:], [n_terms - 1])
-    units, fitted = _target_units(summary), np.einsum("ij,kj->ik", X, params[:, 1:])
-    y, fitted = np.ldexp(y, -units), np.ldexp(fitted, -units)
-    squares = np.array([np.square(y - fitted), fitted * (2 * y - fitted)]).sum(axis=1)
+    heaviest, shares = int(weights.argmax()), weights[:, 0] / weights.max()
+    model = Model(np.zeros(rows.size), params.copy())
+    model.shift[1:], model.terms[:, 0] = (
+        used.between(heaviest, heaviest + 1)[0, 1:] * intercept,
+        0.0,
+    )
+    features = [part for part in used.parts if 0 < part.column < n_terms]
+    about_shift = Model(np.r_[model.shift[:n_terms], np.zeros(n_targets)], model.terms)
+    fitted = apply(about_shift, Rows(features, used.n_rows, n_terms - 1, 0))
+    if intercept:
+        model.terms[:, 0] = np.average(y - model.shift[n_terms:] - fitted, axis=0, weights=shares)
+        fitted -= np.average(fitted, axis=0, weights=shares)
+    roots, units = np.sqrt(weights), _target_units(summary)
+    fitted, residuals = (np.ldexp(part * roots, -units) for part in (fitted, residuals))
+    squares = np.array([residuals**2, fitted * (fitted + 2 * residuals)]).sum(axis=1)
     return RidgeRegression(summary, intercept, alpha, params, model, squares, df)
 
 

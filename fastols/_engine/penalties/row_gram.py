@@ -100,7 +100,7 @@ class RowGram:
             errors[places] = products / np.einsum("mj,ji->mi", factors, B * B)[:, None]
 
         def write_alone(place: int) -> None:
-            B = self._whitener(alphas[place])[:, 1:]
+            B = self._whitener(alphas[place])[0][:, 1:]
             write(B / max(B.max(), -B.min()), np.ones((1, len(B))), slice(place, place + 1))
 
         n_alone = len(alphas)
@@ -113,18 +113,24 @@ class RowGram:
             list(map(write_alone, range(n_alone)))
         return errors
 
-    def params(self, y: Array, alpha: float) -> Array | None:
-        """Return each target's params, if the rows are so far from dependent that this is exact."""
-        if not self._is_benign:
-            return None
-        B, shift = self._whitener(alpha), central_row(y, self._weights) * self._intercept
-        y, n_targets = y - shift, y.shape[1]
-        with np.errstate(all="ignore"):  # extreme units fail the test
-            z = np.einsum("kj,ji->ki", np.einsum("ji,ik->kj", B[:, 1:], y), B)
-            z[:, 0] = 0.0
-            size = np.abs(z).max(axis=1)
-            if not ((size > 1e-200) & (size < 1e200) | ~y.any(axis=0)).all():
-                return None
+    @np.errstate(all="ignore")  # extreme units fail the test
+    def fit(self, y: Array, alpha: float) -> tuple[Array | None, Array, float]:
+        """Return each target's params, the residuals, and the trace of the hat matrix.
+
+        There are no params unless the rows are so far from dependent that they keep ten digits.
+        """
+        (B, penalties), shift = self._whitener(alpha), central_row(y, self._weights)
+        y, B[:, 0] = y - shift * self._intercept, 0.0
+        turned, shares = np.einsum("ji,ik->kj", B[:, 1:], y), B[:, 1:] * np.sqrt(penalties)
+        residuals = (np.einsum("kj,ji->ki", turned, shares) * np.sqrt(penalties)).T
+        df = max(len(y) - float(np.einsum("ji,ji", shares, shares)), 1.0 * self._intercept)
+        size = np.abs(z := np.einsum("kj,ji->ki", turned, B)).max(axis=1)
+        is_exact = self._is_benign and ((size > 1e-200) & (size < 1e200) | ~y.any(axis=0)).all()
+        return self._params(y, shift, z) if is_exact else None, residuals, df
+
+    def _params(self, y: Array, shift: Array, z: Array) -> Array | None:
+        """Return those of the coefficients ``z @ X``, given y less a shift."""
+        n_targets = len(z)
         params = np.zeros((n_targets, self._rows.n_terms))
         params[:, 1:] = apply(Model(np.zeros(self._turned.size + n_targets), z), self._turned).T
         if self._intercept:
@@ -141,15 +147,15 @@ class RowGram:
         with np.errstate(over="ignore"):
             return np.clip(alpha * self._scales, 1e-300, 1e300)
 
-    def _whitener(self, alpha: float) -> Array:
-        """Return a root of P, after a column that is of no use."""
-        total = penalised(self._summary, self._penalties(alpha))
+    def _whitener(self, alpha: float) -> tuple[Array, Array]:
+        """Return a root of P, after a column that is of no use, and each row's penalty in it."""
+        total = penalised(self._summary, penalties := self._penalties(alpha))
         if self._intercept:
             units = total.exponent[1:].astype(np.intc)
             total.mean.hi[1:] = np.ldexp(_UNBOUNDED, units.min() - units)
         B, is_whole = whitener(total, False, 0.0)
         # Where it is not, the errors have long since reached their limit for a small penalty.
-        return B if is_whole else self._whitener(alpha * _RAISE)
+        return (B, penalties) if is_whole else self._whitener(alpha * _RAISE)
 
     @np.errstate(all="ignore")  # extreme units fail the tests
     def _eigenbasis(self, alphas: Array) -> Basis | None:

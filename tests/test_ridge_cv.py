@@ -1,6 +1,7 @@
 """`RidgeCV` beside its original, and beside exact arithmetic."""
 
 import pickle
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -10,6 +11,8 @@ import sklearn
 import sklearn.linear_model as original
 from exact import digits
 from exact_ridge import exact_errors, exact_ridge
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import datasets
@@ -255,3 +258,28 @@ def test_bad_values_are_named(rng, shape, cv):
     X[5, 2] = np.inf
     with pytest.raises(ValueError, match="`X` has inf at row 5, column 2"):
         RidgeCV(cv=cv).fit(X, y)
+
+
+@pytest.mark.parametrize("cv", [None, 5, splitters.KFold(5, shuffle=True, random_state=0)])
+def test_a_tall_x_is_neither_copied_nor_changed(rng, cv):
+    X, y = noisy(rng, 100_000, 60)
+    X.flags.writeable = y.flags.writeable = False
+    fastols.set_num_threads(2)
+    (model := RidgeCV(ALPHAS, cv=cv)).fit(X, y)  # which loads the kernels
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 5
+
+
+@given(st.integers(0, 2**32), st.integers(3, 40), st.integers(1, 45), st.booleans())
+@settings(max_examples=40)
+def test_leaving_one_out_is_a_fold_for_each_row(seed, n_rows, n_cols, intercept):
+    rng = np.random.default_rng(seed)
+    X, y = noisy(rng, n_rows, n_cols)
+    X = np.where(rng.random(n_cols) < 0.3, X > 2, X) * 10.0 ** rng.integers(-3, 4, n_cols)
+    options = {"fit_intercept": intercept, "scoring": "neg_mean_squared_error"}
+    model = RidgeCV(10.0 ** rng.uniform(-6, 4, 8), **options).fit(X, y)
+    by_folds = sklearn.clone(model).set_params(cv=n_rows).fit(X, y)
+    assert_allclose(by_folds.best_score_, model.best_score_, 1e-9)

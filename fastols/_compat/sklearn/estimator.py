@@ -109,6 +109,8 @@ class BaseModel(BaseEstimator):
         names = {*self._FITTED, *vars(self), "singular_"}
         fitted = (name for name in names if name.endswith("_") and not name.startswith("_"))
         state = params | {name: getattr(self, name) for name in fitted if hasattr(self, name)}
+        if type(state["intercept_"]) is float:  # skl2onnx needs one of NumPy's
+            state["intercept_"] = np.float64(state["intercept_"])
         if isinstance(state.get("cv"), Iterator):  # which is spent, and cannot be copied
             state["cv"] = None
         vars(original).update(copy.deepcopy(state))

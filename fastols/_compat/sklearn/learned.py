@@ -37,7 +37,10 @@ LABELS = Labels(
 )
 
 # A wide fit keeps its rows, which are smaller than their summary, up to this many features.
-_WIDEST_STREAM = 4096
+WIDEST_STREAM = 4096
+
+# The share of X'y that conjugate gradients may leave unexplained.
+TOLERANCE = 1e-10
 
 # A sparse X is solved iteratively if it has more features and more cells than these.
 _WIDEST_SPARSE, _SMALL_SPARSE = 2048, 1 << 22
@@ -78,7 +81,7 @@ class Learned:
             return cls(summary, schema, goal, estimate)
         estimate, sketch = from_rows(rows, goal)
         table = None
-        if schema.n_cols <= _WIDEST_STREAM:
+        if schema.n_cols <= WIDEST_STREAM:
             table = [rows.weights(), *map(np.array, as_arrays(rows))]
         return cls(None, schema, goal, estimate, table, sketch)
 
@@ -144,7 +147,7 @@ class Learned:
     def _totals(self) -> Totals | None:
         if self.summary is not None:
             return Totals(self.summary, self.schema)
-        if self.table is None and self.schema.n_cols <= _WIDEST_STREAM and not self.n_steps:
+        if self.table is None and self.schema.n_cols <= WIDEST_STREAM and not self.n_steps:
             raise ValueError(
                 "`partial_fit` cannot continue this model: its `fit` had so few rows that it kept "
                 "them instead of a summary, and a pickle leaves rows out. Use `partial_fit` from "

@@ -9,12 +9,9 @@ from sklearn import linear_model
 from ..._engine.penalties.estimate import Goal
 from ..._inputs.amounts import check_amount, check_flag
 from .estimator import LinearModel
-from .learned import Learned
+from .learned import TOLERANCE, Learned
 
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
-
-# The share of X'y that conjugate gradients may leave unexplained.
-TOLERANCE = 1e-10
 
 
 class LinearRegression(LinearModel, linear_model.LinearRegression):

@@ -20,11 +20,10 @@ from ..._engine.rows.parts import Rows
 from ..._engine.threads import each, one_thread
 from ..._inputs.amounts import check_amount, check_flag
 from ..._results.state import State
-from .learned import _WIDEST_STREAM, Learned
+from .learned import TOLERANCE, WIDEST_STREAM, Learned
 
 # One fit reads columns unless X stores so many values for each cell of its Gram matrix.
 _TALL = 8
-_TOLERANCE = 1e-10  # of `LinearRegression` on a wide sparse X, which stands in at alpha = 0
 
 
 class NetGoal(NamedTuple):
@@ -60,7 +59,7 @@ class NetLearned(Learned):
         rows = sample.rows
         if rows is None or not goal.alpha:
             arguments = sample.X, sample.y, sample.weights
-            plain = Learned.from_rows(*arguments, goal.plain, _TOLERANCE, None)
+            plain = Learned.from_rows(*arguments, goal.plain, TOLERANCE, None)
             learned = cls(plain.summary, plain.schema, goal, plain.estimate, plain.table)
         elif prefers_columns(rows, _TALL):
             data = ByColumns(rows, goal.intercept)
@@ -82,7 +81,7 @@ class NetLearned(Learned):
     ) -> "NetLearned":
         learned = cls(None, schema, goal)
         learned._solve_targets(WorkingSet, data, start)
-        if keeps_rows and schema.n_cols <= _WIDEST_STREAM:
+        if keeps_rows and schema.n_cols <= WIDEST_STREAM:
             learned.table = data.table()
         return learned
 

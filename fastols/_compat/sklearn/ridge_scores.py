@@ -24,8 +24,8 @@ from ..._engine.penalties.residuals import centred_on, residuals_on
 from ..._engine.rows.parts import Rows
 from ..._engine.segments import ALONE
 from ..._engine.threads import each
-from .learned import Learned, by_steps, needs_steps
-from .models import TOLERANCE, Ridge
+from .learned import TOLERANCE, Learned, by_steps, needs_steps
+from .models import Ridge
 from .splits import Sample
 
 

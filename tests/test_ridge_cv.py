@@ -223,6 +223,12 @@ def test_undefined_scores_are_reported(rng, options):
         assert np.isnan(RidgeCV(**options).fit(*noisy(rng, 20, 2)).best_score_)
 
 
+@pytest.mark.parametrize("name", ["RidgeCV", "LassoCV"])
+def test_groups_that_the_folds_ignore_are_reported(rng, name):
+    with pytest.warns(UserWarning, match="groups parameter is ignored by KFold"):
+        getattr(fastols, name)(cv=5).fit(*noisy(rng, 20, 2), groups=np.arange(20) % 5)
+
+
 def test_a_scorer_that_takes_no_weights_says_so(rng):
     with pytest.warns(UserWarning, match="does not support sample_weight"):
         RidgeCV(scoring="neg_max_error").fit(*noisy(rng, 20, 2), np.arange(20))

@@ -164,7 +164,9 @@ class Folds:
 
 def _cuts(sample: Sample, splitter: Any, params: Mapping[str, Any]) -> Iterator[Cut]:
     n_rows, most = sample.shape[0], most_atoms(sample.shape[1])
-    if type(splitter) is KFold and not splitter.shuffle and splitter.n_splits <= min(n_rows, most):
+    # KFold itself must see any `groups`, to warn that it ignores them.
+    is_plain = type(splitter) is KFold and all(value is None for value in params.values())
+    if is_plain and not splitter.shuffle and splitter.n_splits <= min(n_rows, most):
         return iter([consecutive_cut(n_rows, splitter.n_splits)])
     X = sample.X if sample.rows else np.empty((n_rows, 0))  # a splitter counts its rows
     splits = splitter.split(X, at_hand(sample.y), **{k: at_hand(v) for k, v in params.items()})

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from exact import digits
 from exact_ridge import exact_ridge
+from numpy.testing import assert_allclose
+from sklearn.preprocessing import StandardScaler
 
 import fastols
 
@@ -28,3 +30,14 @@ def test_a_faint_penalty_leaves_nearly_dependent_columns_their_difference(rng):
     X[:, 2] = X[:, 0] + X[:, 1]  # which is rounded
     exact = exact_ridge(X, y, 1e-17)
     assert digits(fastols.Ridge(1e-17).fit(X, y).coef_, exact.coef, exact.tolerances) >= 10
+
+
+@pytest.mark.parametrize("n_rows", [40, 4000])
+def test_every_interface_finds_the_rank_of_standardised_columns(rng, n_rows):
+    a, b, y = rng.normal([[1000], [2000], [0]], 5, (3, n_rows))
+    X = StandardScaler().fit_transform(np.column_stack([a, b, a + b]))
+    with pytest.warns(fastols.DroppedColumnsWarning):
+        fit = fastols.fit(X, y)
+    model = fastols.LinearRegression().fit(X, y)
+    assert fit.rank == model.rank_ + 1 == 3
+    assert_allclose(fit.predict(X), model.predict(X), atol=1e-9)

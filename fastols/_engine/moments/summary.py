@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._jit.decorator import kernel
-from ..._jit.simd import ldexp, maximum, minimum
+from ..._jit.simd import ldexp, maximum, minimum, where
 from ..._jit.target import PANEL_ROWS
 from ..._jit.tracing import Floats, record, traced
 from ..._jit.twofold import Twofolds
@@ -23,6 +23,9 @@ MAX_GAIN = 1e4
 
 # Two-word arithmetic cannot tell a sum of squares from zero below this share of its reach.
 RESOLUTION = 1e-14**2
+
+# Centring or scaling dependent floats can leave this share of their squares as an error.
+_RESIDUE = 5e-13**2
 
 # Sums of squares within which float64 needs no scaling.
 SMALLEST_SQUARE, LARGEST_SQUARE = 1e-200, 1e250
@@ -145,7 +148,8 @@ def reach(summary: Summary, column: Any) -> Any:
 def rounding(summary: Summary, j: Any) -> Any:
     """Return the sum of squares of the error that column j may carry."""
     centred, mean, eps = summary.squares.hi[j], summary.mean.hi[j], summary.eps[j]
-    return 4.0 * eps * eps * (centred + summary.squares.hi[0] * mean * mean) + RESOLUTION * centred
+    least = where(eps > 1e-20, _RESIDUE, RESOLUTION)  # the second for exact or penalised columns
+    return 4.0 * eps * eps * (centred + summary.squares.hi[0] * mean * mean) + least * centred
 
 
 @kernel

@@ -15,7 +15,7 @@ from ..moments.sparse_sums import accumulate_sparse
 from ..moments.summary import Summary, means
 from ..rows.block import N_ROWS
 from ..rows.parts import Rows
-from ..solve.least_norm import largest_inflation, minimum_norm
+from ..solve.least_norm import minimum_norm
 from ..solve.regression import Regression
 from ..solve.spectrum import Root, feature_spectrum
 from ..wide import checked_copy, is_wide
@@ -29,7 +29,6 @@ _NO_SKETCH = np.empty((0, 0))
 _NEARLY_SQUARE = 4
 # The rows' own features are the best conditioned basis, until X's squares are so many times theirs.
 _MOST_OVER_SLACK = 1e36
-_RESIDUE = 5e-13  # of the centred norm of a column
 
 
 class Goal(NamedTuple):
@@ -82,7 +81,7 @@ def from_regression(regression: Regression, goal: Goal, plain: Summary | None = 
     """Finish a regression. If it bears a penalty, `plain` is its summary without that."""
     if goal.positive:
         return Estimate(_positive(regression), None)
-    params, rank = minimum_norm(_without_residue(regression))
+    params, rank = minimum_norm(regression)
     if plain is not None:
         params = off_null_space(params, regression, plain)
     if goal.cutoff is not None and _cuts(feature_spectrum(regression), goal.cutoff, rank):
@@ -146,21 +145,6 @@ def _by_slack(intercept: bool, rows: Rows, penalty: float, dual: Dual | None = N
 
 def _squares(dual: Dual) -> float:
     return dual.largest * dual.largest * float(np.nansum(dual.weights))
-
-
-def _without_residue(regression: Regression) -> Regression:
-    """Past a condition number of 1e12, take what is left of a column for rounding.
-
-    Centring or scaling dependent columns leaves errors that are larger than their own rounding.
-    """
-    summary = regression.summary
-    if regression.factored or largest_inflation(regression.solution, summary) <= _RESIDUE**-2:
-        return regression
-    if not summary.eps.any():  # as under a penalty
-        return regression
-    centred, whole = regression.squares(centred=True), regression.squares(centred=False)
-    share = np.sqrt(np.divide(centred, whole, out=np.zeros_like(whole), where=whole > 0))
-    return regression.with_rounding(np.maximum(summary.eps, _RESIDUE / 2 * share))
 
 
 def _cuts(singular: Array, cutoff: float, rank: int) -> bool:

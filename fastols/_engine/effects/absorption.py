@@ -21,7 +21,7 @@ from ..driver import extended, regress_summary
 from ..memory import Array
 from ..moments.accumulate import accumulate
 from ..moments.algebra import copied, merged
-from ..moments.summary import RESOLUTION, Summary
+from ..moments.summary import Summary, rounding_of
 from ..moments.tiny import noise_ceiling
 from ..rows.block import N_MISSING, N_ROWS
 from ..rows.codes import Codes
@@ -205,7 +205,7 @@ class _Columns(NamedTuple):
 
     def describe(self, summary: Summary, error: Array | float = 0.0) -> Summary:
         """Return a summary of what is left of them, with their own rounding for the rank rule."""
-        rounding = 4 * self.eps**2 * self.plain + RESOLUTION * self.centred
+        rounding = list(map(rounding_of, self.eps, self.centred, self.plain))
         left = _in_units(summary.squares.hi, summary.exponent, exponent=self.exponent)
         described = copied(summary)
         with np.errstate(all="ignore"):

@@ -144,12 +144,16 @@ def reach(summary: Summary, column: Any) -> Any:
     return maximum(summary.squares.hi[column], summary.slack[column])
 
 
+def rounding_of(eps: Any, centred: Any, plain: Any) -> Any:
+    """Return the sum of squares of the error that a column with these squares may carry."""
+    least = where(eps > 1e-20, _RESIDUE, RESOLUTION)  # the second for exact or penalised columns
+    return 4.0 * eps * eps * plain + least * centred
+
+
 @traced
 def rounding(summary: Summary, j: Any) -> Any:
-    """Return the sum of squares of the error that column j may carry."""
-    centred, mean, eps = summary.squares.hi[j], summary.mean.hi[j], summary.eps[j]
-    least = where(eps > 1e-20, _RESIDUE, RESOLUTION)  # the second for exact or penalised columns
-    return 4.0 * eps * eps * (centred + summary.squares.hi[0] * mean * mean) + least * centred
+    centred, mean = summary.squares.hi[j], summary.mean.hi[j]
+    return rounding_of(summary.eps[j], centred, centred + summary.squares.hi[0] * mean * mean)
 
 
 @kernel

@@ -14,7 +14,7 @@ def run() -> int:
         print(f"All {len(kernels)} kernels came with the wheel, so there is nothing to compile.")
         return 0
     if cache.BUILT_WITH.is_file():
-        tools = cache.BUILT_WITH.read_text(encoding="utf-8", errors="replace").strip()
+        tools = cache.BUILT_WITH.read_bytes().decode(errors="replace").strip()
         print(f"{len(needed)} of the wheel's kernels are damaged, or do not suit this CPU or these")
         print(f"versions. It was built with {tools}.")
     missing = [each for each in needed if not cache.load(each.name)]

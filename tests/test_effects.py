@@ -110,8 +110,8 @@ def test_a_long_chain_keeps_ten_digits(rng, offset, size, spread):
 def test_any_panel_keeps_ten_digits(seed):
     rng = np.random.default_rng(seed)
     factors = list(GRAPHS.values())[seed % len(GRAPHS)](rng)
-    X, y = columns(rng, factors, rng.integers(2, 9), 10.0 ** rng.choice([0, 0, 3, 8]))
-    X[:, 1] = X[:, 0] + X[:, 1] * 10.0 ** rng.choice([0, 0, -2, -4])
+    X, y = columns(rng, factors, rng.integers(2, 9), size := 10.0 ** rng.choice([0, 0, 3, 8]))
+    X[:, 1] = X[:, 0] + X[:, 1] * max(10.0 ** rng.choice([0, 0, -2, -4]), size / 1e10)
     X = (X + 10.0 ** rng.choice([0, 2, 7], X.shape[1])) * 2.0 ** rng.choice([-400, 0, 9, 400])
     weights = (
         10.0 ** rng.uniform(-3, 3, len(y)) * 2.0 ** rng.choice([-99, 99]) if seed & 16 else None

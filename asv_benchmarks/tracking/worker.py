@@ -1,5 +1,6 @@
 """A process whose fastols is that of a chosen commit."""
 
+import compileall
 import contextlib
 import multiprocessing
 import os
@@ -29,6 +30,7 @@ def export(commit):
         git.extract(name, draft / "fastols")
         with contextlib.suppress(OSError):  # another run was quicker
             draft.rename(tree)
+    compileall.compile_dir(tree, quiet=2)  # as pip would, or imports might time Python's compiler
     os.utime(tree)
     for stale in sorted(_TREES.iterdir(), key=os.path.getmtime)[:-_KEPT]:
         shutil.rmtree(stale, ignore_errors=True)

@@ -247,3 +247,19 @@ def test_a_refused_push_is_an_error(project, remote):
     remote.write("hooks/pre-receive", "#!/bin/sh\necho read only; exit 1\n")
     (remote.root / "hooks/pre-receive").chmod(0o755)
     assert "read only" in project.tool("publish", "--machine", "box", *SMALL, status=1)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_the_board_goes_on_without_the_optional_peers(python, whole):
+    script = f"""
+        import sys, warnings
+        warnings.simplefilter("ignore")
+        sys.path.append({str(suite.HOME.parent)!r})
+        sys.modules |= dict.fromkeys("duckdb polars_ds polars_ols pyfixest river sklearnex".split())
+        from asv_benchmarks.board import headline, machine
+        machine.measure_limits = lambda: machine.Limits(1, 1)
+        headline._row = lambda workload, *_, **__: workload.name
+        found = headline.race_all({whole})
+        print("fit, 100 x 5" in found["rows"], "duckdb" in found["missing"], found["failed"])
+    """
+    assert python(script).splitlines()[-1] == "True True []"

@@ -2,8 +2,8 @@
 
 import importlib
 import pkgutil
+from pathlib import Path
 
-from asv_benchmarks import board
 from asv_benchmarks.board import machine
 from asv_benchmarks.board.timing import race
 
@@ -33,11 +33,11 @@ QUICK = {
 def race_all(whole):
     """Race the rows whose peers are installed, and say what was left out."""
     limits, rows, missing, failed = machine.measure_limits(), [], set(), []
-    for part in [found.name for found in pkgutil.iter_modules(board.__path__)] if whole else QUICK:
+    files = pkgutil.iter_modules([str(Path(__file__).parent)])
+    for part in [file.name for file in files] if whole else QUICK:
         try:
-            workloads = list(
-                getattr(importlib.import_module(f".{part}", __package__), "board", list)()
-            )
+            module = importlib.import_module(f".{part}", __package__)
+            workloads = list(module.board()) if hasattr(module, "board") else []
         except ModuleNotFoundError as error:
             missing.add(error.name.partition(".")[0])
             continue

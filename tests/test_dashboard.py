@@ -40,9 +40,9 @@ def test_every_shape_has_a_reference_that_runs():
 
 @pytest.mark.parametrize(
     ("ratios", "expected"),
-    [([1, 1], False), ([1, 1.01, 1.03], True), ([1, 1, 1.2], False), ([1, 1, 1.2, 0.7, 1], True)],
+    [([1, 1, 1, 1], False), ([1, 1, 1.1, 1.1, 1], False), ([1, 1.03, 1.2, 0.7, 1], True)],
 )
-def test_rounds_go_on_until_the_middle_three_agree(ratios, expected):
+def test_rounds_go_on_until_all_but_the_extremes_agree(ratios, expected):
     assert measure.is_settled([(1.0, ratio) for ratio in ratios]) == expected
 
 

@@ -12,8 +12,8 @@ from asv_benchmarks.tracking import git, suite
 from asv_benchmarks.tracking.worker import Failure, Worker
 
 # Each round is a new process, and meets each benchmark at another moment.
-FEWEST_ROUNDS, MOST_ROUNDS = 3, 7
-SETTLED = 1.04  # the spread of the middle three rounds that needs no more
+FEWEST_ROUNDS, MOST_ROUNDS = 5, 9
+SETTLED = 1.04  # the spread of the rounds, but for the two extremes, that needs no more
 _N_WORKERS = 2  # for what is not timed; each may hold gigabytes
 
 
@@ -44,7 +44,7 @@ def sample_all(tree, groups):
 
 
 def time_all(tree, workloads, in_turn=suite.in_turn):
-    """Return the time and the ratio of each workload, as the medians of several rounds."""
+    """Return the time and the ratio of each workload, as trimmed means of several rounds."""
     timed = {group[suite.RATIO]: group for group in workloads if suite.RATIO in group}
     rounds, results = {name: [] for name in timed}, {}
     for number in range(1, MOST_ROUNDS + 1):
@@ -57,7 +57,7 @@ def time_all(tree, workloads, in_turn=suite.in_turn):
     for name, group in timed.items():
         seconds = ratio = _result(last := rounds[name][-1])
         if isinstance(last, tuple):
-            seconds, ratio = map(statistics.median, zip(*rounds[name], strict=True))
+            seconds, ratio = map(_trimmed_mean, zip(*rounds[name], strict=True))
         results |= {group[measure]: seconds for measure in group if measure.startswith("time")}
         results[name] = ratio
     return results
@@ -66,10 +66,14 @@ def time_all(tree, workloads, in_turn=suite.in_turn):
 def is_settled(rounds):
     if rounds and not isinstance(rounds[-1], tuple):
         return True
-    if len(rounds) < FEWEST_ROUNDS or len(rounds) % 2 == 0:
+    if len(rounds) < FEWEST_ROUNDS:
         return False
-    ratios, middle = sorted(ratio for _, ratio in rounds), len(rounds) // 2
-    return ratios[middle + 1] <= SETTLED * ratios[middle - 1]
+    ratios = sorted(ratio for _, ratio in rounds)
+    return ratios[-2] <= SETTLED * ratios[1]
+
+
+def _trimmed_mean(values):
+    return statistics.fmean(sorted(values)[1:-1] or values)
 
 
 def _result(outcome):

@@ -20,6 +20,7 @@ from .._inputs.schema import Schema
 from .._inputs.table import Data, Table, check_indexes, pandas_index
 from .._results.layouts import Grid, Layout, is_stacked
 from .._results.many_fits import Fits
+from .faint_fits import mend_faint, summed
 from .many import finish, read_options, refuse_dask
 from .slabs import Slabs
 
@@ -114,6 +115,7 @@ def fit_problems(stack: Stack, options: Options) -> Array:
     """Return the table of a batch. A fit with a bad value is SPOILED."""
     table = options.new_table(stack.n_problems)
     (fit_series if stack.shares_features else fit_stack)(table, options, stack)
+    mend_faint(table, options, lambda index: summed(stack.problem(index)))
     return table
 
 

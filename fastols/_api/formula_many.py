@@ -1,11 +1,15 @@
 """`fit_formula` by group or over windows: many fits that all have the same columns."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from .._engine.many.group_summaries import fill_from_summaries
+from .._engine.memory import Array
+from .._engine.moments.algebra import selected
+from .._engine.moments.summary import Summary
 from .._engine.rows.block import N_ROWS
 from .._engine.rows.codes import narrowed
 from .._engine.rows.faults import NoRowsError
@@ -22,6 +26,7 @@ from .._inputs.table import Data, pandas_index
 from .._results.layouts import Grouped
 from .._results.many_fits import Fits
 from .._results.request import Request
+from .faint_fits import mend_faint
 from .group_sums import sum_groups
 from .groups import fits_by_group
 from .many import finish, read_groups, read_options
@@ -56,6 +61,9 @@ def fit_many(
         options = read_options(schema, design.formula.intercept, weight_kind, ridge, full_cov)
         table = options.new_table(*schema.target_shape, len(groups.summaries))
         fill_from_summaries(table, options, groups.summaries, options.n_terms + schema.n_targets)
+        for target in range(schema.n_targets):
+            own = functools.partial(_of_target, groups.summaries, schema, target)
+            mend_faint(table[:, target] if table.ndim == 3 else table, options, own)
         layout = Grouped(dict(zip(names, groups.levels, strict=True)), _NO_CODES, None, names)
         return finish(table, options, schema, layout, lambda spoiled: None)
 
@@ -76,6 +84,12 @@ def fit_many(
     if not (fits := fits_by_group(rows, schema, options, keys, layout)).nobs.any():
         raise NoRowsError(_NO_ROWS)
     return fits
+
+
+def _of_target(summaries: Array, schema: Schema, target: int, group: int) -> Summary:
+    n_terms = 1 + schema.n_cols
+    summary = Summary(summaries[group], n_terms, n_terms + schema.n_targets)
+    return selected(summary, range(1, n_terms), [n_terms + target])
 
 
 def _names(by: Data) -> tuple[str, ...]:

@@ -4,7 +4,8 @@ from typing import Literal
 
 from .._engine.many.grouped import fill_groups
 from .._engine.many.outcomes import Options
-from .._engine.rows.codes import narrowed
+from .._engine.memory import Array
+from .._engine.rows.codes import narrowed, sorted_rows
 from .._engine.rows.parts import Rows
 from .._inputs.keys import Keys
 from .._inputs.options import drops_rows
@@ -12,6 +13,7 @@ from .._inputs.schema import Schema
 from .._inputs.table import Data
 from .._results.layouts import Grouped
 from .._results.many_fits import Fits
+from .faint_fits import are_faint, mend_faint, summed
 from .many import checker, fill_each_target, finish, read_groups, read_options, read_rows
 
 
@@ -66,5 +68,12 @@ def fits_by_group(
     rows: Rows, schema: Schema, options: Options, keys: Keys, layout: Grouped
 ) -> Fits:
     table = options.new_table(*schema.target_shape, keys.n_levels)
-    fill_each_target(table, lambda out, one: fill_groups(out, options, one, keys.codes), rows)
+
+    def fill(out: Array, one: Rows) -> None:
+        fill_groups(out, options, one, keys.codes)
+        if options.ridge and are_faint(out, options).any():
+            (order, edges), one = sorted_rows(keys.codes, keys.n_levels), one.in_memory()
+            mend_faint(out, options, lambda g: summed(one.take(order[edges[g] : edges[g + 1]])))
+
+    fill_each_target(table, fill, rows)
     return finish(table, options, schema, layout, checker(rows))

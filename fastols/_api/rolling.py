@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._engine.many.outcomes import Options
-from .._engine.many.windows import Frames, fill_rolling, fill_together
+from .._engine.many.windows import Frames, fill_together
 from .._engine.rows.codes import Codes, sorted_rows
 from .._engine.rows.parts import Rows
 from .._inputs.keys import Keys
@@ -14,6 +14,7 @@ from .._inputs.schema import Schema
 from .._inputs.table import Data
 from .._results.layouts import Rolled
 from .._results.many_fits import Fits
+from .faint_fits import are_faint, fill_windows
 from .many import checker, fill_each_target, finish, read_groups, read_options, read_rows
 from .slides import Rolling, Slide, first_rows
 from .stepped import fit_steps
@@ -123,10 +124,12 @@ def rolling_fits(
         layout, frames = Rolled(labels, n_fits), Frames(min(length or n_fits, n_fits))
 
     table, shared = options.new_table(*schema.target_shape, n_fits), None
-    if schema.n_targets < _FEWEST_TOGETHER or slide.halflife is not None or options.keeps_factor:
-        fill_each_target(table, lambda out, one: fill_rolling(out, options, one, frames), some)
-    else:
+    if schema.n_targets >= _FEWEST_TOGETHER and slide.halflife is None and not options.keeps_factor:
         shared = fill_together(table, options, some, frames)
+        if options.ridge and any(are_faint(part, options).any() for part in (table, shared)):
+            table, shared = options.new_table(*schema.target_shape, n_fits), None
+    if shared is None:
+        fill_each_target(table, lambda out, one: fill_windows(out, options, one, frames), some)
     if some.n_rows < rows.n_rows:
         options.write_empty(table[..., -1])
     return finish(table, options, schema, layout, checker(rows), shared)

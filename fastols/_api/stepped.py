@@ -6,7 +6,7 @@ import numpy as np
 
 from .._engine.many.outcomes import Options, each_alone
 from .._engine.many.spans import cut_groups
-from .._engine.many.windows import Frames, fill_rolling
+from .._engine.many.windows import Frames
 from .._engine.memory import Array
 from .._engine.rows.codes import Codes, narrowed, sorted_rows
 from .._engine.rows.faults import BadValueError, raise_first_fault
@@ -14,6 +14,7 @@ from .._engine.rows.parts import Rows
 from .._inputs.keys import Keys
 from .._inputs.schema import Schema
 from .._results.layouts import Stepped
+from .faint_fits import fill_windows
 from .many import fill_each_target
 from .slides import Slide, first_rows, ranges
 
@@ -50,7 +51,7 @@ def fit_steps(
         if len(skipped := _in_no_window(frames, some.n_rows)):
             raise_first_fault(some.take(skipped))
         fill_each_target(
-            table[..., first:last], lambda out, one: fill_rolling(out, options, one, frames), some
+            table[..., first:last], lambda out, one: fill_windows(out, options, one, frames), some
         )
 
     try:

@@ -4,9 +4,11 @@ from .memory import NO_FLOATS, Array, aligned_zeros, scratch
 from .moments.algebra import penalised
 from .moments.one_row import room_for_rows
 from .moments.summary import Summary
+from .penalties.faint import FAINT
 from .rows.evaluate import Model
 from .rows.parts import Rows
 from .solve.elimination import DROPPED, solve_precisely
+from .solve.least_norm import largest_inflation
 from .solve.rotated_model import load_factor, predict_row, refresh
 from .solve.rotations import Factor, fade, rotate_rows
 
@@ -32,6 +34,8 @@ class Tracker:
         summary, shape = penalised(summary, penalty), (summary.n_terms, summary.size)
         solution, status = solve_precisely(summary, True)
         if status not in (0, 0 if penalty else DROPPED):
+            return None
+        if penalty and largest_inflation(solution, summary) * FAINT >= 1:
             return None
         factor = Factor(aligned_zeros(Factor(None, *shape).floats_needed), *shape)
         return cls(factor, mix) if load_factor(factor, solution, summary, penalty) else None

@@ -242,7 +242,7 @@ def test_tiles_of_many_targets_at_every_edge(rng, n_rows, n_targets):
 @pytest.mark.parametrize("n_cols", around(512))
 def test_wide_ridge_at_every_edge(rng, n_rows, n_cols):
     X, y = ordinary(rng, n_rows, n_cols, 5)
-    found = wide_ridge(read(X, y)[0], False, 2.0)
+    (found,) = wide_ridge(read(X, y)[0], False, [2.0])
     assert_allclose(
         found[:, 1:].T, X.T @ np.linalg.solve(X @ X.T + 2 * np.eye(n_rows), y), atol=1e-10
     )

@@ -105,7 +105,8 @@ class Feature(abc.ABC):
         return self.in_turn(size)[1]
 
     def track_memory(self, size):
-        return peak_memory(self.call)
+        # Over all the calls, since a second thread may miss one that is short.
+        return peak_memory(lambda: self.time_calls(size))
 
     def track_error(self, size):
         return self.error(self.call())

@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable
-from typing import BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -26,12 +26,13 @@ def read_state(path: str | os.PathLike[str], restore: Callable[[State], None]) -
     refusal = f"Cannot load {os.fspath(path)!r}"
     with open(path, "rb") as file:
         try:
-            _check_unpacked(file)
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                _check_unpacked(archive.zip, os.fstat(file.fileno()).st_size)
                 header = json.loads(archive["header"].tobytes())
                 if header["format"] != _FORMAT:
                     raise KeyError(_FORMAT)
-                state = {**header, "arrays": {name: archive[name] for name in archive}}
+                arrays = {name: archive[name] for name in archive if name != "header"}
+                state = {**header, "arrays": arrays}
         except Exception as error:  # each layer of the archive has its own kinds
             raise ValueError(
                 f"{refusal}: it is cut short or damaged, or `Moments.save` did not write it."
@@ -45,9 +46,9 @@ def read_state(path: str | os.PathLike[str], restore: Callable[[State], None]) -
         raise ValueError(f"{refusal}: a part of it is missing or damaged ({error}).") from None
 
 
-def _check_unpacked(file: BinaryIO) -> None:
+def _check_unpacked(archive: Any, size: int) -> None:
     """Raise unless the arrays lie side by side as they are, and so are no larger than the file."""
-    members, size = zipfile.ZipFile(file).infolist(), os.fstat(file.fileno()).st_size
+    members = archive.infolist()
     is_compressed = any(member.compress_type != zipfile.ZIP_STORED for member in members)
     if is_compressed or sum(member.compress_size for member in members) > size:
         raise zipfile.BadZipFile("its arrays are compressed, or they overlap")

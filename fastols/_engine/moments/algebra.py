@@ -161,7 +161,7 @@ def merged(first: Summary, second: Summary) -> Summary:
 
 
 def decayed(summary: Summary, factor: float) -> Summary:
-    if factor * summary.tally[N_ROWS] < _FORGOTTEN:
+    if factor * summary.tally.item(N_ROWS) < _FORGOTTEN:
         faded = new_summary(summary.n_terms, summary.size)
         faded.tally[N_MISSING] = summary.tally[N_MISSING]
     else:

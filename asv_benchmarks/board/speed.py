@@ -24,11 +24,11 @@ _PARTS += ["pipelines", "applied"]
 JOBS = {
     "One fit": "",
     "Drop-ins": r"^(LinearRegression|OLS|ols|linregress|polyfit|lstsq)",
-    "Errors, tests and tables": r"errors|clusters|contrast|^Formula and|nfluence|Driscoll|ackknife",
-    "Effects and instruments": r"^absorb|[Tt]wo-stage|2SLS",
+    "Errors, tests and tables": r"errors|clusters|contrast|^(Formula and|Influence|Driscoll)",
+    "Effects and instruments": r"^absorb|^2SLS|^event study",
     "Penalties and cross-validation": r"^(Ridge|Lasso|ElasticNet)|^fit\b.*ridge",
     "Formulas and files": r"^fit_formula",
-    "Groups, windows and pipelines": r"^fit_(groups|rolling|batch)|by group|Fits|expression",
+    "Groups, windows and pipelines": r"^fit_(groups|rolling|batch)|^Polars|\(by=\)",
     "Streams and Dask": r"Moments|partial_fit|Dask cluster",
     "Start-up": r"^new process",
 }

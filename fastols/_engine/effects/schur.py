@@ -138,9 +138,13 @@ class Complement:
     def __post_init__(self) -> None:
         self.first, self.n_levels = self.edges[1], self.edges[-1] - self.edges[1]
         self._n_entries = sum(len(part.partners) for part in self.pairs)
-        # Each task clears and adds a whole vector.
-        count = self._n_entries // max(4 * self.n_levels, SHORTEST // _ENTRY_COST)
-        count = min(max(count, 1), len(self.pairs))
+        # Each task clears and adds a whole vector, which only the first two may spend long on.
+        shares = [
+            self._n_entries // max(n * self.n_levels, SHORTEST // _ENTRY_COST) for n in (2, 32)
+        ]
+        count = max(min(shares[0], 2), 1 << max(shares[1].bit_length() - 1, 0))
+        count = min(count, len(self.pairs))
+        self._outs: list[Array] = []
         self._tasks = [self.pairs[i::count] for i in range(count)]
         diagonals = self._summed((2, self.n_levels), self._describe)
         self._inverse = np.zeros(self.n_levels)
@@ -155,10 +159,13 @@ class Complement:
         _describe(out[0], out[1], part, self._shape(0))
 
     def _summed(self, shape: tuple[int, int], add: Callable[[Array, Pairs], None]) -> Array:
-        outs: list[Array] = [NO_FLOATS] * len(self._tasks)
+        """Return the tasks' sum, in a buffer that the next call of this shape overwrites."""
+        if not self._outs or self._outs[0].shape != shape:
+            self._outs = [zeros(*shape) for _ in self._tasks]
+        outs = self._outs
 
         def run(index: int) -> None:
-            outs[index] = zeros(*shape)
+            outs[index].fill(0.0)
             for part in self._tasks[index]:
                 add(outs[index], part)
 

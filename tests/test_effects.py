@@ -329,6 +329,7 @@ def test_a_solve_that_does_not_converge_raises(rng, monkeypatch):
 def test_batches_need_memory_for_the_levels_only(rng):
     a, b, c = (rng.integers(count, size=20_000) for count in (300, 40, 30))
     frame = pd.DataFrame({"a": a, "b": b, "c": c, "x": rng.random(20_000), "y": rng.random(20_000)})
+    fastols.set_num_threads(1)  # or the peak would depend on how the threads overlap
     peaks = []
     for count in (3, 3, 30):
         tracemalloc.start()

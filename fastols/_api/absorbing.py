@@ -12,6 +12,7 @@ from .._engine.effects.batch_levels import Coded, stacked
 from .._engine.memory import Array
 from .._engine.rows.demeaning import FIRST_LEVEL
 from .._engine.rows.parts import Rows
+from .._engine.segments import piled
 from .._inputs.keys import Keys
 from .._inputs.level_index import LevelIndex, Levels, encode_levels
 from .._results.fixed_effects import Effects
@@ -26,12 +27,8 @@ def census_of(keys: Sequence[Keys]) -> Census:
 
 
 def joined_census(first: Census, second: Census) -> Census:
-    """Unite each list of levels whenever it has doubled, which keeps the whole cost linear."""
-    both = map(list.__add__, first, second)
-    return [
-        [_united(parts)] if sum(len(own[0]) for own in parts) >= 2 * len(parts[0][0]) else parts
-        for parts in both
-    ]
+    both = zip(first, second, strict=True)
+    return [piled(ours + theirs, lambda part: len(part[0]), _united) for ours, theirs in both]
 
 
 def _united(parts: Sequence[Levels]) -> Levels:

@@ -44,6 +44,11 @@ def count_segments(n_rows: int, row_cost: int, fewest_rows: int) -> int:
     return max(1 << count.bit_length() - 1, min(8 * whole // LONGEST, most))
 
 
+def shortest_segment(n_clusters: int, n_rows: int) -> int:
+    """Return the rows that repay a segment's clearing and adding the totals of every cluster."""
+    return min(64 * n_clusters, max(4 * n_clusters, n_rows // 8))
+
+
 def even_spans(n_rows: int, count: int) -> list[tuple[int, int]]:
     edges = sorted({segment_start(n_rows, count, i) for i in range(count + 1)})
     return list(itertools.pairwise(edges))
@@ -93,6 +98,11 @@ def fold_segments(
 
     share(run, enumerate(segments(n_rows, row_cost, fewest_rows)), get_num_threads())
     return fold.total
+
+
+def piled(parts: list[_T], size: Callable[[_T], int], unite: Callable[[list[_T]], _T]) -> list[_T]:
+    """Unite the parts of a growing total once they have doubled, which keeps the cost linear."""
+    return [unite(parts)] if sum(map(size, parts)) >= 2 * size(parts[0]) else parts
 
 
 def in_bands(finish: Callable[[int, int], object], top: int, bottom: int) -> None:

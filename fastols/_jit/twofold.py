@@ -4,8 +4,8 @@ from typing import Any
 
 from .decorator import kernel, subroutine
 from .places import Adjacent, up_to
-from .simd import fma, keep_loops_rolled, shuffle, zero_register
-from .target import LANES
+from .simd import fma, keep_loops_rolled, load, shuffle, store, zero_register
+from .target import LANES, LINE
 from .tracing import Floats, Number, record, traced
 
 
@@ -98,6 +98,17 @@ class Twofolds:
         self.hi[index], self.lo[index] = (
             (value.hi, value.lo) if isinstance(value, Twofold) else (value, 0.0)
         )
+
+
+@traced
+def load_both(numbers: Twofolds, count: int = LINE) -> Twofold:
+    return Twofold(load(numbers.hi, count), load(numbers.lo, count))
+
+
+@traced
+def store_both(numbers: Twofolds, value: Twofold) -> None:
+    store(numbers.hi, value.hi)
+    store(numbers.lo, value.lo)
 
 
 @subroutine

@@ -24,6 +24,7 @@ from .._engine.memory import Array
 from .._engine.moments.summary import count_observations
 from .._engine.rows.parts import Rows
 from .._engine.rows.target_bands import splits_by_targets
+from .._engine.segments import piled
 from .._engine.solve.regression import Regression
 from .._inputs.keys import Keys, crossed
 from .._inputs.level_index import Levels, encode_levels
@@ -230,13 +231,8 @@ def _sum_clusters(how: Scoring, rows: Rows, keys: Sequence[Keys]) -> list[list[_
 def _joined(
     first: list[list[_Clustered]], second: list[list[_Clustered]]
 ) -> list[list[_Clustered]]:
-    """Unite each way's parts whenever they have doubled, which keeps the whole cost linear."""
-    ways = []
-    for ours, theirs in zip(first, second, strict=True):
-        parts = ours + theirs
-        has_doubled = sum(len(part.totals) for part in parts) >= 2 * len(parts[0].totals)
-        ways.append([_united(parts)] if has_doubled else parts)
-    return ways
+    both = zip(first, second, strict=True)
+    return [piled(ours + theirs, lambda part: len(part.totals), _united) for ours, theirs in both]
 
 
 def _united(parts: Sequence[_Clustered]) -> _Clustered:

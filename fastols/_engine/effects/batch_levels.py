@@ -18,7 +18,7 @@ from ..rows.codes import Codes, encode
 from ..rows.demeaning import FIRST_LEVEL, VOID
 from ..rows.formats import Role
 from ..rows.parts import Part, Rows
-from ..segments import READ_COST, spread
+from ..segments import READ_COST, piled, spread
 from .level_sums import added
 from .pairs import Pairs, united_pairs
 
@@ -122,9 +122,7 @@ class Findings:
 
 
 def joined(first: list[Findings], second: list[Findings]) -> list[Findings]:
-    """Unite the parts whenever they have doubled, which keeps the whole cost linear."""
-    parts = first + second
-    return [united(parts)] if sum(part.size for part in parts) >= 2 * parts[0].size else parts
+    return piled(first + second, lambda part: part.size, united)
 
 
 def united(parts: Sequence[Findings]) -> Findings:

@@ -18,7 +18,7 @@ from ..._jit.simd import (
 )
 from ..._jit.target import LINE, PANEL_ROWS
 from ..._jit.tracing import Integers, record, traced
-from ..._jit.twofold import Twofold, Twofolds
+from ..._jit.twofold import Twofold, Twofolds, load_both, store_both
 from ..memory import NO_FLOATS, Array, require
 from ..moments.precise_tier import read_rows
 from ..rows.block import N_MISSING, Block, new_block
@@ -28,7 +28,7 @@ from ..rows.faults import TOO_FAR_APART, raise_first_fault
 from ..rows.panel import fill, screen
 from ..rows.parts import Rows
 from ..rows.source import SIZE, Source
-from ..segments import READ_COST, fold_segments
+from ..segments import READ_COST, fold_segments, shortest_segment
 from .level_vectors import zeros
 
 _ROW_COST = 6 * READ_COST  # for each line of a table, and factor
@@ -67,9 +67,8 @@ def _weigh(sums: LevelSums, block: Block, source: Source, row: int, count: int) 
             for j in range(1, size):
                 at = j * stride + i
                 if block.words > 1:
-                    value = Twofold(load(panel + at), load(block.low_panel + at)) * weight
-                    store(panel + at, value.hi)
-                    store(block.low_panel + at, value.lo)
+                    cells = Twofolds(panel, block.low_panel) + at
+                    store_both(cells, load_both(cells) * weight)
                 else:
                     store(panel + at, load(panel + at) * weight)
 
@@ -88,9 +87,7 @@ def _add_tile(
         if words == 1:
             store(at.hi, load(at.hi) + value[0])
         else:
-            total = Twofold(load(at.hi), load(at.lo)) + Twofold(*value)
-            store(at.hi, total.hi)
-            store(at.lo, total.lo)
+            store_both(at, load_both(at) + Twofold(*value))
 
 
 def _adder(words: int) -> kernel[[LevelSums, Block, Source, int, int], None]:
@@ -151,8 +148,7 @@ def sum_by_level(
         tables = np.add(first[0], second[0], out=first[0]) if words == 1 else None
         return added(first[0], second[0]) if tables is None else tables, first[1] + second[1]
 
-    # Each segment clears and adds a whole table.
-    fewest_rows = max(min(64 * n_codes, max(4 * n_codes, rows.n_rows // 8)), 8 * PANEL_ROWS)
+    fewest_rows = max(shortest_segment(n_codes, rows.n_rows), 8 * PANEL_ROWS)
     cost = _ROW_COST * words * (1 + n_factors) * width // LINE
     with np.errstate(all="ignore"):
         tables, n_missing = fold_segments(lambda: sum_span, join, rows.n_rows, cost, fewest_rows)

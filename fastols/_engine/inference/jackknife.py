@@ -28,8 +28,8 @@ from ..rows.block import Block
 from ..rows.codes import Codes
 from ..rows.parts import Rows
 from ..rows.source import Source
-from ..segments import spread
-from .sandwich import AHEAD, FETCHED, shortest_segment
+from ..segments import shortest_segment, spread
+from .sandwich import AHEAD, FETCHED
 from .scores import LEAST_REST, Scoring, fold_scores, load_rows, write_residuals, write_terms
 
 # Below this trace of H, I - H is well conditioned. The traces add up to the rank, so few exceed it.

@@ -40,6 +40,7 @@ from ..rows.block import Block
 from ..rows.codes import Codes
 from ..rows.parts import Part, Rows
 from ..rows.source import Source
+from ..segments import shortest_segment
 from ..solve.solution import Solution
 from .scores import Scoring, fold_scores, load_rows, write_scores
 
@@ -197,11 +198,6 @@ def total_scores(
 
     fewest_rows = shortest_segment(n_clusters, rows.n_rows)
     return fold_scores(rows, width, n_targets, sum_span, ScoreTotals.plus, fewest_rows)
-
-
-def shortest_segment(n_clusters: int, n_rows: int) -> int:
-    """Return the rows that repay a segment's clearing and adding the totals of every cluster."""
-    return min(64 * n_clusters, max(4 * n_clusters, n_rows // 8))
 
 
 class MovingSums(NamedTuple):

@@ -36,7 +36,7 @@ from ..._jit.target import (
     PRECISE_WIDTH,
 )
 from ..._jit.tracing import Floats, traced
-from ..._jit.twofold import Twofold, Twofolds, exact_sum, scaled
+from ..._jit.twofold import Twofold, Twofolds, exact_sum, load_both, scaled, store_both
 from ..rows.block import LOG_WEIGHTS, N_MISSING, N_ROWS, Block, gram_row, whole_size
 from ..rows.panel import central_value, fill, screen
 from ..rows.source import Source
@@ -46,17 +46,6 @@ from .gram import add_precise_products, add_precise_tile, empty_precise_tile
 from .summary import NO_EXPONENT, Summary
 
 _FLUSH_ROWS = FLUSH_PRODUCTS * LANES
-
-
-@traced
-def _load(column: Twofolds) -> Twofold:
-    return Twofold(load(column.hi), load(column.lo))
-
-
-@traced
-def _store(column: Twofolds, value: Twofold) -> None:
-    store(column.hi, value.hi)
-    store(column.lo, value.lo)
 
 
 @traced
@@ -90,7 +79,7 @@ def _normalise(block: Block, j: int, count: int, squares: float) -> bool:
     power = _norm_exponent(squares)
     for i in range(0, count, LINE):
         low = maximum(low, absolute(load(column.lo + i)))
-        _store(column + i, scaled(_load(column + i), power_of_two(-power)))
+        store_both(column + i, scaled(load_both(column + i), power_of_two(-power)))
     block.exponent[j] += power
     return largest(low) > 0.0
 
@@ -111,7 +100,7 @@ def _take_roots(block: Block, source: Source, count: int) -> float:
             rest = where(weight > 1e-280, fma(-root, root, weight) / (root + root), 0.0)
         squares = multiply_add(root, root, squares)
         store(weights + i, root * root * 2.0**-12)  # so that no weighted sum can overflow
-        _store(roots + i, Twofold(root, rest))
+        store_both(roots + i, Twofold(root, rest))
     return total(squares)
 
 
@@ -125,7 +114,7 @@ def _scale_unshifted(block: Block, j: int, count: int) -> bool:
     column = _column(block, j)
     sums = squares = low = splat(0.0)
     for i in range(0, count, LINE):
-        value = _load(column + i)
+        value = load_both(column + i)
         sums, squares = sums + value.hi, multiply_add(value.hi, value.hi, squares)
         low = maximum(low, absolute(value.lo))
     square = total(squares)
@@ -150,13 +139,13 @@ def _shift_and_weigh(block: Block, j: int, count: int, weighted: bool) -> float:
     shift, unit = central_value(column.hi, block.weights, count), power_of_two(-power)
     block.shift[j], block.exponent[j] = shift, power + block.exponent[0]
     for i in range(0, count, LINE):
-        root = _load(roots + i)
+        root = load_both(roots + i)
         # A row of no weight may hold anything finite, and must not overflow here.
-        value = scaled(_load(column + i), where(root.hi > 0.0, unit, 0.0))
+        value = scaled(load_both(column + i), where(root.hi > 0.0, unit, 0.0))
         value = exact_sum(value.hi, -shift * unit) + value.lo
         value = value * root if weighted else scaled(value, root.hi)
         squares = multiply_add(value.hi, value.hi, squares)
-        _store(column + i, value)
+        store_both(column + i, value)
     return total(squares)
 
 

@@ -19,13 +19,21 @@ from ..._jit.simd import (
     minimum,
     multiply_add,
     padded,
-    store,
     total,
     zero_register,
 )
 from ..._jit.target import LANES, LINE
 from ..._jit.tracing import Floats, record, traced
-from ..._jit.twofold import Twofold, Twofolds, add_loosely, add_product, exact_sum, lane_total
+from ..._jit.twofold import (
+    Twofold,
+    Twofolds,
+    add_loosely,
+    add_product,
+    exact_sum,
+    lane_total,
+    load_both,
+    store_both,
+)
 from ..moments.one_row import head_at, rows_in
 from ..moments.precise_tier import describe_row, read_rows
 from ..moments.summary import NO_EXPONENT, RESOLUTION, Summary, row_length, row_start
@@ -147,13 +155,7 @@ class Factor:
 
 @traced
 def _load(numbers: Twofolds) -> Twofold:
-    return Twofold(load_register(numbers.hi), load_register(numbers.lo))
-
-
-@traced
-def _store(numbers: Twofolds, value: Twofold) -> None:
-    store(numbers.hi, value.hi)
-    store(numbers.lo, value.lo)
+    return load_both(numbers, LANES)
 
 
 @traced
@@ -262,8 +264,8 @@ def _move_rows(factor: Factor, first: int, last: int) -> None:
         for k in range(0, row_length(j, factor.n_terms), LANES):
             step = _load(toward + k)
             moved = add_product(_load(row + k), level, step)
-            _store(row + k, moved)
-            _store(toward + k, _add_loosely(step, gain, moved))
+            store_both(row + k, moved)
+            store_both(toward + k, _add_loosely(step, gain, moved))
             spread = multiply_add(moved.hi * moved.hi, load_register(largest + k), spread)
         toward[j], factor.spread[j] = gain, largest[j] + total(spread)
 

@@ -96,10 +96,13 @@ class Feature(abc.ABC):
 
     def in_turn(self, size):
         """Return the time of `time_calls`, and its ratio to the reference for this shape."""
-        return reference.in_turn(
-            lambda: reference.seconds_of(self.time_calls, size),
-            reference.blend_for(size, self.shapes[size]),
-        )
+
+        def work():
+            if reference.is_cached(self.shapes[size]):
+                self.call()  # the probes have emptied the caches, and let the threads fall asleep
+            return reference.seconds_of(self.time_calls, size)
+
+        return reference.in_turn(work, reference.blend_for(size, self.shapes[size]))
 
     def track_ratio(self, size):
         return self.in_turn(size)[1]

@@ -43,12 +43,19 @@ def in_turn(work, blend, seconds=SECONDS):
     return own, own / math.prod(map(pow, probes, blend.values()))
 
 
+def is_cached(shape):
+    return math.prod(shape[:2]) < 10**6
+
+
 def blend_for(size, shape):
-    """Return the probes for a benchmark, each with the share of its time that it stands for."""
-    n_cells, reading = math.prod(shape[:2]), 0.0
-    if n_cells >= 10**7 and len(shape) == 2:  # a plain X that no cache holds
-        reading = 20 / (22 + shape[1])  # to read a row takes as long as to multiply by 20 columns
-    threaded = 0.8 if n_cells >= 10**6 else 0.4 if n_cells >= 10**5 or size == "large" else 0.0
+    """Return the probes for a benchmark, each with the share of its time that it stands for.
+
+    The shares come from regressing the logs of benchmarks' times on those of the probes.
+    """
+    n_cells, reading = math.prod(shape[:2]), 0.0 if is_cached(shape) else 0.17
+    if n_cells >= 10**7 and len(shape) == 2:  # a plain X, with less arithmetic the narrower it is
+        reading += 3.8 / (5 + shape[1])
+    threaded = 0.9 if n_cells >= 10**5 else 0.6 if size == "large" else 0.0
     serial = (1 - reading) * (1 - threaded)
     blend = {
         _interpreting: serial / 2,

@@ -6,12 +6,11 @@ from typing import Any
 
 from .._engine.driver import extended
 from .._engine.rows.block import N_ROWS
-from .._engine.rows.faults import BadValueError
 from .._engine.rows.parts import Labels, Rows
 from .._inputs.clusters import read_factors, read_problem, split_ways
 from .._inputs.keys import Keys, key_columns
 from .._inputs.options import NATIVE
-from .._inputs.partitions import merged_in_tree, over_partitions
+from .._inputs.partitions import folded
 from .._inputs.schema import Schema
 from .absorbing import Census, census_of, joined_census
 from .totals import Totals, combine
@@ -66,7 +65,7 @@ class Partitioned:
 
     def _fold(self, task: _Task, merge: Callable[[Any, Any], Any]) -> Any:
         run = functools.partial(_on_partition, task, self._drop, self._labels, self.n_ways)
-        return merged_in_tree(merge, over_partitions(run, self._arguments))
+        return folded(run, merge, self._arguments)
 
 
 def _on_partition(
@@ -79,14 +78,11 @@ def _on_partition(
     weights: Any,
     *columns: Any,
 ) -> Any:
-    try:
-        rows, schema, keys = read_problem(X, y, weights, columns[:n_ways] or None, drop, labels)
-        for column in columns[n_ways:]:
-            rows, factors = read_factors(rows, column)
-            keys += factors
-        return task(rows, schema, keys) if rows.n_rows else None
-    except BadValueError as error:
-        raise ValueError(f"{error} (Rows are counted from the start of their partition.)") from None
+    rows, schema, keys = read_problem(X, y, weights, columns[:n_ways] or None, drop, labels)
+    for column in columns[n_ways:]:
+        rows, factors = read_factors(rows, column)
+        keys += factors
+    return task(rows, schema, keys) if rows.n_rows else None
 
 
 def _sum(with_sse: bool, rows: Rows, schema: Schema, keys: Sequence[Keys]) -> Totals:

@@ -13,7 +13,6 @@ from .._inputs.formula.values import Values
 from .._inputs.keys import Keys, crossed
 from .._inputs.schema import Schema
 from .._results.one_fit import Fit
-from .._results.request import Request
 from .._results.robust import Passes, at_hand
 from .absorbing import Absorption, Census, census_of, joined_census
 from .finishing import Settings, finish
@@ -23,17 +22,11 @@ from .totals import Totals
 _Fold = Callable[..., Any]
 
 
-def fit_dataset(
-    dataset: Dataset,
-    frequency: bool,
-    request: Request | None,
-    keys: Sequence[str],
-    ridge: float = 0.0,
-) -> Fit:
+def fit_dataset(dataset: Dataset, settings: Settings, keys: Sequence[str]) -> Fit:
     """Fit all the rows. `keys` names the columns that robust errors need."""
-    settings = Settings(frequency, request, ridge)
+    request = settings.request
     if dataset.formula.instruments:
-        if ridge:
+        if settings.ridge:
             raise ValueError("`ridge` cannot go with instruments. Leave out one or the other.")
         if request:
             request.with_instruments()  # which refuses some kinds
@@ -99,9 +92,8 @@ def _survey(keys: Sequence[str], found: _Survey | None, values: Values) -> _Surv
 
 def _both_surveyed(first: _Survey, second: _Survey) -> _Survey:
     ours, theirs = first[0], second[0]
-    if ours and theirs:
-        ours = ours.joined(theirs.shapes, theirs.formula.weights, theirs.formula.kinds)
-    return ours or theirs, joined_census(first[1], second[1])
+    running = ours.merged(theirs) if ours and theirs else ours or theirs
+    return running, joined_census(first[1], second[1])
 
 
 def _keys_in(values: Values, keys: Sequence[str]) -> list[Keys]:

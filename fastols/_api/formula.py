@@ -14,6 +14,7 @@ from .._results.many_fits import Fits
 from .._results.one_fit import Fit
 from .._results.request import read_request
 from .dataset_fit import fit_dataset
+from .finishing import Settings
 from .formula_many import fit_many
 from .slides import Rolling
 from .warning import warn_of_dropped
@@ -132,7 +133,7 @@ def fit_formula(
         return fit_many(formula, data, by, rolling, weight_kind, ridge, request, reading)
     ways = ways if times is None else split_ways(times, "times")
     dataset = Dataset(formula, data, keys=ways, with_parts=True, **reading)
-    result = fit_dataset(dataset, frequency, request, dataset.keys, ridge)
+    result = fit_dataset(dataset, Settings(frequency, request, ridge), dataset.keys)
     warn_of_dropped(result)
     return result
 

@@ -33,8 +33,7 @@ def merge_levels(first: Totals, second: Totals) -> Totals:
             "Cannot merge: one was saved by a release that took a spline's knots in the order "
             "given, so their columns differ. Add the other's rows with `update`."
         )
-    weights = (theirs if theirs.shapes else ours).formula.weights
-    design = ours.joined(theirs.shapes, weights, theirs.formula.kinds)
+    design = ours.merged(theirs)
     summary, schema = moved(first, design)
     return Totals(merged(summary, moved(second, design).summary), schema)
 

@@ -10,6 +10,7 @@ from .._engine.many.group_summaries import merge_groups, new_summaries, summaris
 from .._engine.memory import Array
 from .._engine.rows.block import N_MISSING
 from .._engine.rows.faults import BadValueError
+from .._engine.segments import piled
 from .._inputs.formula.dataset import Dataset, no_rows
 from .._inputs.formula.design import Design
 from .._inputs.formula.values import Values
@@ -33,7 +34,7 @@ class GroupSums(NamedTuple):
     """None of it is ever changed, since Dask may run a task twice."""
 
     running: Design  # whose final columns are summed
-    piles: list[Groups] | None  # each under half the size of the last; None if the columns changed
+    piles: list[Groups] | None  # None if the columns changed
     orders: list[Any]  # that the type of each column of keys declares
     n_keyless: int
 
@@ -89,13 +90,10 @@ def _add(
 
 
 def _merged(first: GroupSums, second: GroupSums) -> GroupSums:
-    theirs, piles = second.running, None
-    running = first.running.joined(theirs.shapes, theirs.formula.weights, theirs.formula.kinds)
+    running, piles = first.running.merged(second.running), None
     if first.piles and second.piles and _serves(first, running) and _serves(second, running):
-        piles = [*first.piles, *second.piles]
-        # Joining only piles of like size copies each group a few times, in any order of rows.
-        while len(piles) > 1 and len(piles[-2].summaries) <= 2 * len(piles[-1].summaries):
-            piles[-2:] = [_joined(piles[-2:], running.final)]
+        unite = functools.partial(_joined, design=running.final)
+        piles = piled(first.piles + second.piles, lambda pile: len(pile.summaries), unite)
     orders: list[Any] = [
         a if a == b else [] for a, b in zip(first.orders, second.orders, strict=True)
     ]

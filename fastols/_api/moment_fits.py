@@ -15,6 +15,7 @@ from .._engine.tracker import Tracker
 from .._inputs.amounts import read_ridge
 from .._inputs.arrays import is_dask
 from .._inputs.events import Events, as_event
+from .._inputs.options import allows_unseen
 from .._inputs.problem import read
 from .._inputs.schema import Schema
 from .._inputs.table import Data
@@ -117,14 +118,13 @@ class MomentFits(MomentSums):
         3.0
         5.5
         """
-        if unseen not in ("raise", "nan"):
-            raise ValueError(f'`unseen` must be "raise" or "nan"; got {unseen!r}.')
+        is_lenient = allows_unseen(unseen)
         with lock_of(self):
             kept, tracker = self._kept, self._tracker
             x = self._events_in(schema).features(X) if (schema := kept.schema) else None
             if x is not None and tracker and (value := tracker.predict(x)) == value:
                 return value
-            schema = _final(schema, unseen == "nan")
+            schema = _final(schema, is_lenient)
             event = as_event(X, schema) if x is None else x[None].copy()
             model = self._tracked() if event is not None or _is_short(X) else None
         X = X if event is None else event

@@ -47,7 +47,7 @@ def run(
 ) -> None:
     frequency = weight_kind == "frequency"
     request = read_request(cov, bool(cluster), lags, frequency, times is not None)
-    ridge = read_ridge(ridge, is_robust=request is not None)
+    settings = Settings(frequency, request, read_ridge(ridge, is_robust=request is not None))
     keys = cluster if times is None else [times]
     split_ways(cluster[:3], "--cluster")
     for flag, file in {"--plot": plot, "--plot-coef": plot_coef}.items():
@@ -66,9 +66,9 @@ def run(
             with_parts=not by,
         )
         if by:
-            fits, n_keyless = fit_by(dataset, by, keys, Settings(frequency, request, ridge))
+            fits, n_keyless = fit_by(dataset, by, keys, settings)
         else:
-            fit = fit_dataset(dataset, frequency, request, keys, ridge)
+            fit = fit_dataset(dataset, settings, keys)
             if plot is not None:
                 _draw(fit, dataset, weights, alpha, plot)
     if by:

@@ -15,6 +15,12 @@ def drops_rows(missing: str) -> bool:
     return missing == "drop"
 
 
+def allows_unseen(unseen: str) -> bool:
+    if unseen not in ("raise", "nan"):
+        raise ValueError(f'`unseen` must be "raise" or "nan"; got {unseen!r}.')
+    return unseen == "nan"
+
+
 def counts_repeats(weight_kind: str) -> bool:
     if weight_kind not in ("precision", "frequency"):
         raise ValueError(f'`weight_kind` must be "precision" or "frequency"; got {weight_kind!r}.')

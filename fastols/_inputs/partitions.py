@@ -9,6 +9,7 @@ import dask
 import dask.array
 import numpy as np
 
+from .._engine.rows.faults import BadValueError
 from .._engine.threads import one_thread
 from .arrays import is_dask
 
@@ -76,6 +77,18 @@ def merged_in_tree(merge: Callable[[Any, Any], Any], calls: list[Any]) -> Any:
     while len(calls) > 1:
         calls = [merge_all(*calls[i : i + _FAN_IN]) for i in range(0, len(calls), _FAN_IN)]
     return calls[0].compute()
+
+
+def folded(task: Callable[..., Any], merge: Callable[[Any, Any], Any], arguments: Any) -> Any:
+    """Merge what `task` makes of the partitions of some named arguments, but for any None."""
+    return merged_in_tree(merge, over_partitions(functools.partial(_locating, task), arguments))
+
+
+def _locating(task: Callable[..., Any], *partitions: Any) -> Any:
+    try:
+        return task(*partitions)
+    except BadValueError as error:
+        raise ValueError(f"{error} (Rows are counted from the start of their partition.)") from None
 
 
 def _merge_all(merge: Callable[[Any, Any], Any], *parts: Any) -> Any:

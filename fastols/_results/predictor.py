@@ -10,6 +10,7 @@ from .._engine.memory import Array
 from .._engine.rows.evaluate import Model
 from .._inputs.arrays import is_dask
 from .._inputs.keys import key_columns
+from .._inputs.options import allows_unseen
 from .._inputs.table import Data
 from . import per_row
 from .covariance import Covariance
@@ -192,9 +193,7 @@ class Predictor(Estimates):
     def _over_rows(
         self, task: Any, arguments: dict[str, Any], shape: tuple[int, ...], unseen: str = "raise"
     ) -> Array:
-        if unseen not in ("raise", "nan"):
-            raise ValueError(f'`unseen` must be "raise" or "nan"; got {unseen!r}.')
         schema = self._schema
-        if unseen == "nan" and schema.design:
+        if allows_unseen(unseen) and schema.design:
             schema = schema._replace(design=schema.design.lenient)
         return per_row.run(functools.partial(task, self._model, schema), arguments, shape)

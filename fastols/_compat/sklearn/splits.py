@@ -26,7 +26,7 @@ from ..._engine.penalties.folds import (
     sum_atoms,
 )
 from ..._engine.rows.block import N_ROWS
-from ..._engine.rows.faults import BadValueError, no_usable_rows
+from ..._engine.rows.faults import no_usable_rows
 from ..._engine.rows.parts import Rows
 from ..._engine.threads import cached_property
 from ..._inputs.arrays import is_dask
@@ -74,23 +74,20 @@ class Sample:
         """Join what `task` makes of the rows of each partition, with its part of any `columns`."""
         if self.rows:
             return task(self.rows, *columns)
-        from ..._inputs.partitions import merged_in_tree, over_partitions
+        from ..._inputs.partitions import folded
 
         arguments = {LABELS.X: self.X, LABELS.y: self.y, LABELS.weights: self.weights}
         arguments |= {f"cv[{j}]": column for j, column in enumerate(columns)}
-        calls = over_partitions(functools.partial(_on_partition, task), arguments)
-        if (found := merged_in_tree(functools.partial(_joined, join), calls)) is None:
+        run, merge = functools.partial(_on_partition, task), functools.partial(_joined, join)
+        if (found := folded(run, merge, arguments)) is None:
             raise ValueError("`X` has no rows to fit: every partition is empty.")
         result, self._schema = found
         return result
 
 
 def _on_partition(task: Callable[..., Any], X: Any, y: Any, weights: Any, *columns: Any) -> Any:
-    try:
-        rows, schema = read(X, y, weights, False, LABELS)
-        return (task(rows, *columns), schema) if rows.n_rows else None
-    except BadValueError as error:
-        raise ValueError(f"{error} (Rows are counted from the start of their partition.)") from None
+    rows, schema = read(X, y, weights, False, LABELS)
+    return (task(rows, *columns), schema) if rows.n_rows else None
 
 
 def _joined(join: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:

@@ -211,7 +211,7 @@ class Design:
         if not (settled or values.has_complete_row()):
             return None
         kinds = self._kinds_in(values.batch, values.formula.uses, shapes)
-        return self.joined(shapes, values.formula.weights, kinds)
+        return self._joined(shapes, values.formula.weights, kinds)
 
     def _kinds_in(
         self, batch: Batch, uses: Mapping[str, set[Use]], shapes: Mapping[str, Shape]
@@ -228,7 +228,12 @@ class Design:
         at_hand = filter(batch.columns.__contains__, names)  # `Values.take` keeps only keys
         return kinds_in(batch, at_hand, self.formula.kinds, compared)
 
-    def joined(
+    def merged(self, other: "Design") -> "Design":
+        """Return the running design of the rows of both."""
+        weights = (other if other.shapes else self).formula.weights
+        return self._joined(other.shapes, weights, other.formula.kinds)
+
+    def _joined(
         self, shapes: Mapping[str, Shape], weights: str | None, kinds: dict[str, str]
     ) -> "Design":
         """Return the running design with these levels too. It is this one if they add nothing."""

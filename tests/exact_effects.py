@@ -43,7 +43,7 @@ def _effects(gram, sums):
             continue
         row = gram.pop(level)
         pivot = row.pop(level)
-        is_kept = pivot > scale[level] * Decimal("1e-100")
+        is_kept = pivot > scale[level] * Decimal("1e-150")
         for other, entry in row.items():
             del gram[other][level]
             if is_kept:

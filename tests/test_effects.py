@@ -1,5 +1,6 @@
 """Absorbed effects, against the regression with explicit dummies."""
 
+import itertools
 import pickle
 import tracemalloc
 
@@ -117,6 +118,79 @@ def test_any_panel_keeps_ten_digits(seed):
         10.0 ** rng.uniform(-3, 3, len(y)) * 2.0 ** rng.choice([-99, 99]) if seed & 16 else None
     )
     check(X, y, factors, weights)
+
+
+def light_years(rng, faint):
+    factors = list(np.divmod(np.flatnonzero(rng.random(40 * 30) < 0.7), 30))
+    return factors, faint ** (factors[1] / 29)
+
+
+def light_levels(rng, faint):
+    factors = GRAPHS["three factors"](rng)
+    return factors, np.where(factors[2] < 4, faint, 1.0)
+
+
+def fading_chain(rng, faint):
+    return chain(rng, 200), faint ** np.linspace(0, 1, 600)
+
+
+def faint_bridges(rng, faint):
+    factors = GRAPHS["islands"](rng)
+    factors[1][:8] = rng.integers(12, size=8)
+    return factors, np.where(np.arange(400) < 8, faint, 1.0)
+
+
+def faint_bridges_in_time(rng, faint):
+    factors, weights = faint_bridges(rng, faint)
+    return [*factors, rng.integers(5, size=400)], weights
+
+
+def faint_links_of_a_chain(rng, faint):
+    return chain(rng, 200), np.where(np.isin(np.arange(600) // 3, [50, 140]), faint, 1.0)
+
+
+LIGHT = [light_years, light_levels, fading_chain]
+LINKED = [faint_bridges, faint_bridges_in_time, faint_links_of_a_chain]
+
+
+@pytest.mark.parametrize(
+    ("panel", "faint"),
+    [
+        *itertools.product(LIGHT, [1e-8, 1e-30, 1e-80]),
+        *itertools.product(LINKED, [1e-5, 1e-8, 1e-11]),
+    ],
+)
+def test_rows_of_faint_weight_have_exact_residuals(rng, panel, faint):
+    factors, weights = panel(rng, faint)
+    X, y = columns(rng, factors)
+    fit, wanted, kept = check(X, y, factors, weights)
+    assert_allclose(fit.residuals(X, y, absorb=factors)[kept], wanted.residuals, atol=1e-11)
+
+    keys = dict(zip("abc", factors, strict=False))
+    frame = pd.DataFrame({"x": X[:, 0], "z": X[:, 1], "y": y, "w": weights, **keys})
+    batches = [frame[start::3] for start in range(3)]
+    fit = fastols.fit_formula(f"y ~ x + z | {' + '.join(keys)}", batches, weights="w")
+    assert_allclose(fit.residuals(frame, frame)[kept], wanted.residuals, atol=1e-11)
+
+
+def test_a_term_of_light_levels_alone_has_exact_errors(rng):
+    factors, weights = light_years(rng, 1e-20)
+    X, y = columns(rng, factors)
+    X[:, 0] = (factors[0] % 2) * (factors[1] == 28)
+    _, wanted, _ = check(X, y, factors, weights)
+    fit = fastols.fit(X, y, weights=weights, absorb=factors, cov="HC0")
+    assert_allclose(fit.coef, np.array(wanted.coef, float), 1e-10)
+    assert_allclose(fit.bse, wanted.clustered(range(len(y))), 1e-10)
+
+
+@pytest.mark.parametrize("faint", [1e-15, 1e-40])
+@pytest.mark.parametrize("panel", LINKED)
+def test_a_link_that_rounding_would_hide_is_refused(rng, panel, faint):
+    factors, weights = panel(rng, faint)
+    X, y = columns(rng, factors)
+    with pytest.raises(ValueError, match=r"linked only by rows with .* a weight of 0"):
+        fastols.fit(X, y, weights=weights, absorb=factors)
+    assert fastols.fit(X, y, weights=weights.round(), absorb=factors).digits >= 10
 
 
 def test_nearly_dependent_features_keep_ten_digits(rng):

@@ -24,13 +24,13 @@ from ..moments.algebra import copied, merged
 from ..moments.summary import Summary, rounding_of
 from ..moments.tiny import noise_ceiling
 from ..rows.block import N_MISSING, N_ROWS
-from ..rows.codes import Codes
 from ..rows.faults import TOO_FAR_APART, NoRowsError, none_left
 from ..solve.noise import clear_column
 from ..solve.regression import Regression
 from .batch_levels import Coded, Findings, find_homes, joined, united
 from .level_sums import added, sum_by_level
-from .pairs import Pairs, connected_sets, find_pairs
+from .links import Sets, connected_sets, needs_faint_links
+from .pairs import find_pairs
 from .projection import Scale, project
 from .schur import Complement
 from .singletons import links_of, peeled
@@ -39,7 +39,8 @@ from .singletons import links_of, peeled
 LevelPasses = Callable[[Callable[[Coded], Any], Callable[[Any, Any], Any]], Any]
 
 _MARGIN = 1e18  # by which what is left of a column must exceed the error in its effects, squared
-_MOST_ROUNDS = 6
+_MOST_ROUNDS = 8
+_LAST_MOVE = 1e-12  # of the largest effect, where some levels weigh too little for that margin
 _LEAST_EXPONENT = -1020  # of a typical value times its weight, below which such products underflow
 
 
@@ -52,7 +53,7 @@ class Absorbed(NamedTuple):
     n_singletons: int
     n_levels: list[int]  # that have rows
     nested: set[tuple[int, int]]  # each factor and way of clustering that holds its levels whole
-    sets: dict[tuple[int, int], tuple[int, Codes]]  # for two factors that are not all connected
+    sets: Sets
 
     def combined(self, weights: Array, ends: int) -> tuple[Array, Array]:
         """Return one level's effects, and all levels' times `weights`.
@@ -95,7 +96,12 @@ def absorb(passes: LevelPasses, edges: Sequence[int], frequency: bool) -> Absorb
     eps, size = found.eps, len(found.eps)
     assert found.sums is not None
     tables, masses = found.sums, found.sums[0, :, 0].copy()
-    complement = Complement(found.pairs, edges, masses) if len(edges) > 2 else None
+    n_levels = [int(np.count_nonzero(is_kept[a:b])) for a, b in itertools.pairwise(edges)]
+    sets, complement, is_uneven = connected_sets(found.pairs, edges, n_levels), None, False
+    if len(edges) > 2:
+        usual = masses.sum() / tables[0, :, size].sum()
+        is_uneven = needs_faint_links(found.pairs, edges, n_levels, sets, usual)
+        complement = Complement(found.pairs, edges, masses, is_uneven)
     first = project(tables[0], size, complement)
     tables[0, np.flatnonzero(~is_kept)] = np.nan
     summary = _zero_means(passes(functools.partial(_sum_demeaned, tables), merged))
@@ -108,15 +114,14 @@ def absorb(passes: LevelPasses, edges: Sequence[int], frequency: bool) -> Absorb
     centred = in_units(summary.squares.hi, summary.exponent)
     centred += in_units(first.explained, first.exponent)
     columns = _Columns(centred, centred + in_units(first.offset, first.exponent), eps, exponent)
-    if not _is_settled(summary, columns, in_units(first.error, first.exponent), may_drop=False):
+    error = in_units(first.error, first.exponent)
+    if is_uneven or not _is_settled(summary, columns, error, may_drop=False):
         summary, tables, columns = _refined(passes, tables, is_kept, complement)
     summary = columns.describe(summary)
     summary.tally[N_MISSING] = found.n_missing
     for j in np.flatnonzero(summary.eps[1:] == 1) + 1:  # the effects leave nothing but rounding
         clear_column(summary, int(j))
         summary.eps[j] = 0.0
-    spans = [slice(*ends) for ends in itertools.pairwise(edges)]
-    n_levels = [int(np.count_nonzero(is_kept[span])) for span in spans]
     return Absorbed(
         summary,
         tables,
@@ -124,7 +129,7 @@ def absorb(passes: LevelPasses, edges: Sequence[int], frequency: bool) -> Absorb
         n_singletons,
         n_levels,
         set(found.homes),
-        _disconnected(found.pairs, spans, n_levels),
+        sets,
     )
 
 
@@ -249,6 +254,8 @@ def _refined(
         step[1] = 0.0
         error = project(step[0], size, complement, scale).error
         tables = added(tables, step)
+        if complement and complement.is_uneven and _is_moving(step[0], tables[0], whole):
+            continue
         summary = _zero_means(passes(functools.partial(_sum_demeaned, tables), merged))
         error = _in_units(error, exponent, exponent=whole.exponent)
         if _is_settled(summary, columns, error, may_drop=True):
@@ -259,6 +266,14 @@ def _refined(
     )
 
 
+def _is_moving(step: Array, table: Array, whole: Summary) -> bool:
+    """Return whether a step still changes any level's effect, however little the level weighs."""
+    spreads = np.sqrt(whole.squares.hi / whole.squares.hi[0])
+    spreads = np.ldexp(spreads, (whole.exponent - whole.exponent[0]).astype(np.int64))
+    moves, sizes = (np.fmax.reduce(abs(own[:, : whole.size])) for own in (step, table))
+    return bool((moves > _LAST_MOVE * np.maximum(sizes, spreads))[1:].any())
+
+
 def _sum_kept(is_kept: NDArray[np.bool_], batch: Coded) -> Summary:
     return accumulate(batch.kept_rows(is_kept), precise=True)
 
@@ -266,14 +281,3 @@ def _sum_kept(is_kept: NDArray[np.bool_], batch: Coded) -> Summary:
 def _sum_again(tables: Array, batch: Coded) -> list[Findings]:
     sums, _ = sum_by_level(batch.demeaned(tables), batch.codes, len(batch.places), 2)
     return [Findings(batch.places, sums)]
-
-
-def _disconnected(
-    pairs: Sequence[Pairs], spans: Sequence[slice], n_levels: Sequence[int]
-) -> dict[tuple[int, int], tuple[int, Codes]]:
-    found = {}
-    for f, g in itertools.combinations(range(len(spans)), 2):
-        count, sets = connected_sets(pairs, spans[f], spans[g], n_levels[g])
-        if sets is not None:
-            found[f, g] = count, sets
-    return found

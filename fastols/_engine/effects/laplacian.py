@@ -137,17 +137,18 @@ def _eliminate(factor: Factor, graph: _Graph, node: int, count: int, k: int) -> 
 
 
 @kernel
-def _factorise(factor: Factor, graph: _Graph, left: Integers) -> bool:
-    """Eliminate the nodes in sweeps, low degrees first. Return False if room runs out."""
+def _factorise(factor: Factor, graph: _Graph, left: Integers, turns: Integers) -> bool:
+    """Eliminate each turn's nodes in sweeps, low degrees first. Return False if room runs out."""
     keep_loops_rolled()
     for half in range(2 * graph.counts[0]):
         _push(graph, graph.targets[half ^ 1], half)
-    n_left, most = factor.n_nodes, 3
+    n_left, most, turn = factor.n_nodes, 3, 0
     while n_left:
-        n_kept = 0
+        n_kept = n_later = 0
         for i in range(n_left):
             node, k = left[i], factor.n_nodes - n_left + i - n_kept
-            if graph.degrees[node] > most:
+            if graph.degrees[node] > most or turns[node] > turn:
+                n_later += turns[node] > turn
                 left[n_kept] = node
                 n_kept += 1
                 continue
@@ -155,7 +156,9 @@ def _factorise(factor: Factor, graph: _Graph, left: Integers) -> bool:
             if factor.starts[k] + count > factor.room:
                 return False
             _eliminate(factor, graph, node, count, k)
-        if 16 * (n_left - n_kept) <= n_left:
+        if n_kept == n_later:
+            most, turn = 3, turn + 1
+        elif 16 * (n_left - n_kept) <= n_left - n_later:
             most += 1 + (most >> 2)
         n_left = n_kept
     return True
@@ -182,7 +185,7 @@ def solve_laplacian(x: Floats, width: int, factor: Factor) -> None:
             store(own, value)
 
 
-def factorise_laplacian(ends: Codes, weights: Array, masses: Array) -> Factor:
+def factorise_laplacian(ends: Codes, weights: Array, masses: Array, turns: Codes) -> Factor:
     """Return the factor for edges with `ends` of shape (n, 2), among nodes of some `masses`."""
     n_edges, n_nodes = len(ends), len(masses)
     most_edges, room = 2 * n_edges + _SPARE_EDGES, 4 * n_edges + _SPARE_EDGES
@@ -196,6 +199,6 @@ def factorise_laplacian(ends: Codes, weights: Array, masses: Array) -> Factor:
         graph = _Graph(*lists, slots, halves, tails, np.array([n_edges, most_edges, 1]))
         entries = np.empty(room, np.int64), np.empty(room)
         factor = Factor(order, inverses, starts, *entries, n_nodes, room)
-        if _factorise(factor, graph, np.arange(n_nodes)):
+        if _factorise(factor, graph, np.arange(n_nodes), turns):
             return factor
         room *= 4

@@ -12,8 +12,9 @@ from ..._jit.target import LINE
 from ..._jit.tracing import Floats
 from ..memory import Array
 from ..rows.demeaning import FIRST_LEVEL
+from .level_graph import Preconditioner
 from .level_vectors import add_multiple, dot, zeros
-from .schur import CHEAP, OVERWRITE, QUICK, THOROUGH, USE, Complement, Preconditioner
+from .schur import CHEAP, OVERWRITE, QUICK, THOROUGH, USE, Complement
 
 # Shares of a column's explained squares: the error at which to stop, and that of its sums by level.
 _TOLERANCE, _SUMS_ERROR = 1e-24, 1e-26
@@ -106,6 +107,8 @@ def project(
         )
         gained, precondition = _solve(complement, x, residual, floor)
         explained += gained
+        if complement.is_uneven:
+            _solve_light_levels(complement, x, table * unit, floor)
         np.ldexp(x, exponent, out=x)
         residual = (sums - complement.apply(x, table, OVERWRITE)) * unit
         sums[:] = x
@@ -114,16 +117,25 @@ def project(
     return Projection(exponent, offset, explained, error + _SUMS_ERROR * (explained + offset))
 
 
+def _solve_light_levels(complement: Complement, x: Array, table: Array, floor: Array) -> None:
+    """Correct the effects that the weighted norm has not seen, with the heavier ones held fixed."""
+    for heaviest in complement.grades[1:]:
+        scale = math.sqrt(complement.masses.max()) / math.sqrt(heaviest)
+        residual = (table[complement.first :] - complement.apply(x, table, USE)) * scale
+        _solve(complement, step := zeros(*x.shape), residual, floor, heaviest)
+        x += step / scale
+
+
 def _solve(
-    complement: Complement, x: Array, residual: Array, floor: Array
+    complement: Complement, x: Array, residual: Array, floor: Array, heaviest: float = math.inf
 ) -> tuple[Array, Preconditioner]:
     """Add the solution to `x`, and return the squares that it explains, with the preconditioner.
 
     Each lane stops on its own, at its `floor` or once rounding has the upper hand.
     """
     gained, direction, steepest = np.zeros(x.shape[1]), zeros(*x.shape), zeros(*x.shape)
-    for effort, progress in _PROGRESS.items():
-        precondition = complement.preconditioner(effort)
+    for effort in complement.efforts:
+        precondition, progress = complement.preconditioner(effort, heaviest), _PROGRESS[effort]
         precondition(direction, residual)
         first = least = error = dot(residual, direction)
         is_active = error > floor + _TOLERANCE * gained

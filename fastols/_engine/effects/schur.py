@@ -4,7 +4,8 @@ Vectors have a row for each level of the other factors, and a lane for each colu
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,13 +22,14 @@ from ..._jit.simd import (
     store,
 )
 from ..._jit.target import LINE
-from ..._jit.tracing import Floats, Integers, record
+from ..._jit.tracing import Floats, record
 from ..memory import NO_FLOATS, Array
-from ..rows.codes import Codes, encode
 from ..segments import SHORTEST
 from ..threads import each
-from .laplacian import NULL_PIVOT, factorise_laplacian, solve_laplacian
+from .laplacian import NULL_PIVOT
+from .level_graph import LevelGraph, Preconditioner
 from .level_vectors import scale_rows, zeros
+from .links import FAINT
 from .pairs import Pairs
 
 _ENTRY_COST = 32
@@ -40,8 +42,7 @@ IGNORE, USE, OVERWRITE = range(3)
 # edge costs as much to factor as to apply 100 times. The first takes only the largest factor's.
 QUICK, CHEAP, THOROUGH = range(3)
 _MOST_EDGES = 1 / 6, 1 / 3, 1
-
-Preconditioner = Callable[[Array, Array], None]  # writes the first from the second
+_HIDDEN_LINK = 1e-7  # across a weaker one, the diagonal takes an error for rounding
 
 
 @record
@@ -110,23 +111,6 @@ def _describe(diagonal: Floats, n_moving: Floats, pairs: Pairs, shape: _Shape) -
                 n_moving[at] += rest > 1e-12
 
 
-@kernel
-def _list_edges(ends: Integers, weights: Floats, pairs: Pairs, span: Integers, fewest: int) -> int:
-    """List and count the pairs of those owners in a span that have so many partners in another."""
-    count = 0
-    for i in range(pairs.n_owners):
-        if span[0] <= pairs.owners[i] < span[1]:
-            before = count
-            for entry in range(pairs.starts[i], pairs.starts[i + 1]):
-                if span[2] <= pairs.partners[entry] < span[3]:
-                    ends[2 * count], ends[2 * count + 1] = pairs.owners[i], pairs.partners[entry]
-                    weights[count] = pairs.weights[entry]
-                    count += 1
-            if count - before < fewest:
-                count = before
-    return count
-
-
 @dataclass
 class Complement:
     """The Schur complement for some pairs, where factor f has the codes from ``edges[f]``."""
@@ -134,6 +118,7 @@ class Complement:
     pairs: Sequence[Pairs]
     edges: Sequence[int]
     masses: Array  # the weight of each code
+    is_uneven: bool = False  # whether some levels are linked to the rest only by faint rows
 
     def __post_init__(self) -> None:
         self.first, self.n_levels = self.edges[1], self.edges[-1] - self.edges[1]
@@ -151,6 +136,21 @@ class Complement:
         least = np.maximum(diagonals[0], NULL_PIVOT * self.masses[self.first :])
         np.divide(1.0, least, out=self._inverse, where=least > 0)
         self._n_moving = diagonals[1]
+        self._graphs: dict[tuple[int, int], LevelGraph] = {}
+        self.grades = [math.inf]  # the most that a level weighs in each; the first takes them all
+        self.efforts = [QUICK, CHEAP, THOROUGH]
+        if self.is_uneven:
+            self._allow_for_faint_links()
+
+    def _allow_for_faint_links(self) -> None:
+        top = (masses := self.masses[self.first :]).max()
+        while top := masses[masses < FAINT * top].max(initial=0):
+            self.grades.append(top)
+        if min(self._graph(*two).weakest_link() for two in self._factor_pairs()) < _HIDDEN_LINK:
+            self.efforts = [THOROUGH]
+
+    def _factor_pairs(self) -> Iterator[tuple[int, int]]:
+        return itertools.combinations(range(len(self.edges) - 1), 2)
 
     def _shape(self, width: int) -> _Shape:
         return _Shape(self.first, len(self.edges) - 2, self.n_levels, width)
@@ -179,19 +179,21 @@ class Complement:
         shape = self._shape(x.shape[1])
         return self._summed(x.shape, lambda out, part: _multiply(out, x, means, mode, part, shape))
 
-    def preconditioner(self, effort: int) -> Preconditioner:
+    def preconditioner(self, effort: int, heaviest: float) -> Preconditioner:
         """Return an approximate inverse, as a sum over pairs of factors.
 
         Two factors alone make a graph, whose Laplacian can be factored. The diagonal stands in for
         that of the largest factor with another, which it does well if most of its levels move.
+        Levels that weigh more than the `heaviest` are held fixed.
         """
-        inverse, blocks, most = self._inverse.copy(), [], _MOST_EDGES[effort] * self._n_entries
-        for f, g in itertools.combinations(range(len(self.edges) - 1), 2):
+        inverse = self._inverse * (self.masses[self.first :] <= heaviest)
+        blocks, most = [], _MOST_EDGES[effort] * self._n_entries
+        for f, g in self._factor_pairs():
             own = slice(self.edges[g] - self.first, self.edges[g + 1] - self.first)
             if self._n_moving[own].sum() <= most if f == 0 else effort != QUICK:
-                ends, weights = self._edges_of(f, g)
-                if f == 0 or len(weights) <= most:
-                    blocks.append(self._block(f, g, ends, weights))
+                graph = self._graph(f, g)
+                if f == 0 or len(graph.weights) <= most:
+                    blocks.append(graph.solver(heaviest))
                     inverse[own] *= f > 0
 
         def precondition(out: Array, residual: Array) -> None:
@@ -201,38 +203,9 @@ class Complement:
 
         return precondition
 
-    def _edges_of(self, f: int, g: int) -> tuple[Codes, Array]:
-        """Return the pairs of two factors, but for the largest's levels that do not move."""
-        span, found = np.array([*self.edges[f : f + 2], *self.edges[g : g + 2]]), {}
-
-        def list_edges(index: int) -> None:
-            part = self.pairs[index]
-            ends, weights = np.empty((len(part.weights), 2), np.int64), np.empty(len(part.weights))
-            count = _list_edges(ends, weights, part, span, 1 if f else 2)
-            found[index] = ends[:count], weights[:count]
-
-        each(list_edges, range(len(self.pairs)))
-        listed = (found[index] for index in range(len(found)))
-        ends, weights = map(np.concatenate, zip(*listed, strict=True))
-        return ends, weights
-
-    def _block(self, f: int, g: int, ends: Codes, weights: Array) -> Preconditioner:
-        """Return a function that adds the solution for factors f and g alone."""
-        start, stop = self.edges[g : g + 2]
-        ends[:, 0], owners = encode(ends[:, 0])
-        ends[:, 1] += len(owners) - start
-        masses = np.concatenate([self.masses[owners], self.masses[start:stop]])
-        factor = factorise_laplacian(ends, weights, masses)
-        own, owners = slice(start - self.first, stop - self.first), owners - self.first
-
-        def add(step: Array, residual: Array) -> None:
-            x = zeros(len(masses), step.shape[1])
-            x[len(owners) :] = residual[own]
-            if f:  # effects of opposite signs make the two factors' Gram matrix a Laplacian
-                x[: len(owners)] = -residual[owners]
-            solve_laplacian(x, x.shape[1], factor)
-            step[own] += x[len(owners) :]
-            if f:
-                step[owners] -= x[: len(owners)]
-
-        return add
+    def _graph(self, f: int, g: int) -> LevelGraph:
+        if (f, g) not in self._graphs:
+            owners, partners = (slice(*self.edges[h : h + 2]) for h in (f, g))
+            graph = LevelGraph(self.pairs, owners, partners, self.first, self.masses, self.grades)
+            self._graphs[f, g] = graph
+        return self._graphs[f, g]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import threadpoolctl
 
 import fastols
 from fastols._engine.moments.gram import add_products, add_tile, empty_tile
@@ -87,4 +88,8 @@ def software():
     for library in _LIBRARIES.split():
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions.append(f"{library} {importlib.metadata.version(library)}")
-    return ", ".join(versions)
+    pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
+    kernels = sorted(
+        {f"{pool['internal_api']} ({pool.get('architecture', 'BLAS')})" for pool in pools}
+    )
+    return ", ".join(versions + kernels)

@@ -222,6 +222,9 @@ def test_kept_cells_stay_text_in_a_spreadsheet(run):
         (["fit", "sales.csv", "y ~ x", "--where", "x > 99"], "No row of the data meets"),
         (["update", "model", "sales.csv", "y ~ x | n"], "one fit of all the rows"),
         (["update", "model", "sales.csv"], "add a formula"),
+        (["update", "model", "sales.csv", "y ~ x", "--window", "0"], "--window must be"),
+        (["update", "model", "sales.csv", "y ~ x", "--window", "3d"], "--window '3d' .* --times"),
+        (["update", "model", "sales.csv", "y ~ x", "--times", "n"], "--window or a --halflife"),
         (["update", "sales.csv", "sales.csv"], "Cannot load"),
         (["predict", "model", "sales.csv"], "No such file"),
     ],
@@ -230,6 +233,14 @@ def test_a_mistake_is_one_line_and_exit_code_2(run, arguments, cause):
     code, printed, complaint = run(*arguments)
     assert (code, printed, complaint.count("\n")) == (2, "", 1)
     assert re.search(cause, complaint)
+
+
+def test_a_column_with_the_name_of_an_option_is_not_called_a_flag(run):
+    Path("old.csv").write_text("y,cluster\n1,a\n2,b\n4,a\n")
+    Path("new.csv").write_text("y,cluster\n1,c\n2,C\n")
+    run("update", "model", "old.csv", "y ~ cluster")
+    assert "`cluster` has the value 'c'" in run("predict", "model", "new.csv")[2]
+    assert "`cluster` holds both" in run("fit", "new.csv", "y ~ cluster")[2]
 
 
 def test_a_long_read_shows_a_bar_only_on_a_terminal(run, monkeypatch):

@@ -7,6 +7,7 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from .arguments import build_parser
 
@@ -14,10 +15,11 @@ _MISTAKE, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 
 # How the library's messages name an option, such as `na='?'`, `sep=` or missing="drop".
 _OPTION = re.compile(
-    r"(?<![^ (])`?(sep|decimal|encoding|na|missing|cov|unseen)=('[^']*'|\"[^\"]*\"|(?=`))`?"
+    r"(?<![^ (])`?(sep|decimal|encoding|na|missing|cov|unseen|window|halflife)"
+    r"=('[^']*'|\"[^\"]*\"|[\d.]*(?=`))`?"
 )
 _SWITCHES = {"`again=True`": "--again", "`keep_default_na=False`": "--no-default-na"}
-_SWITCHES |= {f"`{name}`": f"--{name}" for name in ("cov", "cluster", "lags", "times", "ridge")}
+_BARE_OPTIONS = {"cov", "cluster", "lags", "times", "ridge", "window", "halflife"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say(
-                f"warning: {_with_flags(str(message))}"
+                f"warning: {_with_flags(str(message), options)}"
             )
             code = importlib.import_module(f".{command}_command", __name__).run(**options)
         sys.stdout.flush()
@@ -41,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if _is_closed_pipe(error):  # as from `| head`
             discard_output()
             return _BROKEN_PIPE
-        _say(f"error: {_with_flags(str(error))}")
+        _say(f"error: {_with_flags(str(error), options)}")
         return _MISTAKE
     return int(code or 0)
 
@@ -57,9 +59,12 @@ def _is_closed_pipe(error: Exception) -> bool:
     return isinstance(error, BrokenPipeError)
 
 
-def _with_flags(message: str) -> str:
+def _with_flags(message: str, options: dict[str, Any]) -> str:
     """Return a message with each of the library's options spelt as the command's flag."""
-    for option, flag in _SWITCHES.items():
+    # Messages name a term as they do an option, and a column may well be called `cluster`.
+    terms = re.findall(r"\w+", options.get("formula") or options.get("named_formula") or "")
+    bare = {f"`{name}`": f"--{name}" for name in _BARE_OPTIONS & options.keys() - {*terms}}
+    for option, flag in (_SWITCHES | bare).items():
         message = message.replace(option, flag)
     return _OPTION.sub(lambda found: f"--{found[1]} {found[2]}".strip(), message)
 

@@ -265,3 +265,19 @@ def test_later_edits_of_other_columns_do_not_reach_the_results(rng, make):
     results = OLS(y, x).fit()
     (x["x"] if isinstance(x, dict) else x)[0] = 99.0
     assert (results.resid**2).sum() == pytest.approx(results.ssr)
+
+
+@pytest.mark.parametrize("n_missing", [0, 3])
+def test_groups_in_another_order_are_refused(rng, n_missing):
+    frame = pd.DataFrame(rng.standard_normal((40, 2)), columns=["x", "y"])
+    frame["firm"], frame["year"] = np.divmod(np.arange(40), 5)
+    frame.loc[frame.index[:n_missing], "x"] = np.nan
+    shuffled = frame.sample(frac=1, random_state=0)
+    wanted = fit(frame[["x"]], frame.y, cluster=frame.firm, missing="drop").bse
+    exog = frame[["x"]].assign(const=1.0)[["const", "x"]]
+    for model in (OLS(frame.y, exog, missing="drop"), ols("y ~ x", frame)):
+        for groups in (frame.firm, frame.dropna().firm):
+            assert_allclose(model.fit("pinv", "cluster", {"groups": groups}).bse, wanted)
+        for groups in (shuffled.firm, shuffled.dropna().firm, shuffled[["firm", "year"]]):
+            with pytest.raises(ValueError, match="indexes of `exog` and `groups` differ"):
+                model.fit(cov_type="cluster", cov_kwds={"groups": groups})

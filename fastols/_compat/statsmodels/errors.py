@@ -6,6 +6,7 @@ from ..._engine.inference.shared_products import Sandwich
 from ..._engine.solve.regression import Regression
 from ..._inputs.clusters import read_ways, split_ways
 from ..._inputs.keys import Keys
+from ..._inputs.table import check_indexes, pandas_index
 from ..._results.request import read_request
 from ..._results.robust import Robust, at_hand, estimate
 from .observations import Observations
@@ -90,13 +91,13 @@ def _times(robust: Robust, factor: float) -> Robust:
 
 def _keys(model: Observations, groups: Any, name: str) -> list[Keys]:
     """Return the keys of the model's rows, which may be given for the dropped rows too."""
-    n_rows, used = model._rows.n_rows, model._used
-    given = split_ways(groups, name)
-    if used is not None and given and len(given[0]) == len(used):
-        ways = read_ways(groups, name, len(used), None)
-        ways = [keys._replace(codes=keys.codes[used]) for keys in ways]
-    else:
-        ways = read_ways(groups, name, n_rows, None)
+    given, used = split_ways(groups, name), model._used
+    has_dropped = used is not None and given and len(given[0]) == len(used)
+    picked: Any = used if has_dropped else slice(None)
+    ways = read_ways(groups, name, len(picked) if has_dropped else model._rows.n_rows, None)
+    ways = [keys._replace(codes=keys.codes[picked]) for keys in ways]
+    for index in map(pandas_index, given):
+        check_indexes({"exog": model._row_labels, name: None if index is None else index[picked]})
     if any(not keys.complete and keys.codes.min() < 0 for keys in ways):
         raise ValueError(f"`{name}` has a missing value. Leave such rows out of the model.")
     return ways

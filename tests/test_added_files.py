@@ -38,6 +38,19 @@ def test_a_file_is_known_by_its_contents(model, name):
     assert model.update(name, again=True).update(save(TUESDAY, name)).nobs == 7
 
 
+def test_other_rows_of_a_file_are_never_skipped_as_added(model):
+    with skipping("1.csv"):
+        model.update("1.csv", where="x > 1")
+    model.update(save(TUESDAY, "2.csv"), where="x < 4").save("model")
+    for copy in (Moments.load("model"), model):
+        for where in (None, "x >= 4"):
+            assert "already added where 'x < 4'" in refusal(copy.update, "2.csv", where=where)
+        assert copy.update("2.csv", where="x >= 4", again=True).nobs == 5
+        for where in ("x < 4", "x >= 4"):
+            with skipping("2.csv"):
+                assert copy.update("2.csv", where=where).nobs == 5
+
+
 def test_a_glob_adds_its_new_files(model):
     save(TUESDAY, "2.csv"), save(TUESDAY, "3.csv")
     with skipping("1.csv"):

@@ -19,11 +19,19 @@ def updated_once(
     from .._inputs.files import FileOptions, repeats  # only files need pyarrow
 
     at = data if isinstance(data, WatchedPath) else WatchedPath(data)
-    new, repeated = repeats.sift(at.path, () if again else formula.files)
+    where = update.where or ""
+    new, repeated = repeats.sift(at.path, () if again else formula.fingerprints)
+    for path, own in repeated.items():
+        if not {(*own, ""), (*own, where)} & {*formula.files}:
+            earlier = [condition for *file, condition in formula.files if tuple(file) == own]
+            raise ValueError(
+                f"{path!r} was already added where {listed(earlier, repr)}, so some rows might "
+                "count twice. If the conditions select different rows, pass `again=True`."
+            )
     if repeated:
         warnings.warn(
-            f"Skipped {listed(repeated, repr)}, whose rows were already added. To add them once "
-            "more, pass `again=True`.",
+            f"Skipped {listed(list(repeated), repr)}, whose rows were already added. To add them "
+            "once more, pass `again=True`.",
             stacklevel=4,
         )
     if new is None:
@@ -33,4 +41,5 @@ def updated_once(
     if kept.schema is None:
         return formula, kept
     columns = list(design_of(kept.schema).formula.uses)
-    return formula.knowing(files=new.with_rows(columns, FileOptions(**update.options))), kept
+    added = new.with_rows(columns, FileOptions(**update.options))
+    return formula.knowing(files=[(*own, where) for own in added]), kept

@@ -53,13 +53,17 @@ class KeptFormula:
     times: str | None = None
     na: Sequence[str] = ()  # every spelling that a file has been read with
     keep_default_na: bool = True  # until a file is read without
-    files: Sequence[tuple[int, str]] = ()  # the size and hash of each one that was added
+    files: Sequence[tuple[int, str, str]] = ()  # that were added: size, hash and any `where`
+
+    @property
+    def fingerprints(self) -> set[tuple[int, str]]:
+        return {(size, digest) for size, digest, _ in self.files}
 
     def knowing(
         self, na: str | Sequence[str] = (), keep_default_na: bool = True, files: Iterable[Any] = ()
     ) -> "KeptFormula":
         spellings = map(str, [na] if isinstance(na, str) else na)
-        added = [(int(size), str(digest)) for size, digest in files]
+        added = [(int(size), str(digest), "".join(where)) for size, digest, *where in files]
         if not (na or added) and keep_default_na:
             return self
         return replace(
@@ -70,7 +74,7 @@ class KeptFormula:
         )
 
     def joined(self, other: "KeptFormula", again: bool) -> "KeptFormula":
-        if not again and (shared := {*self.files} & {*other.files}):
+        if not again and (shared := self.fingerprints & other.fingerprints):
             raise ValueError(
                 f"Cannot merge: both hold the same {len(shared):,} file(s), whose rows would count "
                 "twice. If that is meant, pass `again=True`."

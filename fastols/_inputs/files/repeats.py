@@ -41,16 +41,16 @@ class NewFiles(NamedTuple):
 
 def sift(
     source: str | os.PathLike[str], known: Collection[Fingerprint]
-) -> tuple[NewFiles | None, list[str]]:
-    """Return the files that are new, if there are any, and the paths of those that are `known`."""
+) -> tuple[NewFiles | None, dict[str, Fingerprint]]:
+    """Return the files that are new, if there are any, and those that are `known`, by path."""
     listing, seen = find_files(source), set(known)
     stamps = {path: _stamp(path) for path in listing.paths}
     sizes = sorted({size for size, _ in seen}) if listing.format == "text" else []
-    new, repeated = {}, []
+    new, repeated = {}, {}
     for path in listing.paths:
         *starts, whole = _fingerprints(path, _partition(listing, path), sizes)
         if whole in seen:
-            repeated.append(path)
+            repeated[path] = whole
         elif seen.intersection(starts):
             raise ValueError(
                 f"{path!r} starts with the whole of a file that was already added, whose rows "

@@ -30,7 +30,7 @@ JOBS = {
     "Formulas and files": r"^fit_formula",
     "Groups, windows and pipelines": r"^fit_(groups|rolling|batch)|^Polars|\(by=\)",
     "Streams and Dask": r"Moments|partial_fit|Dask cluster",
-    "Start-up": r"^new process",
+    "A source install's start": r"^new process",
 }
 _SWEEP_CELLS = 20_000_000
 

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from exact import exact_fit
 from many import KINDS, assert_exact, assert_like_fit, hard
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import LAYOUTS, ordinary
@@ -115,3 +116,11 @@ def test_shared_features_keep_their_own_dtypes(rng):
         fits = fit_batch(X, pd.DataFrame({10: y, 20: -y}))
     assert_like_fit(fits, 0, X, y)
     assert fits.to_frame().index.tolist() == [10, 20]
+
+
+def test_a_series_that_lacks_a_heavy_row_keeps_the_digits_of_a_faint_feature(rng):
+    x, y, weights = np.zeros(40), rng.normal(size=(40, 3)), np.ones(40)
+    x[:6], weights[:6], y[0, 1] = 1, [1e-9, *[1e-22] * 5], np.nan
+    fits = fit_batch(x, y, weights=weights, missing="drop")
+    exact = exact_fit(x[1:], y[1:, 1], weights[1:])
+    assert_allclose(fits.params[1], np.array(exact.params, float), atol=1e-11, rtol=0)

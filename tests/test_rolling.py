@@ -243,3 +243,29 @@ def test_fading_in_nanoseconds_years_after_the_first_row(rng):
     )
     exact = exact_fit(X[2:], y[2:], 0.5 ** ((ticks[-1] - ticks[2:]) / 1e4))
     assert correct_digits(fits.params[-1], exact) >= 10
+
+
+@pytest.mark.parametrize(("idle", "level"), [(20, 0.0), (20, 0.1), (60, 0.0), (300, 0.0)])
+def test_a_feature_that_has_long_been_constant_keeps_its_own_digits(rng, idle, level):
+    """An error that is small beside its tiny sd would still spoil its next prediction."""
+    x, y = np.full(60, level), rng.normal(size=60)
+    x[:20:3] += 1
+    times = np.arange(60) + 10 * idle * (np.arange(60) // 20)
+    fits = fit_rolling(x, y, times=times, halflife=10)
+    for row in range(40, 60):
+        weights = np.exp2((times[: row + 1] - times[row]) / 10)
+        exact = exact_fit(x[: row + 1], y[: row + 1], weights)
+        assert_allclose(fits.params[row], np.array(exact.params, float), atol=1e-11, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore::fastols.DroppedColumnsWarning")  # before the feature varies
+@pytest.mark.parametrize("window", [None, 600])
+def test_heavy_rows_do_not_swamp_a_feature_that_only_light_ones_have(rng, window):
+    x, y, rows = np.zeros(700), rng.normal(size=700), np.arange(700)
+    x[100:200:3] = 1
+    weights = 10.0 ** (12 * (rows >= 200) + 12 * (rows >= 520))
+    fits = fit_rolling(x, y, window, weights=weights, min_rows=2)
+    for row in (521, 560, 599, 650):
+        at = last(row, window)
+        exact = exact_fit(x[at], y[at], weights[at])
+        assert_allclose(fits.params[row], np.array(exact.params, float), atol=1e-11, rtol=0)

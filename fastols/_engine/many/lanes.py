@@ -118,25 +118,34 @@ def reshifted(product: Any, sum_i: Any, sum_j: Any, weight: Any, step_i: Any, st
 
 
 @subroutine
-def write_sums(lanes: Lanes, lane: int, summary: Summary) -> None:
-    """Give a lane the rows of a summary, shifted by their rounded means."""
+def write_means(shift: Floats, summary: Summary) -> None:
+    keep_loops_rolled()
+    for i in range(1, summary.size):
+        shift[i] = ldexp(summary.mean.hi[i], summary.exponent[i] - summary.exponent[0])
+
+
+@subroutine
+def write_sums(lanes: Lanes, lane: int, summary: Summary, shift: Floats) -> None:
+    """Give a lane the rows of a summary, with each column less its `shift`."""
     keep_loops_rolled()
     stride, power, mean = lanes.stride, summary.exponent, summary.mean
-    sums, weight = lanes.sums + lane, summary.squares.hi[0]
-    sums[0] = ldexp(weight, 2.0 * power[0])
+    sums, shifted_mean = lanes.sums + lane, lanes.scratch
+    sums[0] = weight = ldexp(summary.squares.hi[0], 2.0 * power[0])
     for slot in range(TALLY):
         lanes.tally[slot * stride + lane] = summary.tally[slot]
     for i in range(1, summary.size):
-        lanes.shift[i * stride + lane] = ldexp(mean.hi[i], power[i] - power[0])
+        lanes.shift[i * stride + lane] = shift[i]
         if i < lanes.size:  # several targets come only from the precise tier, which has no slack
             lanes.slack[i * stride + lane] = ldexp(summary.slack[i], 2.0 * power[i])
-        rest = weight * mean.lo[i]
         row, last = sums + first_sum(lanes, i) * stride, minimum(i, summary.n_terms)
-        row[0] = ldexp(rest, power[i] + power[0])
+        unit = power[i] - power[0]
+        shifted_mean[last] = (ldexp(mean.hi[i], unit) - shift[i]) + ldexp(mean.lo[i], unit)
+        row[0] = total = weight * shifted_mean[last]
         for j in range(1, last):
-            centred = summary.scatter[i].hi[j]
-            row[j * stride] = ldexp(centred + rest * mean.lo[j], power[i] + power[j])
-        row[last * stride] = ldexp(summary.squares.hi[i] + rest * mean.lo[i], 2.0 * power[i])
+            centred = ldexp(summary.scatter[i].hi[j], power[i] + power[j])
+            row[j * stride] = centred + total * shifted_mean[j]
+        centred = ldexp(summary.squares.hi[i], 2.0 * power[i])
+        row[last * stride] = centred + total * shifted_mean[last]
 
 
 @subroutine

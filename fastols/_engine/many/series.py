@@ -186,6 +186,9 @@ def _shared(rows: Rows) -> Shared | None:
     products, tally = parts[: len(i), :-1], parts[len(i) :, :-1]
     with np.errstate(all="ignore"):  # the solver declines extreme sums
         shift = np.einsum("ji,i->j", terms, weights / weights.sum())
+        if rows.is_weighted:  # so that a constant stays zero in a series that lacks a heavy row
+            distances = np.where(used, np.abs(terms - shift[:, None]), np.inf)
+            shift = terms[np.arange(n_terms), distances.argmin(axis=1)]
         terms -= shift[:, None]
         terms[0] = 1.0
         np.multiply(terms[i] * terms[j], weights, out=products)

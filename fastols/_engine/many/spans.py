@@ -26,7 +26,7 @@ from ..rows.source import OFFSET, Source
 from ..segments import ALONE, LONGEST, SHORTEST
 from ..solve.solution import Solution, new_solution
 from .across import Across, flattened, new_across, sum_across
-from .lanes import TALLY, Lanes, is_unsettled, solve_lanes, write_sums
+from .lanes import TALLY, Lanes, is_unsettled, solve_lanes, write_means, write_sums
 from .outcomes import Options, Results, entry, settle, share_apart
 from .stack import Stack
 from .sweep import new_lanes, solve_cost
@@ -92,7 +92,8 @@ def _sum_span(
     if stop - start > RUN_ROWS:
         empty(work.total)
         add_fast(work.total, work.spare, block, source, start, stop)
-        write_sums(lanes, lane, work.total)
+        write_means(block.shift, work.total)
+        write_sums(lanes, lane, work.total, block.shift)
         return
     if source.weighted or source.drop or stop - start > block.capacity:
         sum_run(block, source, start, stop, 0, block.size)

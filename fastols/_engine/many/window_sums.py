@@ -35,7 +35,16 @@ from ..moments.summary import Summary
 from ..rows.block import N_ROWS, Block
 from ..rows.panel import fill, pack
 from ..rows.source import Source
-from .lanes import TALLY, Lanes, first_sum, is_unsettled, move_lane, solve_lanes, write_sums
+from .lanes import (
+    TALLY,
+    Lanes,
+    first_sum,
+    is_unsettled,
+    move_lane,
+    solve_lanes,
+    write_means,
+    write_sums,
+)
 from .outcomes import DIGITS, Results, settle
 from .spans import Precise
 from .sweep import copy_columns
@@ -129,27 +138,42 @@ def _first_after(windows: Windows, edge: int, row: int, stop: int) -> int:
 
 
 @subroutine
-def _choose_shifts(work: Work, source: Source, windows: Windows, run: Run) -> None:
-    """Shift by the common rows' means or else by a usable row, the latest that every window has."""
+def _usable_row(source: Source, windows: Windows, run: Run) -> int:
+    """Return the run's first row if it is usable, or else an old or a later one, or its end."""
     keep_loops_rolled()
-    common, block = work.common, work.new
-    if _summary(work, _COMMON).squares.hi[0] != 0.0:
-        write_sums(common, 0, _summary(work, _COMMON))
-        for j in range(1, block.size):
-            block.shift[j] = common.shift[j * common.stride]
-        return
-    for k in range(first_sum(common, block.size - 1) + common.size):
-        common.sums[k * common.stride] = 0.0
-    row = run.first
+    row, step = run.first, 1
     if source.weighted or source.drop:
-        counts, oldest = windows.tallies + N_ROWS, _start(windows, run.first)
-        step = -1 if counts[(row + 1) * TALLY] > counts[oldest * TALLY] else 1
+        counts, oldest = windows.tallies + N_ROWS, _start(windows, row)
+        is_unusable = counts[(row + 1) * TALLY] == counts[row * TALLY]
+        if is_unusable and counts[run.edge * TALLY] > counts[oldest * TALLY]:
+            row, step = run.edge - 1, -1
         while row < run.last and counts[(row + 1) * TALLY] == counts[row * TALLY]:
             row += step
+    return row
+
+
+@subroutine
+def _sum_common(work: Work, source: Source, windows: Windows, run: Run) -> None:
+    """Choose the run's shifts, and write the sums of the rows that all its windows have.
+
+    Their means will not do if other rows may far outweigh them. In those rows, a feature that
+    has long been constant must be exactly zero, or its rounding would swamp what the rest show.
+    """
+    keep_loops_rolled()
+    lanes, block, common = work.common, work.new, _summary(work, _COMMON)
+    is_empty = common.squares.hi[0] == 0.0
+    row = _usable_row(source, windows, run) if is_empty or source.weighted else run.last
     if row < run.last:
         fill(block, source, row, 1, block.zeros)
-    for j in range(1, block.size):
-        block.shift[j] = block.panel[j * block.stride] if row < run.last else 0.0
+        for j in range(1, block.size):
+            block.shift[j] = block.panel[j * block.stride]
+    else:
+        write_means(block.shift, common)
+    if is_empty:
+        for k in range(first_sum(lanes, block.size - 1) + lanes.size):
+            lanes.sums[k * lanes.stride] = 0.0
+    else:
+        write_sums(lanes, 0, common, block.shift)
 
 
 @subroutine
@@ -327,7 +351,7 @@ def fit_windows(
                 copy(common, later)
                 if depth:
                     merge(common, _summary(work, earlier + depth), work.new.scratch)
-                _choose_shifts(work, source, windows, run)
+                _sum_common(work, source, windows, run)
                 pack(work.old, source, oldest, edge - oldest, work.new.shift)
                 pack(work.new, source, row, last - row, work.new.shift)
                 _sum_windows(lanes, work, source, windows, run)

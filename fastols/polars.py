@@ -159,8 +159,10 @@ def _expression(
 
 
 def _listed(columns: Columns | None) -> list[pl.Expr]:
-    if columns is None or isinstance(columns, str | pl.Expr):
-        columns = [] if columns is None else [columns]
+    if columns is None:
+        return []
+    if isinstance(columns, str | pl.Expr):
+        columns = [columns]
     if not isinstance(columns, list | tuple):
         raise TypeError(f"Columns must be names or expressions; got {type(columns).__name__}.")
     return [column if isinstance(column, pl.Expr) else pl.col(column) for column in columns]
@@ -189,12 +191,12 @@ def _compute(task: _Task, inputs: Sequence[pl.Series]) -> pl.Series:
     names = ["const"] * task.intercept + list(X)
     if fits is None:
         nulls = pl.Series(dtype=pl.Float64).clear(1 if task.is_scalar else rows.n_rows)
-        return (
-            pl.DataFrame(dict.fromkeys(names, nulls)).to_struct() if task.kind == "coef" else nulls
-        )
+        if task.kind != "coef":
+            return nulls
+        return pl.DataFrame(dict.fromkeys(names, nulls)).to_struct()
     if task.kind != "coef":
-        arguments = (X, y) if task.kind == "residuals" else (X,)
-        values = getattr(fits, task.kind)(*arguments, **{"lag": task.lag} if task.lag else {})
+        lag = {"lag": task.lag} if task.lag else {}  # which a single fit does not take
+        values = fits.predict(X, **lag) if task.kind == "predict" else fits.residuals(X, y, **lag)
         return pl.Series(values=values, nan_to_null=True)
     columns = dict(zip(names, np.atleast_2d(fits.params).T, strict=True))
     params = pl.DataFrame(columns, nan_to_null=True)

@@ -90,24 +90,22 @@ def fit_batch(
 
     def check(spoiled: NDArray[np.intp]) -> None:
         for index in spoiled.tolist():
-            label: Any = series[index] if series else index
+            label: Any
             if slabs:
                 label = tuple(map(int, np.unravel_index(index, slabs.shape)))
+                rows = reader(*slabs.one(label), drop)[0].problem(0)
+            else:
+                label, rows = series[index] if series else index, stack.problem(index)
             try:
-                rows = (
-                    reader(*slabs.one(label), drop)[0].problem(0) if slabs else stack.problem(index)
-                )
                 raise_first_fault(rows)
             except BadValueError as error:
                 kind = "problem" if is_stack else "series"
                 raise BadValueError(f"In {kind} {label!r}, {error}") from None
 
-    if slabs:
-        table = slabs.table(
-            options, lambda X, y, w: fit_problems(reader(X, y, w, drop)[0], options)
-        )
-    else:
-        table = fit_problems(stack, options)
+    def fit_slab(X: Data, y: Data, weights: Data) -> Array:
+        return fit_problems(reader(X, y, weights, drop)[0], options)
+
+    table = slabs.table(options, fit_slab) if slabs else fit_problems(stack, options)
     return finish(table, options, schema, layout, check)
 
 

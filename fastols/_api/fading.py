@@ -93,7 +93,8 @@ class Fading(Ordered):
         return Fading(self.length, self._totals and move(self._totals), self.clock, self._owed)
 
     def to_state(self, state: State) -> None:
-        state |= {"clock": self.clock and self.clock._asdict(), "owed": self._owed}
+        super().to_state(state)
+        state["owed"] = self._owed
 
     def loaded(self, totals: Totals, state: State) -> "Fading":
         if not abs(owed := float(state["owed"])) < 1e-15:
@@ -117,9 +118,9 @@ def _after(
 def _ages(ticks: NDArray[Any], now: Any, halflife: float) -> Array:
     with np.errstate(over="ignore"):
         since = now - ticks
-        return np.minimum(
-            (since if since.dtype.kind == "f" else since.view("u8")) / halflife, _GONE
-        )
+        if since.dtype.kind != "f":  # the difference may have wrapped round
+            since = since.view("u8")
+        return np.minimum(since / halflife, _GONE)
 
 
 def _eras(

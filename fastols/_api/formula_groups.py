@@ -49,10 +49,9 @@ def fit_by(
     Unlike `Fits`, each has its own levels and may have robust errors. For those, the data must be
     read in order, in this process.
     """
-    request = settings.request
-    groups, n_keyless = (not request and _summed_together(dataset, by)) or _summed_apart(
-        dataset, by, cluster, request is not None
-    )
+    is_robust = settings.request is not None
+    together = None if is_robust else _summed_together(dataset, by)
+    groups, n_keyless = together or _summed_apart(dataset, by, cluster, is_robust)
     if not groups:
         raise no_rows()
     fits: dict[Key, Fit | ValueError] = {}

@@ -1,5 +1,6 @@
 """The rows of a window: copies that lose nothing, in a queue."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,21 +65,18 @@ class Columns(NamedTuple):
         largest = np.abs(table).max()
         if start or not largest < np.inf or (rows.is_weighted and table[:, 0].min() < 0):
             raise_first_fault(rows)
-        singles = set(self.singles)
+        singles: list[int] = []
         integers: dict[int, NDArray[Any]] = {}
         for part in rows.parts:
             if part.column and part.role is Role.VALUES and not part.is_plain:
                 dtype, columns = part.array[0:1].dtype, range(part.column, part.column + part.width)
                 if dtype.char == "f":
-                    singles.update(columns)
+                    singles += columns
                 elif dtype.kind in "iu" and not largest < _LONG:
                     whole = part.array[start : rows.n_rows].reshape(len(table), -1)
                     is_long = np.fmax.reduce(np.abs(table)) >= _LONG
                     integers |= {j: whole[:, j - part.column] for j in columns if is_long[j]}
-        grown = self
-        if integers or len(singles) > len(self.singles):
-            longs = tuple(sorted({*self.longs, *integers}))
-            grown = self._replace(singles=tuple(sorted(singles)), longs=longs)
+        grown = self.joined(singles, integers) if singles or integers else self
         gaps = None if largest < np.inf else np.isnan(table).any(axis=1)
         if grown.longs:
             table = np.hstack([table, np.zeros((len(table), len(grown.longs)))])
@@ -109,12 +107,11 @@ class Columns(NamedTuple):
             single = values.astype(np.float32) if j in self.singles else values
         return single if (single == values).all() else values
 
-    def joined(self, other: "Columns") -> "Columns":
-        singles, longs = (
-            sorted({*self.singles, *other.singles}),
-            sorted({*self.longs, *other.longs}),
+    def joined(self, singles: Iterable[int], longs: Iterable[int]) -> "Columns":
+        """Return these columns, with further ones that are float32 or long."""
+        return self._replace(
+            singles=_united(self.singles, singles), longs=_united(self.longs, longs)
         )
-        return self._replace(singles=tuple(singles), longs=tuple(longs))
 
     def widened(self, table: Array, longs: tuple[int, ...]) -> Array:
         """Return a copy of a table, with room for the low bits of further columns."""
@@ -137,3 +134,7 @@ class Columns(NamedTuple):
             if weights[0] or weights[used].tolist() != [1.0]:  # most are just one old column
                 new[:, j] = weights[0] + table[:, used] @ weights[used]
         return Columns(n_terms, len(mix), singles, longs), new
+
+
+def _united(ours: Iterable[int], theirs: Iterable[int]) -> tuple[int, ...]:
+    return tuple(sorted({*ours, *theirs}))

@@ -49,13 +49,9 @@ def read_options(
 def read_groups(groups: Data, rows: Rows, drop: bool, name: str = "groups") -> Keys:
     keys = crossed(read_keys(groups, name, rows.n_rows, rows.index))
     check_gaps(keys, name, drop)
-    require_groups(keys, name)
-    return keys
-
-
-def require_groups(keys: Keys, name: str) -> None:
     if keys.n_levels == 0:
         raise ValueError(f"No rows are left to fit: every key in `{name}` is missing.")
+    return keys
 
 
 def fill_each_target(table: Array, fill: Callable[[Array, Rows], None], rows: Rows) -> None:

@@ -1,6 +1,7 @@
 """What a `Moments` solves: fits, predictions and scores."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -122,7 +123,7 @@ class MomentFits(MomentSums):
         with lock_of(self):
             kept, tracker = self._kept, self._tracker
             x = self._events_in(schema).features(X) if (schema := kept.schema) else None
-            if x is not None and tracker and (value := tracker.predict(x)) == value:
+            if x is not None and tracker and not math.isnan(value := tracker.predict(x)):
                 return value
             schema = _final(schema, is_lenient)
             event = as_event(X, schema) if x is None else x[None].copy()
@@ -131,14 +132,18 @@ class MomentFits(MomentSums):
         if model and schema:
             values = per_row.evaluate(model, schema, X)
         elif self._ridge and not _has_rows(kept):
-            shape = schema.target_shape if schema else ()
             zeros = functools.partial(_zeros, schema, bool(self._formula))
-            values = per_row.run(zeros, {"X": X}, shape)
+            values = per_row.run(zeros, {"X": X}, schema.target_shape if schema else ())
         else:
-            if not ((solved := self._solved) and solved[0] is kept):
-                solved = self._solved = kept, self._fit(kept, None, True, self._ridge)
-            values = solved[1].predict(X, unseen=unseen)
-        return values if event is None else values[0] if values.ndim > 1 else float(values[0])
+            values = self._fit_of(kept).predict(X, unseen=unseen)
+        if event is None:
+            return values
+        return values[0] if values.ndim > 1 else float(values[0])
+
+    def _fit_of(self, kept: Retention) -> Fit:
+        if not ((solved := self._solved) and solved[0] is kept):
+            solved = self._solved = kept, self._fit(kept, None, True, self._ridge)
+        return solved[1]
 
     def _tracked(self) -> Model | None:
         """Return the tracker's model, after starting it afresh if need be and if it can be."""

@@ -20,7 +20,7 @@ from .._results.state import State, from_state, migrated, to_state
 from .fading import Fading
 from .model_file import read_state, write_state
 from .moment_fits import MomentFits
-from .retention import Retention
+from .retention import Combine, Retention
 from .sliding import Sliding
 from .totals import Totals, add_rows, combine, read_batch
 
@@ -277,15 +277,13 @@ class Moments(MomentFits):
                 f"Cannot merge: `other` has ridge={other._ridge}, but this has ridge={self._ridge}."
             )
         both = Moments(weight_kind=self._weight_kind, missing=self._missing, ridge=self._ridge)
+        join: Combine = combine
         if self._formula and other._formula:
             both._formula = self._formula.joined(other._formula, again)
-            both._kept = ours.merged(
-                theirs, functools.partial(self._formula.merged, other._formula)
-            )
+            join = functools.partial(self._formula.merged, other._formula)
         elif self._formula or other._formula:
             raise ValueError("Cannot merge a summary that has a formula with one that has none.")
-        else:
-            both._kept = ours.merged(theirs, combine)
+        both._kept = ours.merged(theirs, join)
         return both
 
     def save(self, path: str | os.PathLike[str]) -> None:

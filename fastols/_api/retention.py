@@ -13,7 +13,6 @@ from .._inputs.clock import Clock, Length, Stamps, length_in
 from .._inputs.events import Event
 from .._inputs.problem import read
 from .._inputs.schema import Schema
-from .._inputs.times import is_duration
 from .._results.state import State
 from .totals import Totals, add_rows
 
@@ -105,16 +104,19 @@ class Ordered(Retention):
 
     def check_times(self, stamps: Stamps | None) -> None:
         """Raise unless rows come with times, or without, as the length and earlier rows need."""
-        if stamps is None and (self.clock or is_duration(self.length)):
-            raise ValueError(f"`{self}` goes by time here, so `update` needs `times`.")
-        if stamps is not None:
-            if self.schema and not self.clock:
-                raise ValueError(
-                    f"`{self}` counts rows here, since the first came without `times`. Give times "
-                    "in every update, or in none."
-                )
-            if stamps.local is None:
-                length_in(stamps.times.tick, self.length, self.option)
+        if stamps is None:
+            if self.clock or type(self.length) is str:
+                raise ValueError(f"`{self}` goes by time here, so `update` needs `times`.")
+        elif self.schema and not self.clock:
+            raise ValueError(
+                f"`{self}` counts rows here, since the first came without `times`. Give times in "
+                "every update, or in none."
+            )
+        elif stamps.local is None:
+            length_in(stamps.times.tick, self.length, self.option)
+
+    def to_state(self, state: State) -> None:
+        state["clock"] = self.clock and self.clock._asdict()
 
     def check_merges(self, other: Self) -> None:
         if any(side.schema and not side.clock for side in (self, other)):

@@ -37,11 +37,9 @@ class Slabs:
         if self._is_stack:
             self._X = rows_last(X, "X", self.shape, self.axis, n_rows, 1)
             varying.append(self._X)
-        elif (count := np.shape(next(iter(X.values())) if isinstance(X, dict) else X)[:1]) != (
-            n_rows,
-        ):
+        elif (count := _count_rows(X)) != n_rows:
             raise ValueError(
-                f"Axis {axis} of `y` has {n_rows} rows, but `X` has {sum(count)}. If each series "
+                f"Axis {axis} of `y` has {n_rows} rows, but `X` has {count}. If each series "
                 "has its own features, give `X` the axes of `y` and then one for those."
             )
         if np.ndim(weights) > 1:
@@ -52,9 +50,8 @@ class Slabs:
         choices: list[Sequence[Any]] = [
             [slice(None)] if a in together else range(n) for a, n in enumerate(shape)
         ]
-        n_cells = math.prod(shape[a] for a in together) * sum(
-            a[(0,) * len(shape)].size for a in varying
-        )
+        per_problem = sum(array[(0,) * len(shape)].size for array in varying)
+        n_cells = per_problem * math.prod(shape[a] for a in together)
         apart = max(set(range(len(shape))) - set(together), key=shape.__getitem__, default=None)
         if apart is not None and (count := _COPIED_CELLS // n_cells) > 2:
             choices[apart] = [slice(at, at + count) for at in range(0, shape[apart], count)]
@@ -86,13 +83,16 @@ class Slabs:
         def flat(array: NDArray[Any]) -> NDArray[Any]:
             slab, count = array[place], len(order)
             if self._is_stack:
-                return slab.transpose(*order, *range(count, slab.ndim)).reshape(
-                    -1, *slab.shape[count:]
-                )
+                inner = range(count, slab.ndim)
+                return slab.transpose(*order, *inner).reshape(-1, *slab.shape[count:])
             return slab.transpose(count, *order).reshape(slab.shape[-1], -1)
 
         weights = flat(self._weights) if np.ndim(self._weights) > 1 else self._weights
         return flat(self._X) if self._is_stack else self._X, flat(self._y), weights
+
+
+def _count_rows(X: Data) -> int:
+    return sum(np.shape(next(iter(X.values())) if isinstance(X, dict) else X)[:1])
 
 
 def _longest_run(shape: tuple[int, ...], arrays: Sequence[NDArray[Any]]) -> list[int]:

@@ -56,7 +56,7 @@ class Sliding(Ordered):
     def totals(self) -> Totals | None:
         if self._totals is None and self.schema:
             start, stop = self._first, self._first + len(self._rows.items)
-            shift = ((start - 1) ^ stop).bit_length() - 1
+            shift = ((start - 1) ^ stop).bit_length() - 1  # the trailing zeros of the roundest
             cut = stop >> shift << shift if start else 0
             stacks: _Stacks = {}
             left, right = self._side(cut, start, stacks), self._side(cut, stop, stacks)
@@ -71,9 +71,10 @@ class Sliding(Ordered):
         while rest := end - edge:
             span = 1 << abs(rest).bit_length() - 1
             start, edge = (edge, edge + span) if rest > 0 else (edge - span, edge - span)
-            stacks[cut, edge] = total = self._stacks.get((cut, edge)) or extended(
-                total, self._columns.rows(table[start - self._first :][:span]), with_sse=True
-            )
+            if (known := self._stacks.get((cut, edge))) is None:
+                rows = self._columns.rows(table[start - self._first :][:span])
+                known = extended(total, rows, with_sse=True)
+            stacks[cut, edge] = total = known
         return total
 
     def added(
@@ -142,7 +143,7 @@ class Sliding(Ordered):
         ]
         if len(sides) == 1:
             return sides[0]
-        columns = sides[0]._columns.joined(sides[1]._columns)
+        columns = sides[0]._columns.joined(sides[1]._columns.singles, sides[1]._columns.longs)
         tables = [side._columns.widened(side._rows.items, columns.longs) for side in sides]
         times = joined(*(side._held_times() for side in sides))
         order = times.values.argsort(kind="stable")
@@ -153,7 +154,8 @@ class Sliding(Ordered):
         return Sliding(self.length, totals.schema, columns, rows, 0, clock, ticks)
 
     def to_state(self, state: State) -> None:
-        state["clock"], (*_, singles, longs) = self.clock and self.clock._asdict(), self._columns
+        super().to_state(state)
+        singles, longs = self._columns.singles, self._columns.longs
         state["held"] = {"first": self._first, "singles": singles, "longs": longs}
         if self.schema:
             state["arrays"]["rows"] = self._rows.items.copy()

@@ -88,12 +88,14 @@ def _sliced(rows: Rows, some: slice) -> Rows:
 
 def _labels(keys: Keys | None, slide: Slide, index: Any, ends: Codes) -> dict[str, Any]:
     """Return each fit's keys, and the time or the label of the row that it ends with."""
-    labels = (
-        {name: levels[keys.codes[ends]] for name, levels in keys.by_name().items()} if keys else {}
-    )
-    source, name = (slide.times, "time") if slide.clock else (index, "row")
-    name = str(getattr(source, "name", None) or name)
-    last = ends if source is None else np.asarray(source)[ends] if slide.clock else source[ends]
+    labels = {}
+    if keys:
+        labels = {name: levels[keys.codes[ends]] for name, levels in keys.by_name().items()}
+    if slide.clock:
+        last, name = np.asarray(slide.times)[ends], getattr(slide.times, "name", None) or "time"
+    else:
+        last, name = ends if index is None else index[ends], getattr(index, "name", None) or "row"
+    name = str(name)
     if keys and hasattr(last, "to_flat_index"):  # so that it is one level beside theirs
         last = last.to_flat_index().rename(name)
     return labels | {f"last {name}" if name in labels else name: last}

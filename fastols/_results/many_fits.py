@@ -213,10 +213,8 @@ class Fits(ManyEstimates):
                 raise TypeError(f"`X` is no frame with the columns {list(by)}, so pass `groups`.")
             column = as_batch(X).column
             groups = {name: column(name).to_native() for name in by}
-        fits, (*target_shape, n_fits) = (
-            self._layout.fits_of(rows, groups, lag),
-            self._cells.shape[1:],
-        )
+        fits = self._layout.fits_of(rows, groups, lag)
+        *target_shape, n_fits = self._cells.shape[1:]
         results = self._options.results(self._cells)
         values = predict(results, rows, fits, math.prod(target_shape), n_fits)
         return values.reshape(rows.n_rows, *target_shape)

@@ -120,10 +120,8 @@ def summarise_groups(rows: Rows, codes: Codes, n_groups: int, intercept: bool) -
         return _summarise_precisely(rows, codes, n_groups)
     options = Options(rows.n_terms, True, min_rows=rows.size)  # so that SSE is tested too
     sums, table = scatter(rows, codes, n_groups), options.new_table(n_groups)
-    summaries, source = (
-        new_summaries(n_groups, rows.n_terms, rows.size),
-        next(rows.sources(0, 1))[0],
-    )
+    summaries = new_summaries(n_groups, rows.n_terms, rows.size)
+    source = next(rows.sources(0, 1))[0]
 
     def keep(first: int, last: int) -> None:
         lanes, block = new_lanes(rows, 64, options), new_block(rows.n_terms, rows.size, 1)

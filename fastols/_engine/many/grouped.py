@@ -270,10 +270,8 @@ def scatter(rows: Rows, codes: Codes, n_groups: int) -> Scattered:
         bins = Bins(
             *(buffer[index * length :] for buffer, length in zip(buffers, lengths, strict=True))
         )
-        block, add = (
-            new_block(rows.n_terms, size, n_rows, 1, NO_FLOATS),
-            scatter_adder(size, tallied),
-        )
+        block = new_block(rows.n_terms, size, n_rows, 1, NO_FLOATS)
+        add = scatter_adder(size, tallied)
         if sum(add(bins, codes, block, *stretch) for stretch in rows.sources(*span)):
             finish_bins(bins, size, n_groups)
 

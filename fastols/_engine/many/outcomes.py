@@ -129,11 +129,8 @@ def write_results(
     count = ldexp(weight, 2.0 * power[0]) if results.frequency else summary.tally[N_ROWS]
 
     for j in range(n_terms, summary.size):
-        fit, row, sse = (
-            first + (j - n_terms) * results.target_step,
-            solution.rows[j],
-            solution.pivot[j],
-        )
+        fit = first + (j - n_terms) * results.target_step
+        row, sse = solution.rows[j], solution.pivot[j]
         column, statistics = results.table + fit, results.statistics + fit
         for k in range(1, n_terms if penalty > 0.0 else 0):
             sse -= row[k] * ldexp(penalty, -2.0 * power[k]) * row[k]

@@ -108,13 +108,11 @@ def _sum_series(
 
     for k in range(n_products + TALLY):
         part = shared.parts + k * (n_rows + 1)
-        out = (
-            lanes.sums + k * stride if k < n_products else lanes.tally + (k - n_products) * stride
-        ) + at
+        out = lanes.sums + k * stride if k < n_products else lanes.tally + (k - n_products) * stride
         if has_gaps:
-            _dot(out, present, part, n_rows)
+            _dot(out + at, present, part, n_rows)
         else:
-            store(out, _every(part[n_rows]))
+            store(out + at, _every(part[n_rows]))
     missing = lanes.tally + N_MISSING * stride + at  # which has counted the complete rows
     store(missing, n_rows - _vector(missing))
     for j in range(n_terms):

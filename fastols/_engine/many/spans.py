@@ -174,9 +174,8 @@ def new_precise(rows: Rows, n_rows: int) -> Precise:
 def cut_groups(edges: Codes, n_rows: int) -> list[tuple[int, int]]:
     """Return the first and the last of runs of groups that have about `n_rows` together."""
     marks = np.arange(0, edges[-1], max(n_rows, 1))
-    return list(
-        itertools.pairwise(sorted({0, *edges.searchsorted(marks).tolist(), len(edges) - 1}))
-    )
+    cuts = {0, *edges.searchsorted(marks).tolist(), len(edges) - 1}
+    return list(itertools.pairwise(sorted(cuts)))
 
 
 def fit_ragged(table: Array, options: Options, rows: Rows, edges: Codes) -> None:

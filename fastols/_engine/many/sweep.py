@@ -122,11 +122,8 @@ def _solver(
             weight = smallest = everything = sums[0]
             constant = per_weight = 1.0 / weight
             # Adding -0.0 changes nothing, so the compiler leaves it out.
-            penalty = (
-                every(-0.0)
-                if is_plain
-                else Vectors(results.penalties, results.penalty_step)[first + at]
-            )
+            penalties = Vectors(results.penalties, results.penalty_step)
+            penalty = every(-0.0) if is_plain else penalties[first + at]
 
             # Sweep out the ones, or without an intercept undo the shifts.
             for i in range(1, last):

@@ -205,10 +205,8 @@ def _sum_windows(lanes: Lanes, work: Work, source: Source, windows: Windows, run
             left, right = work.new.panel + i * stride, work.new.panel + j * stride
             for at in range(0, count, LINE):
                 line = running_sums(load(left + at) * load(right + at))
-                store(
-                    sums + at,
-                    line + carry + load(backwards + at) if n_old and in_step else line + carry,
-                )
+                total = line + carry
+                store(sums + at, total + load(backwards + at) if n_old and in_step else total)
                 carry += spread_last(line)
             if n_old and not in_step:
                 for lane in range(count):

@@ -194,3 +194,13 @@ def test_months_cost_memory_only_for_the_months():
 def test_bad_steps_and_months(options, message):
     with pytest.raises(ValueError, match=message):
         fit_rolling([1, 2, 4], [1, 2, 3], **options)
+
+
+@pytest.mark.parametrize("arrow", [False, True])
+def test_steps_read_columns_that_have_nulls(rng, arrow):
+    X, y = np.c_[rng.integers(9, size=40), rng.normal(size=40)], rng.normal(size=40)
+    X[5, 0] = X[30, 1] = np.nan
+    frame = pl.DataFrame(X, ["a", "b"], orient="row").fill_nan(None).cast({"a": pl.Int64})
+    options = {"step": 7, "min_rows": 4, "missing": "drop"}
+    fits = fit_rolling(frame.to_arrow() if arrow else frame, y, 10, **options)
+    assert_allclose(fits.params, fit_rolling(X, y, 10, **options).params, rtol=1e-10)

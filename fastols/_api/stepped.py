@@ -29,7 +29,8 @@ def fit_steps(
     pieces = [edges[first : last + 1] for first, last in cut_groups(edges, _PIECE_ROWS)]
 
     def picks(piece: Codes) -> Any:
-        return slice(piece[0], piece[-1]) if order is None else order[piece[0] : piece[-1]]
+        span = slice(int(piece[0]), int(piece[-1]))  # a frame's columns refuse NumPy's integers
+        return span if order is None else order[span]
 
     def find_ends(piece: Codes) -> Codes:
         some, own = slide.on(picks(piece)), piece - piece[0]
@@ -83,7 +84,7 @@ def _in_no_window(frames: Frames, n_rows: int) -> Codes:
 def _sliced(rows: Rows, some: slice) -> Rows:
     parts = [part.holding(part.array[some]) for part in rows.parts]
     shape = rows.n_terms - 1, rows.size - rows.n_terms
-    return Rows(parts, int(some.stop - some.start), *shape, rows.drop, rows.labels)
+    return Rows(parts, some.stop - some.start, *shape, rows.drop, rows.labels)
 
 
 def _labels(keys: Keys | None, slide: Slide, index: Any, ends: Codes) -> dict[str, Any]:

@@ -32,6 +32,7 @@ from ..._jit.tracing import Floats, Integers, record, traced
 from ..moments.algebra import copy, decay, empty, merge
 from ..moments.precise_tier import add_precise, describe_row, read_rows
 from ..moments.summary import Summary
+from ..moments.tiny import mean_square
 from ..rows.block import N_ROWS, Block
 from ..rows.panel import fill, pack
 from ..rows.source import Source
@@ -50,6 +51,8 @@ from .spans import Precise
 from .sweep import copy_columns
 
 _LEAST_POWER = -600  # of two, to which old rows fade in one step
+# Each value of a nearly constant feature is far nearer to its mean than its sd, or far further.
+_USUAL = 32.0  # the ratio of their squares, either way
 
 
 @record
@@ -156,19 +159,21 @@ def _usable_row(source: Source, windows: Windows, run: Run) -> int:
 def _sum_common(work: Work, source: Source, windows: Windows, run: Run) -> None:
     """Choose the run's shifts, and write the sums of the rows that all its windows have.
 
-    Their means will not do if other rows may far outweigh them. In those rows, a feature that
-    has long been constant must be exactly zero, or its rounding would swamp what the rest show.
+    Their means serve, but for a feature that is nearly always constant. In rows that may far
+    outweigh them it must be exactly zero, or their rounding would swamp what the rest show.
     """
     keep_loops_rolled()
     lanes, block, common = work.common, work.new, _summary(work, _COMMON)
     is_empty = common.squares.hi[0] == 0.0
     row = _usable_row(source, windows, run) if is_empty or source.weighted else run.last
+    write_means(block.shift, common)
     if row < run.last:
         fill(block, source, row, 1, block.zeros)
         for j in range(1, block.size):
-            block.shift[j] = block.panel[j * block.stride]
-    else:
-        write_means(block.shift, common)
+            value = block.panel[j * block.stride]
+            gap, variance = value - block.shift[j], mean_square(common, j, 0.0)
+            if is_empty or not variance / _USUAL < gap * gap < variance * _USUAL:
+                block.shift[j] = value
     if is_empty:
         for k in range(first_sum(lanes, block.size - 1) + lanes.size):
             lanes.sums[k * lanes.stride] = 0.0

@@ -268,3 +268,13 @@ def test_threads_predict_and_learn_at_once(rng):
     assert moments.nobs == 2500
     assert np.abs(errors).max() < 1e-13
     assert moments.fit().ssr == pytest.approx(0, abs=1e-20)
+
+
+@pytest.mark.parametrize("weight", [1e16, 1e22])
+def test_a_fading_stream_restores_the_penalty_of_a_feature_that_only_light_rows_have(rng, weight):
+    X, y = np.c_[np.zeros(80), rng.normal(size=80)], rng.normal(size=80)
+    X[:20:3, 0] = 1
+    moments = Moments(halflife=30, ridge=1.0).update(X[:20], y[:20])
+    for x, target in zip(X[20:], y[20:], strict=True):
+        wanted = moments.update(x, target, weight).fit().predict([[1.0, 0.0]])[0]
+        assert moments.predict([1.0, 0.0]) == pytest.approx(wanted, abs=1e-11)

@@ -89,12 +89,11 @@ def _restore_penalty(factor: Factor, target: int) -> bool:
     """
     keep_loops_rolled()
     head, n_terms, row = factor.head, factor.n_terms, factor[target].hi
-    squares, force, step, change = factor.spare
+    _, force, step, change = factor.spare
     clear(change, padded(n_terms))
     lacking = factor.state[PENALTY] * (1.0 - factor.state[FADED])
     if lacking == 0.0:
         return True
-    enough = 1e-26 * _spread(factor, target, squares)
     for _ in range(_MOST_STEPS if factor.state[FADED] > 2 / 3 else 0):
         for k in range(1, n_terms):
             force[k] = -ldexp(lacking, -2.0 * head.exponent[k]) * (row[k] + change[k])
@@ -108,11 +107,11 @@ def _restore_penalty(factor: Factor, target: int) -> bool:
                 moved = multiply_add(load_register(entries + k), part, load_register(step + k))
                 store(step + k, moved)
             step[j] = part
-        distance = 0.0
+        is_settled = True  # in each coefficient, since a norm would overlook a faint feature's
         for k in range(1, n_terms):
-            distance += (step[k] - change[k]) * (step[k] - change[k]) * squares[k]
+            is_settled &= absolute(step[k] - change[k]) <= 1e-12 * absolute(row[k] + step[k])
             change[k] = step[k]
-        if distance <= enough:
+        if is_settled:
             return True
     return False
 

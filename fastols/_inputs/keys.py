@@ -226,11 +226,11 @@ def _from_series(series: Any, name: str) -> Keys:
 
 def _examples(codes: Codes, n_codes: int) -> NDArray[np.intp]:
     """Return a row that has each code. The first few rows often have them all."""
-    rows = np.full(n_codes, -1)
-    for some in (codes[: 16 * n_codes + _FEW_ROWS], codes):
-        rows[some] = np.arange(len(some))
-        if rows.min(initial=0) >= 0:
-            break
+    rows, first = np.full(n_codes, -1), codes[: 16 * n_codes + _FEW_ROWS]
+    rows[first] = np.arange(len(first))
+    if (is_lacking := rows < 0).any():
+        later = np.flatnonzero(is_lacking.take(codes))
+        rows[codes[later]] = later
     return rows
 
 

@@ -81,6 +81,14 @@ def hash_keys(
 
 
 @kernel
+def count_codes(counts: Integers, codes: Integers, n_rows: int) -> None:
+    """Add to the count of each row's code, but for negative ones."""
+    for row in range(n_rows):
+        if codes[row] >= 0:
+            counts[codes[row]] += 1
+
+
+@kernel
 def sort_by_code(order: Integers, places: Integers, codes: Integers, n_rows: int) -> None:
     """List the rows by code, but for negative ones. `places` starts as each code's first place."""
     for row in range(n_rows):
@@ -121,8 +129,9 @@ def recode(keys: Codes, table: Codes, lowest: int = 0, out: Codes | None = None)
 
 def sorted_rows(codes: Codes, n_codes: int) -> tuple[Codes, Codes]:
     """Return the rows in order of their codes, without those of -1, and where each code begins."""
-    edges = np.bincount(codes + 1, minlength=n_codes + 1).cumsum()
-    edges -= edges[0]
+    counts = np.zeros(n_codes + 1, np.int64)
+    count_codes(counts[1:], codes, len(codes))
+    edges = counts.cumsum()
     order = np.empty(edges[-1], np.int64)
     sort_by_code(order, edges.copy(), codes, len(codes))
     return order, edges

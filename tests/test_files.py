@@ -134,7 +134,7 @@ def test_a_foreign_file_is_refused_and_never_run(tmp_path, write):
             "list of columns",
         ),
         ({}, {"mean_lo": np.zeros(3)}, "'mean_lo' is damaged"),
-        ({}, {"slack": np.full(4, np.nan)}, "'slack' is damaged"),
+        ({}, {"slack": np.full(4, np.nan)}, "sums are damaged"),
         ({}, {"exponent": np.full(4, 1e300)}, "sums are damaged"),
         ({}, {"eps": None}, "missing or damaged"),
     ],

@@ -87,13 +87,14 @@ def from_state(state: Mapping[str, Any], n_terms: int | None = None) -> tuple[Su
     summary = new_summary(n_terms, size)
     for name, view in _arrays(summary).items():
         saved = arrays[name]
-        if saved.shape != view.shape or saved.dtype.str[1:] != "f8" or not np.isfinite(saved).all():
+        if saved.shape != view.shape or saved.dtype.str[1:] != "f8":
             raise ValueError(f"its array {name!r} is damaged")
         view[:] = saved
     # No sums give these, and the kernels assume as much.
     powers = summary.exponent
     if (
-        (powers % 1).any()
+        not np.isfinite(summary.data).all()
+        or (powers % 1).any()
         or abs(powers).max() > 2**30
         or min(summary.slack.min(), summary.eps.min()) < 0
     ):

@@ -240,6 +240,18 @@ def test_endogenous_interactions_and_categories(rng):
     assert_allclose([*written.bse, *statistics(written)], [*made.bse, *statistics(made)])
 
 
+@pytest.mark.parametrize("effects", ["", "| firm"])
+def test_a_chosen_baseline_keeps_an_instrument_that_its_group_obeys(rng, effects):
+    frame = sample(rng, 300).assign(g=list("abc") * 100)
+    frame["d1"] = frame.d1.where(frame.g != "b", frame.z1)
+    chosen, plain = (
+        fit_formula(f"y ~ 1 {effects} | {g}:d1 ~ {g}:z1 + {g}:z2", frame)
+        for g in ("C(g, Treatment('b'))", "g")
+    )
+    assert_allclose([*chosen.params, *chosen.bse], [*plain.params, *plain.bse], 1e-10)
+    assert chosen.sargan.df == 3
+
+
 @pytest.mark.parametrize("exogenous", ["x", "0 + x", "x | firm"])
 @pytest.mark.parametrize("endogenous", ["d1:x", "I(d2 > 0)", "poly(d1, 2)", "i(w, d1)"])
 def test_any_first_stage_is_a_formulas_fit(rng, exogenous, endogenous):

@@ -272,13 +272,16 @@ class Design:
         return Design(self.formula, shapes, final=True, padded=not self.formula.as_patsy)
 
     def baselines_last(self) -> tuple[NDArray[np.intp], NDArray[np.bool_]] | None:
-        """Return the columns with chosen baselines last in their blocks, and which those are."""
+        """Return the columns with chosen baselines last in their blocks, and which those are.
+
+        Instruments are left out, since one that equals an endogenous column is not spare.
+        """
         codings = (coding for block in self.blocks for coding in block.codings.values())
         if all(coding.baseline is None for coding in codings):
             return None
         marks = np.concatenate([np.array(block.baselines(), bool) for block in self.blocks])
         blocks = np.arange(len(self.blocks)).repeat([block.width for block in self.blocks])
-        order = np.lexsort((marks, blocks))
+        order = np.lexsort((marks, blocks))[: len(marks) - self.n_instruments]
         return order, marks[order]
 
     def conversion(self, other: "Design") -> NDArray[np.float64]:

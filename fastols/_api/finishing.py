@@ -6,7 +6,6 @@ from typing import NamedTuple
 from .._engine.driver import regress_summary
 from .._engine.moments.summary import Summary
 from .._engine.penalties.ridge import ridge_of_summary
-from .._engine.solve.regression import Regression
 from .._inputs.schema import Schema
 from .._results.estimates import Extras
 from .._results.instruments import instrumented
@@ -41,7 +40,7 @@ def finish(
         request = absorption.counted_in(request)
     if design and design.formula.instruments:
         counts = design.n_endogenous, design.n_instruments
-        regression, robust, instruments = instrumented(
+        stages, robust, instruments = instrumented(
             summary,
             schema,
             *counts,
@@ -51,16 +50,14 @@ def finish(
             passes=passes,
             absorbed=absorption.rank if absorption else 0,
         )
-        schema, extras = (
-            Schema.of_design(design.structural),
-            extras._replace(instruments=instruments),
-        )
+        regression, schema = stages.second, Schema.of_design(design.structural)
+        extras = extras._replace(instruments=instruments)
         n_terms -= design.n_instruments
         if absorption:
             endogenous = range(n_terms - design.n_endogenous, n_terms)
             others = [j for j in range(summary.n_terms) if j not in endogenous]
-            params = Regression.in_two_words(instruments.first, False).params
-            extras = extras._replace(first_effects=absorption.effects(params, others, endogenous))
+            effects = absorption.effects(stages.first.params, others, endogenous)
+            extras = extras._replace(first_effects=effects)
     elif ridge:
         regression, robust = ridge_of_summary(summary, intercept, ridge), None
     else:

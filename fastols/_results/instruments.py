@@ -135,12 +135,11 @@ def instrumented(
     request: Request | None,
     passes: Passes | None,
     absorbed: int = 0,
-) -> tuple[Regression, Robust | None, Instruments]:
+) -> tuple[TwoStages, Robust | None, Instruments]:
     """Fit two stages to a summary of ``[1, X, d, z, y]``, whose columns `schema` names.
 
-    The regression is over ``[1, X, d]``, with the SSE of the structural residuals. Its `explained`
-    is that of the second stage, so R² needs the total less SSE instead. `passes` is None only if
-    the rows cannot be read again. `absorbed` is the rank of any effects.
+    The errors are the second stage's. `passes` is None only if the rows cannot be read again.
+    `absorbed` is the rank of any effects.
     """
     request = request and request.with_instruments()
     names, n_model = schema.feature_names, schema.n_cols - n_instruments
@@ -176,7 +175,7 @@ def instrumented(
         (over[0][pick], *over[1:]),
         (inner[0][pick], *inner[1:]),
     )
-    return stages.second, robust, kept
+    return stages, robust, kept
 
 
 def _sum_precisely(rows: Rows, keys: Sequence[Keys]) -> Summary:

@@ -178,6 +178,14 @@ def test_maketables_takes_fits(panel):
     assert cells.loc["S.E. type"].tolist() == ["HC1", "HC1", "classical"]
 
 
+def test_maketables_takes_a_fit_with_no_coefficients(panel):
+    maketables = pytest.importorskip("maketables")
+    panel = panel.assign(half=panel.x > panel.x.median())
+    fits = [fit_formula(f"y ~ {terms} | half", panel) for terms in ("1", "x")]
+    cells = maketables.ETable(fits, coef_fmt="b:.4f*").df.droplevel(0)
+    assert cells.loc["x"].str.rstrip("*").tolist() == ["", f"{fits[1].params[0]:.4f}"]
+
+
 def test_a_fit_of_one_target_has_maketables_hooks(panel):
     fit = fit_formula("y ~ x", panel)
     assert fit.__maketables_coef_table__.b.tolist() == fit.params.tolist()

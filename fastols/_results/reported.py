@@ -84,7 +84,9 @@ class Reported:
         for level in (95, 90):
             lower, upper = limits(self.coef, self.errors, 1 - level / 100, self.df).T
             columns |= {f"ci{level}l": lower, f"ci{level}u": upper}
-        return pandas.DataFrame(columns, list(self.names))[~np.isnan(self.coef)]
+        table = pandas.DataFrame(columns, list(self.names))[~np.isnan(self.coef)]
+        # maketables joins text to each column, which only formatting some value makes text.
+        return table if len(table) else table.astype(object)
 
     @property
     def __maketables_depvar__(self) -> str:

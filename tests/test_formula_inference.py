@@ -3,6 +3,8 @@
 import pickle
 
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
 from formula_samples import FRAMES, SOURCES, assert_same_fit, pieces, sales
@@ -97,3 +99,80 @@ def test_cluster_keys_are_levels_however_a_file_writes_them(frame, tmp_path):
         fit_formula("y ~ x", tmp_path / "*.csv", cluster="n"),
         fit_formula("y ~ x", frame, cluster="n"),
     )
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x | shop^kind | z ~ w"])
+@pytest.mark.parametrize("source", ["frame", *SOURCES])
+def test_a_crossed_cluster_is_the_column_of_its_pairs(frame, tmp_path, source, formula):
+    pairs = frame.assign(pair=frame.firm + "/" + frame.kind, shop=frame.shop.fillna("east"))
+    data = pairs if source == "frame" else SOURCES[source](pairs, tmp_path)
+    wanted = fit_formula(formula, pairs, cluster=["pair", "n"])
+    got = fit_formula(formula, data, cluster=["firm ^ kind", "n"])
+    assert_same_fit(got, wanted)
+    assert (got.n_clusters, got.cluster_names) == (wanted.n_clusters, ("firm ^ kind", "n"))
+
+
+@pytest.mark.parametrize("source", ["list", "CSV", "Parquet"])
+def test_a_column_named_like_a_crossing_is_itself(frame, tmp_path, source):
+    data = SOURCES[source](frame.assign(**{"firm^kind": frame.n}), tmp_path)
+    got = fit_formula("y ~ x", data, cluster="firm^kind")
+    assert_same_fit(got, fit_formula("y ~ x", frame, cluster="n"))
+    with pytest.raises(ValueError, match="no column 'year'"):
+        fit_formula("y ~ x", data, cluster="firm^year")
+    with pytest.raises(ValueError, match=r"column 'firm\^n'"):
+        fit_formula("y ~ x", data, times="firm^n")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        pd.Series,
+        pd.Series.tolist,
+        pd.Series.to_numpy,
+        pd.Series.to_frame,
+        pl.from_pandas,
+        pa.array,
+        lambda years: pd.PeriodIndex(years.astype(str), freq="Y"),
+    ],
+)
+def test_times_given_apart_keep_their_absent_periods(frame, form):
+    frame["year"] = (2000 + frame.n % 20).replace({2005: 2006, 2011: 2012})
+    wanted = fit_formula("y ~ x | kind", frame, times="year", where="z > 1.2")
+    got = fit_formula("y ~ x | kind", frame, times=form(frame.year), where="z > 1.2")
+    assert_same_fit(got, wanted)
+    with pytest.raises(ValueError, match="whose order is known"):
+        fit_formula("y ~ x", frame, times=frame.shop)
+
+
+def test_series_in_another_order_are_never_paired_by_position(frame):
+    frame = frame.dropna()
+    other = frame[::-1]
+    results = ols("y ~ x", frame).fit()
+    for call in (
+        lambda: fit_formula("y ~ x", frame, times=other.n),
+        lambda units=other.kind: fit_formula("y ~ lag(x, by=units)", frame),
+        lambda: wls("y ~ x", frame, frame.x > 4, weights=frame.w.reset_index(drop=True)),
+        lambda: results.get_prediction(frame, weights=other.w),
+        lambda: results.get_prediction(weights=other.w),
+    ):
+        with pytest.raises(ValueError, match=r"pandas indexes of .* differ"):
+            call()
+
+
+def test_values_labelled_by_term_are_matched_by_name(frame):
+    frame = frame.dropna()
+    results, fit = OLS(frame.y, frame[["x", "z"]]).fit(), fit_formula("y ~ x + z - 1", frame)
+    z = pd.Series({"z": 1.0, "x": 0.0})
+    assert fit.t_test(z).estimate == fit.params[1]
+    assert fit.wald_test((z.to_frame().T, 1)) == fit.wald_test("z = 1")
+    assert results.t_test(z).effect == results.params["z"]
+    assert_allclose(results.predict(z), results.params["z"])
+    assert_allclose(results.cov_params(z), results.bse["z"] ** 2)
+    turned = results.cov_params().iloc[::-1, ::-1]
+    assert_allclose(results.f_test(z, 4 * turned).fvalue, results.tvalues["z"] ** 2 / 4)
+
+
+@pytest.mark.parametrize("test", ["compare_f_test", "compare_lr_test"])
+def test_nested_fits_of_different_rows_are_not_compared(frame, test):
+    with pytest.raises(ValueError, match="598 and 599 rows"):
+        getattr(ols("y ~ x + z", frame).fit(), test)(ols("y ~ z", frame).fit())

@@ -73,10 +73,10 @@ def fit_formula(
     cov, lags : optional
         Robust errors, as in `fit`. They read the data a second time.
     cluster : str or list of two, optional
-        The name of a column of cluster keys. For a frame in memory, it may be the keys themselves,
-        in any form that `fit` takes.
+        The name of a column of cluster keys, or of several to cross, as in ``"state^year"``. For a
+        frame in memory, it may be the keys themselves, in any form that `fit` takes.
     times : str, optional
-        The column of periods, for cov="DK".
+        The column of periods, for cov="DK". For a frame in memory, it may be the periods.
     ridge : float
         A penalty, as in `fit`.
     sep, decimal, encoding : str, optional
@@ -131,6 +131,7 @@ def fit_formula(
     }
     if by is not None or rolling.is_given:
         return fit_many(formula, data, by, rolling, weight_kind, ridge, request, reading)
+    reading["keys_for"] = "cluster" if times is None else "times"
     ways = ways if times is None else split_ways(times, "times")
     dataset = Dataset(formula, data, keys=ways, with_parts=True, **reading)
     result = fit_dataset(dataset, Settings(frequency, request, ridge), dataset.keys)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._engine.memory import Array
+from .._inputs.table import pandas_index
 
 _BRACKETED = re.compile(r"^\s*\(((?:[^()]|\([^()]*\))*)\)\s*$")
 _TRAILING_LEVEL = re.compile(r"\[[^\[\]]*\](?=:|$)")
@@ -40,6 +41,7 @@ def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
         _require_finite(rows)
         return rows[:, :-1], 0.0 - rows[:, -1]
     matrix, values = hypothesis if _is_pair(hypothesis) else (hypothesis, 0.0)
+    matrix = in_order_of(names, matrix)
     matrix, values = np.atleast_2d(np.asarray(matrix, float)), np.ravel(np.asarray(values, float))
     if matrix.shape[1:] != (len(names),) or len(values) not in (1, len(matrix)) or not matrix.size:
         raise ValueError(
@@ -48,6 +50,14 @@ def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
         )
     _require_finite(matrix, values)
     return matrix, values + np.zeros(len(matrix))
+
+
+def in_order_of(names: Sequence[str], values: Any, axis: int = -1) -> Any:
+    """Put an axis of a pandas object in the order of `names`, if those are its labels."""
+    labels: Any = () if pandas_index(values) is None else values.axes[axis]
+    if not len(names) == len(labels) == len(set(names) & set(labels)) > 0:
+        return values
+    return values.take(labels.get_indexer(list(names)), axis % values.ndim)
 
 
 class Combinations(NamedTuple):

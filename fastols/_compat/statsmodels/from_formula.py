@@ -8,7 +8,7 @@ import pandas
 
 from ..._inputs.formula.dataset import Dataset
 from ..._inputs.formula.tables import complete_rows
-from ..._inputs.table import Data, pandas_index
+from ..._inputs.table import Data, check_indexes, pandas_index
 from .observations import check_missing, snapshot
 
 Missing = Literal["drop", "raise", "none"]
@@ -29,6 +29,7 @@ def from_formula(
         if pandas_index(data) is None:
             raise TypeError("`subset` needs a pandas frame. Filter other data first.")
         if np.shape(weights) == (len(data),):
+            check_indexes({"data": data.index, "weights": pandas_index(weights)})
             weights = pandas.Series(weights, data.index).loc[subset]
         data = data.loc[subset]
     data, weights = snapshot(data), snapshot(weights)

@@ -13,6 +13,7 @@ from ..._engine.rows.parts import Labels, Rows
 from ..._engine.threads import cached_property
 from ..._inputs.problem import read
 from ..._inputs.table import Data, Table, pandas_index
+from ..._results.hypothesis import in_order_of
 from ..._results.state import VERSION, migrated
 from .constant import constant_columns
 from .model_data import ModelData
@@ -178,7 +179,8 @@ class Observations:
                 frame = exog.to_frame() if is_column else exog.to_dict()
             return with_constant(self._design, features_of(self._design, frame, None))
         if np.ndim(exog) < 2 and not isinstance(exog, dict):
-            exog = np.reshape(np.asarray(exog), (1, -1) if self._n_cols > 1 else (-1, 1))
+            values = np.asarray(in_order_of(self._names or (), exog))
+            exog = values.reshape((1, -1) if self._n_cols > 1 else (-1, 1))
         table = Table(exog, "exog", 1)
         names = self._names
         if names and table.names != names and set(table.names or ()) >= set(names):

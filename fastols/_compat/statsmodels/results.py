@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..._engine.memory import Array
-from ..._inputs.table import Data, Table, pandas_index
-from ..._results.hypothesis import independent_rows, restrictions
+from ..._inputs.table import Data, Table, check_indexes, pandas_index
+from ..._results.hypothesis import in_order_of, independent_rows, restrictions
 from ..._results.one_fit import Fit
 from ..._results.report import Report
 from ..._results.reported import Reported, kind_of_errors
@@ -127,7 +127,8 @@ class RegressionResults(Estimates):
         if r_matrix is not None and column is not None:
             raise ValueError("Give `r_matrix` or `column`, but not both.")
         if r_matrix is not None:
-            return self._covariance_of(np.atleast_2d(r_matrix), self._covariance)
+            matrix = np.atleast_2d(in_order_of(self.model.exog_names, r_matrix))
+            return self._covariance_of(matrix, self._covariance)
         matrix = self._covariance_of(None, self._covariance)
         if column is not None:
             return matrix[np.ix_(column, column)] if np.ndim(column) else matrix[column, column]
@@ -205,6 +206,8 @@ class RegressionResults(Estimates):
             message = f"Only {len(rows)} of the {len(matrix)} restrictions are independent."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         gaps = (matrix @ self._params - values)[rows]
+        for axis in (0, -1):
+            cov_p = in_order_of(self.model.exog_names, cov_p, axis)
         if cov_p is None or np.array_equal(cov_p, self.cov_params(), equal_nan=True):
             fvalue, note = self._wald(contrasts[rows], gaps)
         else:
@@ -229,6 +232,11 @@ class RegressionResults(Estimates):
         """
         if {self.cov_type, restricted.cov_type} != {"nonrobust"}:
             raise ValueError("Comparing sums of squares needs classical errors. Use `f_test`.")
+        if restricted.nobs != self.nobs:
+            raise ValueError(
+                f"The fits have {self.nobs:,.0f} and {restricted.nobs:,.0f} rows, but must have "
+                "the same ones. Leave out of both any row that either lacks."
+            )
         df = restricted.df_resid - self.df_resid
         test = JointTest((restricted.ssr - self.ssr) / df / self.mse_resid, df, self.df_resid, "F")
         return test.fvalue, test.pvalue, df
@@ -300,6 +308,8 @@ class RegressionResults(Estimates):
         else:
             rows = self._new_rows(exog, transform)
             labels = self._labels_of(exog, rows.shape[0])
+        index = labels if exog is None else pandas_index(exog)
+        check_indexes({"exog": index, "weights": pandas_index(weights)})
         with np.errstate(divide="ignore"):
             noise = self.scale / np.asarray(1.0 if weights is None else weights)
         errors = self._fit._mean_errors(rows, self._covariance)

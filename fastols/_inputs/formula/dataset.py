@@ -7,7 +7,7 @@ import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from .levels import Levels
 from .parse import UNNAMED_WEIGHTS, Formula
 from .syntax import Side, split
 from .translate import dotted
-from .values import Values
+from .values import Values, columns_of_key
 
 _T = TypeVar("_T")
 
@@ -44,6 +44,8 @@ class Dataset:
     keys : sequence
         Further columns for each batch to have, each given as `weights` is. A row that lacks one is
         dropped. The attribute `keys` has their names.
+    keys_for : {"by", "cluster", "times"}
+        The argument that gave them. A cluster's name may cross columns, as in ``a^b``.
     times : str, optional
         A column of numbers or dates for each batch to have. The caller deals with its gaps.
     drop : bool
@@ -70,6 +72,7 @@ class Dataset:
         namespace: Mapping[str, Any] | None,
         weights: Any = None,
         keys: Sequence[Any] = (),
+        keys_for: Literal["by", "cluster", "times"] = "by",
         times: str | None = None,
         keeps_offsets: bool = False,
         drop: bool = True,
@@ -87,7 +90,11 @@ class Dataset:
             apart[otherwise] = column
             return otherwise
 
-        self.keys = [named(key, f"(cluster {j + 1})") for j, key in enumerate(keys)]
+        self.keys = [
+            named(key, "(times)" if keys_for == "times" else f"(cluster {j})")
+            for j, key in enumerate(keys, 1)
+        ]
+        crossings = [key for key in self.keys if keys_for == "cluster" and "^" in key]
         self._weights = None if weights is None else named(weights, UNNAMED_WEIGHTS)
         self._drop = drop
         extras = [name for name in (*keys, weights, times) if isinstance(name, str)]
@@ -97,9 +104,14 @@ class Dataset:
             known, self.formula = None, Formula.parse(formula, None, namespace or {})
         if not with_parts:
             self.formula.require_one_part()
-        required = [*self.formula.uses, *extras]
+        required = [*self.formula.uses, *(name for name in extras if name not in crossings)]
         self.batches, self._where = open_selected(data, required, options, where, namespace or {})
         columns = self.batches.columns
+        crossed = {name: columns_of_key(name, columns) for name in crossings}
+        extras, self._key_columns = (
+            [column for name in names for column in crossed.get(name, [name])]
+            for names in (extras, self.keys)
+        )
         bare = []
         if known is None:  # only now can a column be told from a variable
             text, trusted = self.formula.text, namespace is not None
@@ -118,16 +130,19 @@ class Dataset:
             self.formula.require_row_wise()
         if isinstance(self.batches, InMemory):
             for name, column in apart.items():
-                attach = self.batches.attach_keys if name in self.keys else self.batches.attach
-                attach(name, column)
+                # Codes would do for clusters, but would lose the order and the spacing of times.
+                is_coded = name in self.keys and keys_for != "times"
+                (self.batches.attach_keys if is_coded else self.batches.attach)(name, column)
         else:
             self.formula.require_batchable()
             if apart:
-                argument = "weights" if UNNAMED_WEIGHTS in apart else "cluster"
+                argument = "weights" if UNNAMED_WEIGHTS in apart else keys_for
                 raise ValueError(
                     f"For data that is read in batches, `{argument}` must name a column."
                 )
-        readings = readings_of(self.formula, self.formula.uses, known, self._weights, self.keys)
+        readings = readings_of(
+            self.formula, self.formula.uses, known, self._weights, self._key_columns
+        )
         if times is not None:
             readings.setdefault(times, Reading(times, {"numbers"}))
             if keeps_offsets:
@@ -171,7 +186,7 @@ class Dataset:
         self.batches.is_reread = True
 
     def _reader(self) -> Callable[[Batch], Values]:
-        return functools.partial(_read, self.formula, self._weights, self.keys, self._drop)
+        return functools.partial(_read, self.formula, self._weights, self._key_columns, self._drop)
 
     def _ready_to_learn(self) -> list[Transformed]:
         """Return the transforms yet to learn whose inputs depend on no other such."""

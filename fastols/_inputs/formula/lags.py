@@ -11,14 +11,18 @@ from ..times import Times, as_times, in_ticks, is_duration
 
 def lag(x: Any, offset: Any = 1, *, by: Any = None, time: Any = None) -> Any:
     """Return x from `offset` rows earlier or, given `time`, from that much time earlier."""
-    if not isinstance(x, pandas.Series):  # it has no index to give the result
-        return lag(pandas.Series(x), offset, by=by, time=time).to_numpy()
+    if isinstance(x, pandas.Series):
+        return _lagged(x, x.index, offset, by, time)
+    return _lagged(pandas.Series(x), None, offset, by, time).to_numpy()
+
+
+def _lagged(x: Any, index: Any, offset: Any, by: Any, time: Any) -> Any:
     if by is None and time is None:
         return x.shift(offset)
-    units = crossed(read_keys(np.zeros(len(x), int) if by is None else by, "by", len(x), None))
+    units = crossed(read_keys(np.zeros(len(x), int) if by is None else by, "by", len(x), index))
     if time is None:
         return x.groupby(units.codes).shift(offset).where(units.codes >= 0)
-    (times,) = read_keys(time, "time", len(x), None)
+    (times,) = read_keys(time, "time", len(x), index)
     ticks, step = _ticks(times, offset)
     known = np.flatnonzero((units.codes >= 0) & (times.codes >= 0))
     unit, tick = units.codes[known], ticks[times.codes[known]]

@@ -1,7 +1,7 @@
 """The values of a formula's factors on one batch."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..._engine.threads import cached_property
 from ..batches import Batch
 from ..key_rule import Key
-from ..keys import Keys, encode_column
+from ..keys import Keys, crossed, encode_column
 from ..options import NATIVE
 from .columns import Coded, gaps_in, nulls_in, read_numbers
 from .integers import as_floats
@@ -29,6 +29,11 @@ def read_targets(formula: Formula, batch: Batch) -> dict[str, NDArray[Any]]:
             )
         targets[target.name] = values.reshape(-1)
     return targets
+
+
+def columns_of_key(name: str, columns: Container[str]) -> list[str]:
+    """Return the columns that a name such as ``state^year`` crosses, unless one is so named."""
+    return [name] if name in columns else [part.strip() for part in name.split("^")]
 
 
 def read_keys_in(batch: Batch, name: str) -> Keys:
@@ -106,7 +111,10 @@ class Values:
         """Return the keys in some columns, in every row, kept or not. Each is encoded once."""
         for name in names:
             if name not in self._keys:
-                self._keys[name] = read_keys_in(self.batch, name)
+                columns = columns_of_key(name, self.batch.columns)
+                self._keys[name] = (
+                    crossed(self.keys(columns)) if columns[1:] else read_keys_in(self.batch, name)
+                )
         return [self._keys[name] for name in names]
 
     def effects(self) -> list[list[Keys]]:

@@ -323,6 +323,20 @@ def test_the_search_is_the_originals_at_a_tight_tolerance(rng, way, load, kind, 
     assert not hasattr(ours, "partial_fit")
 
 
+def test_small_units_do_not_change_the_search(rng, way):
+    X, y = rng.standard_normal((60, 5)), rng.standard_normal(60)
+    y += X[:, 0]
+    assert_allclose(LassoCV().fit(X * 1e-9, y * 1e-9).coef_, LassoCV().fit(X, y).coef_, rtol=1e-9)
+
+
+def test_a_faint_penalty_still_chooses_among_perfect_fits(rng):
+    X, y = rng.standard_normal((20, 400)), rng.standard_normal(20)
+    model = ElasticNet(1e-13, l1_ratio=0.001).fit(X, y)
+    assert_allclose(
+        model.coef_, ElasticNet(1e-13, l1_ratio=0.001).partial_fit(X, y).coef_, atol=1e-9
+    )
+
+
 def test_offsets_do_not_change_the_search(rng, way):
     X, y = (np.round(side * 64) / 64 for side in ordinary(rng, 200, 6))
     near, far = (LassoCV(alphas=9).fit(X + offset, y + offset) for offset in (0, 2.0**36))

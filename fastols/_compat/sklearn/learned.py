@@ -44,6 +44,11 @@ TOLERANCE = 1e-10
 
 # A sparse X is solved iteratively if it has more features and more cells than these.
 _WIDEST_SPARSE, _SMALL_SPARSE = 2048, 1 << 22
+_MOST_DIRECT = 1 << 25  # cells of a matrix that may take over where the steps fail
+_NOT_CONVERGED = (
+    "The iterative solver did not converge. Scale the features, make the weights more even, or "
+    "raise the penalty."
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -180,11 +185,14 @@ def by_steps(
     params, n_steps, converged = solve_iteratively(
         rows, goal.intercept, penalties, tolerance, most_steps
     )
-    if not converged:
+    n_cols = rows.n_terms - 1
+    if not converged and not most_steps and min(rows.n_rows, n_cols) * n_cols <= _MOST_DIRECT:
+        direct = from_rows(rows, goal)[0] if prefers_rows(rows, goal) else summarise(rows, goal)[1]
+        params = direct.params
+    elif not converged:
         from sklearn.exceptions import ConvergenceWarning
 
-        message = "The iterative solver did not converge. Scale the features, or add a penalty."
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warnings.warn(_NOT_CONVERGED, ConvergenceWarning, stacklevel=4)
     return Estimate(params, None), n_steps
 
 

@@ -17,6 +17,9 @@ from ..rows.faults import no_usable_rows
 from ..rows.parts import Rows
 from ..segments import fold_segments
 from ..solve.noise import least_explained
+from .wide_ridge import has_light_rows
+
+_MOST_MISS = 1e4  # tolerances, by which the predictions of a known model may be missed
 
 
 @kernel
@@ -62,6 +65,7 @@ class _Scatter:
         self.run, self.weights, self.n_products = run, np.ascontiguousarray(run.side[:, 0]), 0
         self.n_rows, total = tally[N_ROWS], self.weights.sum()
         self.shares = self.weights / total * intercept
+        self.has_light_rows = has_light_rows(self.weights)
         add_column_sums(sums := np.zeros((n_cols, 3)), replace(run, side=self.weights))
         stored, self.mean, squares = sums[:, 0], sums[:, 1] / total * intercept, sums[:, 2]
         self.diagonal = np.maximum(squares - total * self.mean**2, 1e-12 * squares)
@@ -106,47 +110,84 @@ class _Scatter:
         return np.where(is_scaled, every, 1.0), every
 
 
+class _Steps:
+    """Conjugate gradients for one penalty, which remember whether they have ever fallen short."""
+
+    def __init__(
+        self, scatter: _Scatter, penalty: float, tolerance: float, most: int | None
+    ) -> None:
+        self.scatter, self.penalty, self.tolerance, self.most = scatter, penalty, tolerance, most
+        self.some, self.every = scatter.scales(penalty)
+        self.aim = max(tolerance / 100, 1e-13) if scatter.has_light_rows else tolerance
+        self.has_failed = False
+
+    def fit(self, target: Array) -> Array:
+        """Return the coefficients of a centred target."""
+        scatter, weighted = self.scatter, self.scatter.weights * target
+        right = scatter.X.T @ weighted - scatter.mean * weighted.sum()
+        coef = self._solve(right)
+        if self.penalty or not scatter.is_tiny.any():
+            return coef
+        sst = float(np.einsum("i,i", weighted, target))
+        needed = least_explained(sst - np.einsum("j,j", coef, right), sst, scatter.df, scatter.eps)
+        is_noise = scatter.is_tiny & (coef * scatter.diagonal * coef < needed) & (coef != 0)
+        return self._solve(right, ~is_noise) if is_noise.any() else coef
+
+    def has_converged(self) -> bool:
+        """Return whether the fits can be trusted.
+
+        The steps stop on a weighted norm. So with light rows, they must also recover a known model.
+        """
+        if self.has_failed or not self.scatter.has_light_rows:
+            return not self.has_failed
+        X, weights, units = self.scatter.X, self.scatter.weights, self.scatter.units
+        known = np.random.default_rng(0).standard_normal(len(units))
+        known /= np.where(units > 0, units, np.inf)
+        missed = self._solve(self._times(known)) - known
+        errors = np.abs(X @ missed - np.einsum("j,j", self.scatter.mean, missed))
+        # A row that is light even beside the penalty moves a real fit only by this share.
+        pull = weights * np.square(X.data, dtype=float).sum() / len(weights)
+        errors *= pull / (pull + self.penalty + 1e-300)
+        return bool(errors.max() <= _MOST_MISS * self.tolerance * (X @ known).std())
+
+    def _solve(self, right: Array, is_used: Any = True) -> Array:
+        """Solve for the columns that are used, and again for those that had little say in that."""
+        some, every = self.some * is_used, self.every * is_used
+        coef = self._by_steps(right, some, np.linalg.norm(some * right))
+        if not self.has_failed and self.scatter.df > 0 and (every > 100 * some).any():
+            rest = right - self._times(coef)
+            coef += self._by_steps(rest, every, 100 * np.linalg.norm(every * right))
+        if self.scatter.has_light_rows and (self.scatter.df > 0 or self.penalty):
+            least = 100 * self.every.min()  # ever lighter columns, with the others held fixed
+            while not self.has_failed and (light := every * (every > least)).any():
+                rest, least = right - self._times(coef), 100 * least
+                coef += self._by_steps(rest, light, np.linalg.norm(light * [right, rest]))
+        return coef
+
+    def _by_steps(self, right: Array, scale: Array, size: Any) -> Array:
+        """Solve until the scaled residual is small beside a `size`."""
+        from scipy.sparse.linalg import LinearOperator, cg
+
+        matrix = LinearOperator(
+            2 * scale.shape, lambda x: scale * self._times(scale * x), dtype=float
+        )
+        coef, failure = cg(matrix, scale * right, rtol=0, atol=self.aim * size, maxiter=self.most)
+        self.has_failed |= failure != 0
+        return scale * coef
+
+    def _times(self, coef: Array) -> Array:
+        return self.scatter.times(coef) + self.penalty * coef
+
+
 def solve_iteratively(
     rows: Rows, intercept: bool, penalties: Array, tolerance: float, most_steps: int | None
 ) -> tuple[Array, int, bool]:
     """Return each target's params by conjugate gradients, the steps taken and if they converged."""
-    from scipy.sparse.linalg import LinearOperator, cg
-
     scatter = _Scatter(rows, intercept)
-    y, n_cols = scatter.run.side[:, 1:], rows.n_terms - 1
+    y, listed = scatter.run.side[:, 1:], np.ldexp(penalties, -2 * scatter.power).tolist()
     y_mean = np.einsum("i,ij->j", scatter.shares, y)
-
-    def solve(right: Array, penalty: float, scale: Array, accuracy: Any) -> tuple[Array, int]:
-        def multiply(vector: Array) -> Array:
-            return scale * (scatter.times(scale * vector) + penalty * scale * vector)
-
-        matrix = LinearOperator((n_cols, n_cols), multiply, dtype=float)
-        coef, failure = cg(matrix, scale * right, rtol=0.0, atol=accuracy, maxiter=most_steps)
-        return scale * coef, failure
-
-    def fit(target: Array, penalty: float, is_noise: Any = False) -> tuple[Array, int]:
-        weighted = scatter.weights * target
-        right = scatter.X.T @ weighted - scatter.mean * weighted.sum()
-        some, every = (np.where(is_noise, 0.0, scale) for scale in scatter.scales(penalty))
-        coef, failure = solve(right, penalty, some, tolerance * np.linalg.norm(some * right))
-        if not failure and scatter.df > 0 and (every > 100 * some).any():  # those had little say
-            rest = right - scatter.times(coef) - penalty * coef
-            step, failure = solve(
-                rest, penalty, every, 100 * tolerance * np.linalg.norm(every * right)
-            )
-            coef += step
-        if is_noise is False and not penalty and scatter.is_tiny.any():
-            sst = float(np.einsum("i,i", weighted, target))
-            needed = least_explained(
-                sst - np.einsum("j,j", coef, right), sst, scatter.df, scatter.eps
-            )
-            if (
-                is_weak := scatter.is_tiny & (coef * scatter.diagonal * coef < needed) & (coef != 0)
-            ).any():
-                return fit(target, penalty, is_weak)
-        return coef, failure
-
-    penalties = np.ldexp(penalties, -2 * scatter.power)
-    coef, failures = zip(*map(fit, (y - y_mean).T, penalties), strict=True)
+    solvers = {penalty: _Steps(scatter, penalty, tolerance, most_steps) for penalty in set(listed)}
+    coef = [solvers[a].fit(target) for a, target in zip(listed, (y - y_mean).T, strict=True)]
     params = np.column_stack([y_mean - np.einsum("kj,j->k", coef, scatter.mean), coef])
-    return params, max(scatter.n_products, 1), not any(failures)
+    n_steps = max(scatter.n_products, 1)
+    return params, n_steps, all(solver.has_converged() for solver in solvers.values())

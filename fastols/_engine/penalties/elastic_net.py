@@ -18,6 +18,7 @@ from .active_factor import ActiveFactor, new_factor
 from .active_set import N_VECTORS, Quadratic, load_quadratic, solve_quadratic, write_params
 
 _ALPHA_COST = 100  # for each entry of the Gram matrix
+_ANY_ALPHA = 1e-15  # scikit-learn's, for a target that no feature is correlated with
 
 
 class Net(NamedTuple):
@@ -144,7 +145,7 @@ def covariances(summary: Summary, intercept: bool) -> Array:
 def alpha_grid(covariances: Array, net: Net, eps: float, count: int) -> Array:
     """Return alphas from the least that leaves no coefficient, down to `eps` times that."""
     pull = float((covariances if net.positive else np.abs(covariances)).max())
-    largest, floor = pull / net.l1_ratio * (1 + 2**-49), 1e-15  # rounded up, so that it does
+    largest = pull / net.l1_ratio * (1 + 2**-49)  # rounded up, so that it does
     if not math.isfinite(largest):
         raise ValueError("The alphas for these values are beyond float64. Rescale `X` or `y`.")
-    return largest * eps ** np.linspace(0, 1, count) if largest > floor else np.full(count, floor)
+    return largest * eps ** np.linspace(0, 1, count) if largest > 0 else np.full(count, _ANY_ALPHA)

@@ -220,6 +220,11 @@ def central_row(matrix: NDArray[Any], weights: Array) -> Array:
     return np.sort(sample, axis=0)[len(sample) // 2].astype(float)
 
 
+def has_light_rows(weights: Array) -> bool:
+    """Return whether some rows are so light that a small weighted error says little of theirs."""
+    return bool(weights.min(where=weights > 0, initial=np.inf) < 1e-4 * weights.mean())
+
+
 def weights_and_targets(rows: Rows) -> Array:
     """Return a float64 copy of the rows without their features."""
     parts = [

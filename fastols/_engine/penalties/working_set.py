@@ -32,13 +32,14 @@ from .column_descent import (
     write_slopes,
 )
 from .elastic_net import Net, Path, SummarySolver, duality_gap
-from .wide_ridge import as_arrays
+from .wide_ridge import as_arrays, has_light_rows
 
 _Picked = NDArray[np.int64]
 
 _NARROW = 200  # columns, whose summary is always cheap
 _TOLERANCE, _FOLD_TOLERANCE = 1e-12, 1e-10  # of a column's norm times the solution's size
 _LOOSELY = 0.01  # of the worst violation, to which a set that must still grow is solved
+_FAINT_PULL = 1e-4  # of the penalty: a tolerance above that blurs it
 _CHEAP_CHECK = 10  # passes over a working set that one over all columns may cost
 _FEWEST_ADDED = 64
 _ALWAYS_EXACT, _MOST_EXACT = 300, 4096  # columns in a model
@@ -211,10 +212,11 @@ class WorkingSet:
             if np.count_nonzero(self._excess[solved] > -1) == len(near):
                 return n_rounds
             if (worst := self._excess[near].max()) <= 1:
-                if len(near) > (_MOST_EXACT if self._is_slow and exact else n_small):
+                is_blind = not net.tolerance and self._is_blind(near, l1, l2)
+                if len(near) > (_MOST_EXACT if is_blind or (self._is_slow and exact) else n_small):
                     if l1 and not l2:
                         self._merge_copies()
-                    return n_rounds
+                    return -1 if is_blind else n_rounds
                 self._exact = self._summed(np.union1d(near, solved))
                 continue
             if n_rounds >= net.most_rounds:
@@ -230,6 +232,16 @@ class WorkingSet:
                 self._exact, n_rounds = self._summed(picked), n_rounds + 1
                 self._is_slow |= not stays_exact
         return -1
+
+    def _is_blind(self, near: _Picked, l1: float, l2: float) -> bool:
+        """Return whether descent may have stopped on pulls that are too small for it to see.
+
+        Those are the pulls of a faint penalty, where only that or light rows settle the model.
+        """
+        is_unseen = self._allowed[near] > _FAINT_PULL * (l1 + l2 * np.abs(self.coef[near]))
+        return 2 * np.count_nonzero(is_unseen) > len(near) and (
+            len(near) >= np.count_nonzero(self.weights) or has_light_rows(self.weights)
+        )
 
     def _grown(self, near: _Picked, *, is_ahead: bool) -> tuple[_Picked, bool]:
         """Return the next working set, and whether to solve it only loosely, as it may change.

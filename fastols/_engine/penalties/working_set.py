@@ -38,7 +38,7 @@ _Picked = NDArray[np.int64]
 
 _NARROW = 200  # columns, whose summary is always cheap
 _TOLERANCE, _FOLD_TOLERANCE = 1e-12, 1e-10  # of a column's norm times the solution's size
-_LOOSELY = 0.01  # of the worst violation, to which a set that must still grow is solved
+_LOOSELY = 0.1  # of the worst violation, to which a set that must still grow is solved
 _FAINT_PULL = 1e-4  # of the penalty: a tolerance above that blurs it
 _CHEAP_CHECK = 10  # passes over a working set that one over all columns may cost
 _FEWEST_ADDED = 64

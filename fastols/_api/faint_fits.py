@@ -1,6 +1,7 @@
 """Those among many ridge fits whose penalty is too faint to keep dependent columns apart.
 
-The kernels drop such a column, or keep under ten digits. Each is solved again, as one fit is.
+The kernels drop such a column, or keep under ten digits. Each is solved again, as one fit is, and
+written back into its table. How such a fit is solved is all in ``penalties/faint.py``.
 """
 
 from collections.abc import Callable
@@ -15,15 +16,13 @@ from .._engine.many.windows import Frames, fill_rolling
 from .._engine.memory import Array
 from .._engine.moments.algebra import decayed
 from .._engine.moments.summary import Summary
-from .._engine.penalties.ridge import ridge_of_summary
+from .._engine.penalties.ridge import PROMISED_DIGITS, ridge_of_summary
 from .._engine.rows.parts import Rows
-
-_PROMISED = 10.0
 
 
 def are_faint(table: Array, options: Options) -> Any:
     status, digits = options.status(table), table[2 * options.n_terms + DIGITS]
-    return (status == DEPENDENT) | ((status == OK) & (digits > 0) & (digits < _PROMISED))
+    return (status == DEPENDENT) | ((status == OK) & (digits > 0) & (digits < PROMISED_DIGITS))
 
 
 def mend_faint(table: Array, options: Options, summary_of: Callable[[int], Summary]) -> None:
@@ -34,6 +33,8 @@ def mend_faint(table: Array, options: Options, summary_of: Callable[[int], Summa
         params, (shift, (terms,)) = found.params[0], found.model()
         variance, statistics = table[n_terms + 1 : 2 * n_terms, fit], table[2 * n_terms :, fit]
         table[:n_terms, fit], statistics[STATUS], statistics[DIGITS] = params, OK, found.digits()[0]
+        # The correction is what rounding took from the intercept: the exact prediction at the
+        # shift, less that of the params.
         at_shift = [(1.0, shift[-1]), (1.0, terms[0]), (-1.0, params[0])]
         at_shift += zip(-params[1:], shift[1:n_terms], strict=True)
         statistics[CORRECTION] = sum(Fraction(a) * Fraction(b) for a, b in at_shift)

@@ -30,14 +30,15 @@ class BaseModel(BaseEstimator):
 
     _FITTED: ClassVar[tuple[str, ...]]  # the names that `_present` may give
     _LEARNED: ClassVar[type[Learned]] = Learned
+    _FLAT_TARGETS: ClassVar[tuple[Any, ...]] = ((), (1,))  # the shapes that give a 1-D `coef_`
 
     def _present(self, learned: Learned) -> dict[str, Any]:
         """Return the fitted attributes."""
         params = np.asarray(learned.solved().params, learned.dtype)
-        targets = slice(None) if learned.schema.target_shape else 0
+        shape = learned.schema.target_shape
         return {
-            "coef_": params[targets, 1:],
-            "intercept_": params[targets, 0] if learned.goal.intercept else 0.0,
+            "coef_": params[0, 1:] if shape in self._FLAT_TARGETS else params[:, 1:],
+            "intercept_": params[slice(None) if shape else 0, 0] if learned.goal.intercept else 0.0,
         }
 
     def predict(self, X: Data) -> NDArray[np.floating[Any]]:

@@ -125,10 +125,7 @@ class ElasticNet(LinearModel, linear_model.ElasticNet):
         return NetGoal(check_amount("alpha", self.alpha), read_net(self.fit_intercept, *options))
 
     def _present(self, learned: Any) -> dict[str, Any]:
-        fitted = super()._present(learned)
-        if learned.schema.target_shape == (1,):
-            fitted["coef_"] = fitted["coef_"][0]
-        return fitted | learned.attributes()
+        return super()._present(learned) | learned.attributes()
 
 
 class Lasso(ElasticNet, linear_model.Lasso):

@@ -1,5 +1,6 @@
 """scikit-learn's `ElasticNetCV` and `LassoCV`."""
 
+import dataclasses
 import functools
 import itertools
 import operator
@@ -74,7 +75,7 @@ class _NetCV(BaseModel):
         elif goal.alpha:
             learned = NetLearned.of_columns(data, schema, goal)
         else:
-            (learned := NetLearned.of(sample, goal)).schema = schema
+            learned = dataclasses.replace(NetLearned.of(sample, goal), schema=schema)
         self._adopt(learned, X)
         self.alpha_, self.mse_path_ = alphas[best, place], np.squeeze(errors)
         self.alphas_ = alphas if len(nets) > 1 and not np.ndim(self.alphas) else alphas[0]
@@ -119,11 +120,9 @@ def _on_summaries(task: _Task) -> tuple[Array, Any]:
     if not alphas[-1]:  # where least norm must decide among the solutions, as in the final fit
         path.params[alphas == 0] = from_summary(train, NetGoal(0.0, net).plain).params
     left = residuals_on(test, centred_on(train, path.params[:, None], net.intercept))
+    power = 2 * (left.exponent - int(test.exponent[0]))
     with np.errstate(over="ignore"):
-        errors = np.ldexp(
-            left.sse / test.squares.hi[0], 2 * (left.exponent - int(test.exponent[0]))
-        )
-    return errors[:, 0], path.n_rounds
+        return np.ldexp(left.sse / test.squares.hi[0], power)[:, 0], path.n_rounds
 
 
 def _on_columns(data: ByColumns, task: _Task) -> tuple[Array, Any]:

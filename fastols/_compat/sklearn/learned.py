@@ -72,9 +72,8 @@ class Learned:
         if is_dask(X, y, weights):
             from ..._api.dask import Partitioned
 
-            totals = Partitioned(as_matrix(X), y, weights, None, False, LABELS).totals(
-                with_sse=False
-            )
+            parts = Partitioned(as_matrix(X), y, weights, None, False, LABELS)
+            totals = parts.totals(with_sse=False)
             return cls(*totals, _check_penalties(goal, totals.schema))
         rows, schema = read(as_matrix(X), y, weights, False, LABELS)
         _check_penalties(goal, schema)
@@ -138,9 +137,8 @@ class Learned:
     def from_state(cls, state: State) -> "Learned":
         summary, schema = from_state(state) if state["arrays"] else (None, read_schema(state))
         estimate = state["estimate"] and Estimate(**state["estimate"])
-        if (
-            is_single := state["is_single"]
-        ) is None and summary:  # version 1 left it to the summary
+        is_single = state["is_single"]
+        if is_single is None and summary:  # version 1 left it to the summary
             is_single = summary.eps[1 : summary.n_terms].min() > 1e-9
         schema = schema._replace(is_single=bool(is_single))
         # Only version 1 has a table and a sketch.

@@ -57,6 +57,7 @@ class LinearRegression(LinearModel, linear_model.LinearRegression):
 
     __module__ = "fastols"
     _FITTED = ("coef_", "intercept_", "rank_")
+    _FLAT_TARGETS = ((),)
 
     def __init__(
         self,
@@ -176,10 +177,7 @@ class Ridge(LinearModel, linear_model.Ridge):
         return check_amount("tol", self.tol or TOLERANCE), steps
 
     def _present(self, learned: Learned) -> dict[str, Any]:
-        fitted = super()._present(learned)
-        if learned.schema.target_shape == (1,):
-            fitted["coef_"] = fitted["coef_"][0]
-        return fitted | {
+        return super()._present(learned) | {
             "n_iter_": learned.n_steps or 1,
             "solver_": "sparse_cg" if learned.n_steps else "cholesky",
         }

@@ -16,7 +16,6 @@ from ..._engine.penalties.elastic_net import Net, SummarySolver
 from ..._engine.penalties.estimate import Estimate, Goal, from_summary
 from ..._engine.penalties.working_set import ByColumns, WorkingSet, prefers_columns
 from ..._engine.rows.block import N_ROWS
-from ..._engine.rows.parts import Rows
 from ..._engine.threads import each, one_thread
 from ..._inputs.amounts import check_amount, check_flag
 from ..._results.state import State
@@ -63,26 +62,20 @@ class NetLearned(Learned):
             learned = cls(plain.summary, plain.schema, goal, plain.estimate, plain.table)
         elif prefers_columns(rows, _TALL):
             data = ByColumns(rows, goal.intercept)
-            return cls.of_columns(data, sample.schema, goal, start, keeps_rows=True)
-        else:
-            learned = cls(summary_of(rows, goal.intercept), sample.schema, goal)
+            learned = cls.of_columns(data, sample.schema, goal, start)
+            learned.table = data.table() if sample.schema.n_cols <= WIDEST_STREAM else None
+        else:  # Sums that keep ten digits of a fit on all the columns keep those of any subset.
+            regression = regress(rows, goal.intercept)
+            learned = cls(regression.original or regression.summary, sample.schema, goal)
         learned.solved(start)
         return learned
 
     @classmethod
     def of_columns(
-        cls,
-        data: ByColumns,
-        schema: Any,
-        goal: NetGoal,
-        start: Array | None = None,
-        *,
-        keeps_rows: bool = False,
+        cls, data: ByColumns, schema: Any, goal: NetGoal, start: Array | None = None
     ) -> "NetLearned":
         learned = cls(None, schema, goal)
         learned._solve_targets(WorkingSet, data, start)
-        if keeps_rows and schema.n_cols <= WIDEST_STREAM:
-            learned.table = data.table()
         return learned
 
     def solved(self, start: Array | None = None) -> Estimate:
@@ -124,12 +117,6 @@ class NetLearned(Learned):
         plain, goal = Learned.from_state(state), NetGoal(state["alpha"], Net(**state["net"]))
         solved = {"gaps": state["gaps"], "n_rounds": state["n_rounds"]}
         return cls(plain.summary, plain.schema, goal, plain.estimate, **solved)
-
-
-def summary_of(rows: Rows, intercept: bool) -> Any:
-    """Return a summary that keeps ten digits of a fit on all the columns, and so on any of them."""
-    regression = regress(rows, intercept)
-    return regression.original or regression.summary
 
 
 def in_parallel(work: Callable[[Any], Any], tasks: Any) -> list[Any]:

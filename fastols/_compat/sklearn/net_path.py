@@ -1,6 +1,5 @@
 """The alphas of a lasso or an elastic net, and its coefficients along them."""
 
-import functools
 import math
 import numbers
 from collections.abc import Callable
@@ -10,9 +9,7 @@ import numpy as np
 from sklearn import linear_model
 from sklearn.utils import check_scalar
 
-from ..._engine.driver import extended
 from ..._engine.memory import Array
-from ..._engine.moments.algebra import merged
 from ..._engine.penalties.elastic_net import Net, SummarySolver, alpha_grid, covariances
 from ..._engine.penalties.working_set import ByColumns, WorkingSet, prefers_columns
 from ..._inputs.amounts import check_amount
@@ -112,7 +109,7 @@ def enet_path(
         data = ByColumns(sample.rows, False)
         alphas, solver = grid(WorkingSet(data, net).slope), WorkingSet(data, net, 0, start)
     else:
-        summary = sample.fold(functools.partial(extended, None, with_sse=False), merged)
+        summary = sample.summary()
         alphas, solver = grid(covariances(summary, False)), SummarySolver(summary, net, 0, start)
     path = solver.path(alphas)
     coefs = path.params[:, 1:].T.astype(np.float32 if sample.schema.is_single else float)

@@ -15,19 +15,25 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import check_scalar
 
 from ..._engine.memory import Array
-from ..._engine.moments.summary import Summary
-from ..._engine.penalties.estimate import Estimate, Goal, for_each_penalty, from_summary, summarise
+from ..._engine.penalties.estimate import Estimate, Goal, for_each_penalty, summarise
 from ..._engine.penalties.leave_one_out import leave_one_out
 from ..._engine.penalties.row_gram import Errors, check_values, is_short, row_gram
 from ..._engine.penalties.wide_ridge import weights_and_targets
 from ..._engine.rows.block import N_ROWS
-from ..._engine.rows.parts import Rows
 from ..._inputs.amounts import check_amount, check_flag
 from ..._inputs.arrays import for_each_row
 from ..._inputs.table import Data
 from .estimator import BaseModel
 from .learned import Learned
-from .ridge_scores import FROM_SQUARES, Scorer, fold_scores, path_of_rows, reads_rows, row_scores
+from .ridge_scores import (
+    FROM_SQUARES,
+    Scorer,
+    fold_scores,
+    path_of_rows,
+    path_of_summary,
+    reads_rows,
+    row_scores,
+)
 from .splits import Folds, Sample, at_hand, routed
 
 _NO_SCORES = (
@@ -108,9 +114,11 @@ class RidgeCV(BaseModel, linear_model.RidgeCV):
         intercept, alphas = self._checked_options()
         sample = Sample(X, y, sample_weight)
         scorer, split_params = self._scorer(sample, params)
-        search = self._by_leaving_out if self.cv is None else self._by_folds
         distinct, places = np.unique(alphas, return_inverse=True)
-        found = search(sample, intercept, distinct, scorer, split_params)
+        if self.cv is None:
+            found = self._by_leaving_out(sample, intercept, distinct, scorer)
+        else:
+            found = self._by_folds(sample, intercept, distinct, scorer, split_params)
 
         if np.isnan(scores := found.scores[places]).all(axis=0).any():
             warnings.warn(_NO_SCORES, UndefinedMetricWarning, stacklevel=2)
@@ -129,21 +137,14 @@ class RidgeCV(BaseModel, linear_model.RidgeCV):
             self.cv_results_ = results.astype(self._learned.dtype, copy=False)
         return self
 
-    def _present(self, learned: Learned) -> dict[str, Any]:
-        fitted = super()._present(learned)
-        if learned.schema.target_shape == (1,):
-            fitted["coef_"] = fitted["coef_"][0]
-        return fitted
-
     def _checked_options(self) -> tuple[bool, Array]:
         for name in "store_cv_results", "alpha_per_target":
             if check_flag(name, getattr(self, name)) and self.cv is not None:
                 raise ValueError(f"cv!=None and {name}=True are incompatible. Leave out either.")
         if self.gcv_mode not in (None, "auto", "svd", "eigen"):
             raise ValueError(f'`gcv_mode` must be "auto", "svd" or "eigen"; got {self.gcv_mode!r}.')
-        return check_flag("fit_intercept", self.fit_intercept), _alphas(
-            self.alphas, self.cv is None
-        )
+        intercept = check_flag("fit_intercept", self.fit_intercept)
+        return intercept, _alphas(self.alphas, must_be_positive=self.cv is None)
 
     def _scorer(
         self, sample: Sample, params: Mapping[str, Any]
@@ -160,20 +161,15 @@ class RidgeCV(BaseModel, linear_model.RidgeCV):
         if params and self.cv is None:
             raise ValueError(f"{', '.join(params)} is for a splitter, but `cv` is None. Pass one.")
         name = "r2" if self.scoring is None else self.scoring
-        is_plain = given.keys() == (set() if weights is None else {"sample_weight"})
-        is_plain = is_plain and given.get("sample_weight") is weights
-        if is_plain and isinstance(name, str) and name in FROM_SQUARES:
-            if self.scoring is None if self.cv is None else not reads_rows(sample.rows):
-                return Scorer(
-                    function, {}, name
-                ), params  # which need not bring Dask's weights here
-        else:
+        is_plain = given.keys() <= {"sample_weight"} and given.get("sample_weight") is weights
+        has_squares = self.scoring is None if self.cv is None else not reads_rows(sample.rows)
+        if not (is_plain and isinstance(name, str) and name in FROM_SQUARES):
             name = None
+        elif has_squares:  # so Dask's weights need not be brought here
+            return Scorer(function, {}, name), params
         given = {key: at_hand(value) for key, value in given.items()}
-        if given.get("sample_weight") is not None:
-            given["sample_weight"] = np.asarray(
-                for_each_row(given["sample_weight"], sample.shape[0])
-            )
+        if (weights := given.get("sample_weight")) is not None:
+            given["sample_weight"] = np.asarray(for_each_row(weights, sample.shape[0]))
         return Scorer(function, given, name), params
 
     def _by_folds(
@@ -182,20 +178,21 @@ class RidgeCV(BaseModel, linear_model.RidgeCV):
         folds = Folds(sample, self.cv, params, intercept, alphas[0])
         if sample.rows and reads_rows(sample.rows):
             check_values(sample.rows)
-            refit = functools.partial(_of_rows, sample.rows, intercept)
+            path = functools.partial(path_of_rows, sample.rows, intercept)
         else:
-            refit = functools.partial(_of_summary, folds.whole, intercept)
+            path = functools.partial(path_of_summary, folds.whole, intercept)
         scores = [fold_scores(sample, fold, intercept, alphas.tolist(), scorer) for fold in folds]
-        return _Search(np.mean(scores, axis=0)[:, None], refit)
+        return _Search(np.mean(scores, axis=0)[:, None], lambda alpha: path([alpha])[0])
 
     def _by_leaving_out(
-        self, sample: Sample, intercept: bool, alphas: Array, scorer: Scorer, params: Any
+        self, sample: Sample, intercept: bool, alphas: Array, scorer: Scorer
     ) -> _Search:
         keeps = self.store_cv_results or self.scoring is not None
         errors, refit = _left_out(sample, intercept, alphas, keeps)
         results = errors.each
         if keeps:
-            weights, y = np.hsplit(np.vstack(sample.fold(_weights_and_y, operator.add)), [1])
+            sides = sample.fold(lambda rows: [weights_and_targets(rows)], operator.add)
+            weights, y = np.hsplit(np.vstack(sides), [1])
         if self.scoring is not None:
             np.subtract(y.T, results, out=results)
             y = y.reshape(-1, *sample.schema.target_shape)
@@ -225,8 +222,11 @@ def _r2(estimator: BaseModel, X: Any, y: Any, sample_weight: Any = None) -> floa
 
 def _weighs(scorer: Any) -> bool:
     """Return whether a scorer takes weights, and warn if it does not, as scikit-learn does."""
-    takes_weights = "sample_weight" in inspect.signature(scorer).parameters
-    if not (takes_weights := getattr(scorer, "_accept_sample_weight", lambda: takes_weights)()):
+    if hasattr(scorer, "_accept_sample_weight"):
+        takes_weights = scorer._accept_sample_weight()
+    else:
+        takes_weights = "sample_weight" in inspect.signature(scorer).parameters
+    if not takes_weights:
         message = f"The scoring {scorer} does not support sample_weight, so only the fits use it."
         warnings.warn(message, UserWarning, stacklevel=4)
     return bool(takes_weights)
@@ -240,10 +240,6 @@ def _require_others(n_rows: float, intercept: bool) -> None:
         )
 
 
-def _weights_and_y(rows: Rows) -> list[Array]:
-    return [weights_and_targets(rows)]
-
-
 def _left_out(
     sample: Sample, intercept: bool, alphas: Array, keeps: bool
 ) -> tuple[Errors, Callable[[float], Array]]:
@@ -255,18 +251,10 @@ def _left_out(
 
         def refit(alpha: float) -> Array:
             params = gram.fit(y, alpha)[0]
-            return _of_rows(rows, intercept, alpha) if params is None else params
+            return path_of_rows(rows, intercept, [alpha])[0] if params is None else params
 
         return Errors.of(gram.errors(y, alphas), weights), refit
     summary = summarise(rows, Goal(intercept, (alphas[0],)))[0] if rows else sample.summary()
     _require_others(summary.tally[N_ROWS], intercept)
     errors = leave_one_out(sample.fold, rows, summary, intercept, alphas, keeps)
-    return errors, functools.partial(_of_summary, summary, intercept)
-
-
-def _of_summary(summary: Summary, intercept: bool, alpha: float) -> Array:
-    return from_summary(summary, Goal(intercept, (alpha,))).params
-
-
-def _of_rows(rows: Rows, intercept: bool, alpha: float) -> Array:
-    return path_of_rows(rows, intercept, [alpha])[0]
+    return errors, lambda alpha: path_of_summary(summary, intercept, [alpha])[0]

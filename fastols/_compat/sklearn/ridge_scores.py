@@ -60,9 +60,8 @@ def reads_rows(rows: Rows | None) -> bool:
 def path_of_rows(rows: Rows, intercept: bool, alphas: list[float]) -> Array:
     """Return the params that `Ridge` finds, for each alpha and target."""
     if needs_steps(rows):
-        return np.array(
-            [by_steps(rows, Goal(intercept, (a,)), TOLERANCE, None)[0][0] for a in alphas]
-        )
+        goals = (Goal(intercept, (alpha,)) for alpha in alphas)
+        return np.array([by_steps(rows, goal, TOLERANCE, None)[0].params for goal in goals])
     if reads_rows(rows):
         return np.array(wide_path(rows, intercept, alphas))
     return path_of_summary(summarise(rows, Goal(intercept, (min(alphas),)))[0], intercept, alphas)
@@ -106,9 +105,8 @@ def fold_scores(
 
     def score(alpha: float, params: Array) -> float:
         learned = Learned(None, sample.schema, Goal(intercept, (alpha,)), Estimate(params, None))
-        return scorer.function(
-            Ridge(alpha, fit_intercept=intercept)._adopt(learned, X), X, y, **given
-        )
+        model = Ridge(alpha, fit_intercept=intercept)._adopt(learned, X)
+        return scorer.function(model, X, y, **given)
 
     return np.array(list(map(score, alphas, params)), float)
 

@@ -60,11 +60,9 @@ class Sample:
         if self.rows:
             return self.rows.n_rows, self.rows.n_terms - 1
         shape: Any = getattr(self.X, "shape", (None,))
-        return (
-            shape
-            if type(shape[0]) is int
-            else (self.fold(_count, operator.add), self.schema.n_cols)
-        )
+        if type(shape[0]) is int:
+            return shape
+        return self.fold(_count, operator.add), self.schema.n_cols
 
     def summary(self) -> Summary:
         """Return a summary of all the rows, from which every fit keeps ten digits."""

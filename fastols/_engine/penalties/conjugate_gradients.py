@@ -1,6 +1,7 @@
 """The iterative fit of a sparse X that is too wide for a Gram matrix."""
 
 import operator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -65,7 +66,6 @@ class _Scatter:
         self.run, self.weights, self.n_products = run, np.ascontiguousarray(run.side[:, 0]), 0
         self.n_rows, total = tally[N_ROWS], self.weights.sum()
         self.shares = self.weights / total * intercept
-        self.has_light_rows = has_light_rows(self.weights)
         add_column_sums(sums := np.zeros((n_cols, 3)), replace(run, side=self.weights))
         stored, self.mean, squares = sums[:, 0], sums[:, 1] / total * intercept, sums[:, 2]
         self.diagonal = np.maximum(squares - total * self.mean**2, 1e-12 * squares)
@@ -73,26 +73,23 @@ class _Scatter:
         self.stored = stored * (self.n_rows / total)
         self.units = np.sqrt(squares / np.maximum(self.stored, 1e-300))
         self.eps, self.df = float(rows.eps[1]), self.n_rows - np.count_nonzero(squares) - intercept
-        self.is_tiny = is_tiny(
-            squares / total, noise_ceiling(self.eps, self.diagonal.max() / total)
-        )
+        ceiling = noise_ceiling(self.eps, self.diagonal.max() / total)
+        self.is_tiny = is_tiny(squares / total, ceiling)
 
     def times(self, vector: Array) -> Array:
         self.n_products += 1
-        run, n_cols, level = self.run, len(vector), float(np.einsum("j,j", self.mean, vector))
+        run, weights, n_cols = self.run, self.weights, len(vector)
+        level = float(np.einsum("j,j", self.mean, vector))
 
         def multiply(span: tuple[int, int]) -> Array:
             (start, stop), out = span, np.zeros(n_cols + 1)
-            some = replace(
-                run, starts=run.starts[start:], side=self.weights[start:], count=stop - start
-            )
+            some = replace(run, starts=run.starts[start:], side=weights[start:], count=stop - start)
             out[-1] = add_gram_product(out, some, vector, level)
             return out
 
         cost = 40 * (self.X.nnz // run.count + 2)
-        out = fold_segments(
-            lambda: multiply, operator.iadd, run.count, cost, 400 * n_cols // cost + 1
-        )
+        fewest = 400 * n_cols // cost + 1  # rows, that are worth a vector of their own
+        out = fold_segments(lambda: multiply, operator.iadd, run.count, cost, fewest)
         return out[:-1] - out[-1] * self.mean
 
     def scales(self, penalty: float) -> tuple[Array, Array]:
@@ -110,6 +107,17 @@ class _Scatter:
         return np.where(is_scaled, every, 1.0), every
 
 
+def solve_scaled(
+    times: Callable[[Array], Array], right: Array, scale: Array, accuracy: Any, most: int | None
+) -> tuple[Array, bool]:
+    """Solve ``times(x) = right`` with both sides scaled. Also return whether the steps ran out."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    matrix = LinearOperator((len(scale),) * 2, lambda x: scale * times(scale * x), dtype=float)
+    x, failure = cg(matrix, scale * right, rtol=0.0, atol=accuracy, maxiter=most)
+    return scale * x, failure != 0
+
+
 class _Steps:
     """Conjugate gradients for one penalty, which remember whether they have ever fallen short."""
 
@@ -118,7 +126,11 @@ class _Steps:
     ) -> None:
         self.scatter, self.penalty, self.tolerance, self.most = scatter, penalty, tolerance, most
         self.some, self.every = scatter.scales(penalty)
-        self.aim = max(tolerance / 100, 1e-13) if scatter.has_light_rows else tolerance
+        # The penalty holds a row's prediction as firmly as so much more weight would.
+        row_squares = np.einsum("i,i", scatter.run.values, scatter.run.values) / scatter.n_rows
+        self.firmness = scatter.weights + penalty / max(row_squares, 1e-100)
+        self.has_light_rows = has_light_rows(self.firmness[scatter.weights > 0])
+        self.aim = max(tolerance / 100, 1e-13) if self.has_light_rows else tolerance
         self.has_failed = False
 
     def fit(self, target: Array) -> Array:
@@ -138,16 +150,14 @@ class _Steps:
 
         The steps stop on a weighted norm. So with light rows, they must also recover a known model.
         """
-        if self.has_failed or not self.scatter.has_light_rows:
+        if self.has_failed or not self.has_light_rows:
             return not self.has_failed
         X, weights, units = self.scatter.X, self.scatter.weights, self.scatter.units
         known = np.random.default_rng(0).standard_normal(len(units))
         known /= np.where(units > 0, units, np.inf)
         missed = self._solve(self._times(known)) - known
         errors = np.abs(X @ missed - np.einsum("j,j", self.scatter.mean, missed))
-        # A row that is light even beside the penalty moves a real fit only by this share.
-        pull = weights * np.square(X.data, dtype=float).sum() / len(weights)
-        errors *= pull / (pull + self.penalty + 1e-300)
+        errors *= weights / (self.firmness + 1e-300)  # the share by which a row moves a real fit
         return bool(errors.max() <= _MOST_MISS * self.tolerance * (X @ known).std())
 
     def _solve(self, right: Array, is_used: Any = True) -> Array:
@@ -157,7 +167,7 @@ class _Steps:
         if not self.has_failed and self.scatter.df > 0 and (every > 100 * some).any():
             rest = right - self._times(coef)
             coef += self._by_steps(rest, every, 100 * np.linalg.norm(every * right))
-        if self.scatter.has_light_rows and (self.scatter.df > 0 or self.penalty):
+        if self.has_light_rows and (self.scatter.df > 0 or self.penalty):
             least = 100 * self.every.min()  # ever lighter columns, with the others held fixed
             while not self.has_failed and (light := every * (every > least)).any():
                 rest, least = right - self._times(coef), 100 * least
@@ -166,14 +176,9 @@ class _Steps:
 
     def _by_steps(self, right: Array, scale: Array, size: Any) -> Array:
         """Solve until the scaled residual is small beside a `size`."""
-        from scipy.sparse.linalg import LinearOperator, cg
-
-        matrix = LinearOperator(
-            2 * scale.shape, lambda x: scale * self._times(scale * x), dtype=float
-        )
-        coef, failure = cg(matrix, scale * right, rtol=0, atol=self.aim * size, maxiter=self.most)
-        self.has_failed |= failure != 0
-        return scale * coef
+        coef, failure = solve_scaled(self._times, right, scale, self.aim * size, self.most)
+        self.has_failed |= failure
+        return coef
 
     def _times(self, coef: Array) -> Array:
         return self.scatter.times(coef) + self.penalty * coef

@@ -56,9 +56,8 @@ class Dual:
             return params
         if rough is None:
             return None
-        inverse = _Inverse(
-            rough.whiteners(), rough.summary.exponent, np.empty(3 * len(table)), len(table)
-        )
+        room = np.empty(3 * len(table))
+        inverse = _Inverse(rough.whiteners(), rough.summary.exponent, room, len(table))
         rounding = 2 * self.rows.eps[1:n_terms].max() * self.largest
         return params if _refine(params, table, self._origin, n_terms, inverse, rounding) else None
 
@@ -67,9 +66,8 @@ class Dual:
         weights, n_rows = self._distinct_weights, self.rows.n_rows
         sketch = np.zeros((n_rows, n_rows + 1))
         if len(self.X):
-            root = Root.of(
-                self._rough or regress(self._turned, False, precise=True, literally=True)
-            )
+            regression = self._rough or regress(self._turned, False, precise=True, literally=True)
+            root = Root.of(regression)
             used = sketch[: len(weights), : len(root.features)]
             used[self.intercept :] = np.ldexp(root.features, root.exponent).T
             if self.intercept:
@@ -115,22 +113,18 @@ def _refine(
         for _ in range(_ROUNDS):
             clear(step, n_rows)
             for i in range(n_rows):
-                residuals[i], row = (
-                    y[i * stride] - inner_product(X + i * stride, coef, n_cols),
-                    whitener + i * (n_rows + 1),
-                )
+                residuals[i] = y[i * stride] - inner_product(X + i * stride, coef, n_cols)
+                row = whitener + i * (n_rows + 1)
                 add_multiple(step, inner_product(row, residuals, i + 1), row, i + 1)
             for i in range(n_rows):
                 z[i] += step[i]
                 add_multiple(coef, step[i], X + i * stride, n_cols)
         y_size = z_size = coef_size = 0.0
         for i in range(n_rows):
-            y_size, z_size = (
-                maximum(absolute(y[i * stride]), y_size),
-                maximum(absolute(z[i]), z_size),
-            )
+            y_size = maximum(absolute(y[i * stride]), y_size)
+            z_size = maximum(absolute(z[i]), z_size)
         for j in range(n_cols):
-            coef_size = maximum(absolute(coef[j]), coef_size) + 0.0 * coef[j]
+            coef_size = maximum(absolute(coef[j]), coef_size) + 0.0 * coef[j]  # to keep a NaN
         # Refinement cannot see what the rounding of z @ X adds outside the span of the rows.
         error = 2.0**-52 * variance * sqrt(inner_product(z, z, n_rows))
         is_accurate = error <= _MOST_ERROR * maximum(y_size, coef_size * sqrt(variance))

@@ -106,6 +106,7 @@ def sum_atoms(rows: Rows, codes: Indices, n_atoms: int, precise: bool) -> list[S
     """Return the summary of each atom, in either tier. Raise if the rows have a bad value."""
     is_sparse = sparse_matrix(rows) is not None
     fewest = rows.n_rows if is_sparse else max(_GATHERED_CELLS // rows.size, 1024, 4 * rows.size)
+    window = fewest * n_atoms  # rows that are sorted by atom at once
 
     def add(pieces: Iterable[tuple[int, slice | Indices]]) -> list[Summary]:
         atoms = [new_summary(rows.n_terms, rows.size) for _ in range(n_atoms)]
@@ -114,8 +115,8 @@ def sum_atoms(rows: Rows, codes: Indices, n_atoms: int, precise: bool) -> list[S
         return atoms
 
     def scattered(start: int, stop: int) -> Iterator[tuple[int, Indices]]:
-        for top in range(start, stop, fewest * n_atoms):
-            some = codes[top : min(top + fewest * n_atoms, stop)]
+        for top in range(start, stop, window):
+            some = codes[top : min(top + window, stop)]
             order, ends = top + np.argsort(some, kind="stable"), np.bincount(some).cumsum()
             for atom, index in enumerate(np.split(order, ends[:-1])):
                 for first in range(0, len(index), 2 * fewest):
@@ -132,9 +133,7 @@ def sum_atoms(rows: Rows, codes: Indices, n_atoms: int, precise: bool) -> list[S
         atoms = add((codes[start], slice(start, stop)) for start, stop in runs)
     else:
         cost = row_cost(rows.n_terms, rows.size)
-        atoms = fold_segments(
-            lambda: add_scattered, join_atoms, rows.n_rows, cost, fewest * n_atoms
-        )
+        atoms = fold_segments(lambda: add_scattered, join_atoms, rows.n_rows, cost, window)
     if precise and not all(map(_is_finite, atoms)):
         raise_first_fault(rows)
         raise ValueError(TOO_FAR_APART)

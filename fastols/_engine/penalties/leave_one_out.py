@@ -167,21 +167,19 @@ def _plan(summary: Summary, intercept: bool, basis: Basis, power: int) -> Plan:
     return Plan(*matrices, shift, 2.0**-power)
 
 
-def _find(plan: Plan, keeps: bool, is_sparse: bool, rows: Rows) -> _Found:
-    """Make the pass over rows that are at hand."""
+def _find(plan: Plan, keeps: bool, X: Any, rows: Rows) -> _Found:
+    """Make the pass over rows that are at hand. `X` is their sparse matrix, or None."""
     depth, n_sums = plan.basis.height, plan.coefs.height
     capacity = min(max(_PANEL_CELLS // rows.size, 2 * _TILE_ROWS), PANEL_ROWS, rows.n_rows)
     capacity = -(-capacity // _TILE_ROWS) * _TILE_ROWS
     errors = np.empty((n_sums * keeps, rows.n_rows))
-    X = sparse_matrix(rows) if is_sparse else None
     stretches = _dense_stretches(plan, rows) if X is None else _sparse_stretches(plan, rows, X)
     n_terms = rows.n_terms if X is None else 1 + depth
 
     def worker() -> Callable[[tuple[int, int]], _Found]:
         block = new_block(n_terms, n_terms + rows.size - rows.n_terms, capacity, 1, NO_FLOATS)
-        z, leverage, fitted = (
-            new_padded(h, capacity) for h in (depth, plan.factors.height, n_sums)
-        )
+        heights = depth, plan.factors.height, n_sums
+        z, leverage, fitted = (new_padded(height, capacity) for height in heights)
 
         def find_in(span: tuple[int, int]) -> _Found:
             sums, pinned, n_pinned = np.zeros(n_sums), np.empty(span[1] - span[0], np.int64), 0
@@ -195,7 +193,9 @@ def _find(plan: Plan, keeps: bool, is_sparse: bool, rows: Rows) -> _Found:
 
         return find_in
 
-    cost = READ_COST * rows.size + depth * (_values_a_row(rows, is_sparse) + 2 * n_sums)
+    cost = READ_COST * rows.size + depth * (
+        (n_terms if X is None else _sparse_cost(X)) + 2 * n_sums
+    )
     return fold_segments(worker, _joined, rows.n_rows, int(cost))._replace(errors=[errors])
 
 
@@ -224,18 +224,18 @@ def _sparse_stretches(plan: Plan, rows: Rows, X: Any) -> Callable[[int, int], An
     return stretches
 
 
-def _values_a_row(rows: Rows | None, is_sparse: bool, n_terms: int = 0) -> float:
-    """Return the cost of a row's product with a vector."""
-    X = sparse_matrix(rows) if rows and is_sparse else None
-    return (rows.n_terms if rows else n_terms) if X is None else _SPARSE_COST * X.nnz / X.shape[0]
+def _sparse_cost(X: Any) -> float:
+    """Return that of a row's product with a vector, which for a dense row is its length."""
+    return _SPARSE_COST * X.nnz / X.shape[0]
 
 
-def _suits_sparse(rows: Rows | None, summary: Summary) -> bool:
-    """Return whether X is so sparse as to gain from it, and needs no shift to keep its digits."""
-    if not rows or sparse_matrix(rows) is None or _values_a_row(rows, True) > rows.n_terms:
-        return False
+def _if_sparse(rows: Rows | None, summary: Summary) -> Any:
+    """Return X if it is so sparse as to gain from it, and needs no shift to keep its digits."""
+    X, n_terms = sparse_matrix(rows) if rows else None, summary.n_terms
+    if X is None or _sparse_cost(X) > n_terms:
+        return None
     squares, mean = summary.squares.hi, summary.mean.hi
-    return bool((squares[0] * mean**2 <= _MOST_OFFSET**2 * squares)[1 : rows.n_terms].all())
+    return X if (squares[0] * mean**2 <= _MOST_OFFSET**2 * squares)[1:n_terms].all() else None
 
 
 def leave_one_out(
@@ -245,18 +245,14 @@ def leave_one_out(
 
     `rows` are those of `passes`, if they are at hand. Each row's error is returned if this `keeps`.
     """
-    n_terms, n_rows, is_sparse = (
-        summary.n_terms,
-        summary.tally[N_ROWS],
-        _suits_sparse(rows, summary),
-    )
+    n_terms, n_rows, X = summary.n_terms, summary.tally[N_ROWS], _if_sparse(rows, summary)
     shape = len(alphas), summary.size - n_terms
     require(int(keeps * n_rows * np.prod(shape)), "Each row's error for each alpha")
     power = min(max(int(summary.exponent[n_terms:].max()), -1000), 1000)
-    pass_cost = n_rows * n_terms * _values_a_row(rows, is_sparse, n_terms) / (2 - is_sparse)
+    pass_cost = n_rows * n_terms * (n_terms / 2 if X is None else _sparse_cost(X))
     sums, errors = np.empty(shape), []
     for basis in bases(summary, intercept, alphas, pass_cost):
-        task = functools.partial(_find, _plan(summary, intercept, basis, power), keeps, is_sparse)
+        task = functools.partial(_find, _plan(summary, intercept, basis, power), keeps, X)
         found: _Found = passes(task, _joined)
         sums[basis.places] = found.sums.reshape(-1, shape[1])
         each = np.hstack(found.errors) if found.errors[1:] else found.errors[0]

@@ -19,6 +19,7 @@ from ..moments.tiny import may_be_noise
 from ..segments import in_bands, triangle_bands
 from ..solve.cholesky import Work
 from ..threads import each
+from .conjugate_gradients import solve_scaled
 from .factor import Factor
 
 _FEWEST_TERMS, _TERMS_A_SIDE = 300, 16  # short of these, the two-word factor is as quick
@@ -177,27 +178,22 @@ class _Equations:
         return self.factor.solve(sides) if self.factor else None
 
     def _by_steps(self, sides: Array, tolerance: float) -> Array | None:
-        from scipy.sparse.linalg import LinearOperator, cg
-
         size, scale, found = len(self.mean), (self.squares + self.penalties) ** -0.5, []
-        bands = triangle_bands(size, size, _BANDS)
+        summary, bands = self.summary, triangle_bands(size, size, _BANDS)
 
         def multiply(x: Array) -> Array:
-            x, parts = scale * x, np.zeros((len(bands), size))
-            each(
-                lambda k: add_scatter_product(parts[k], self.summary, x, *bands[k]),
-                range(len(bands)),
-            )
+            parts = np.zeros((len(bands), size))
+            each(lambda k: add_scatter_product(parts[k], summary, x, *bands[k]), range(len(bands)))
             pull = self.weight * np.einsum("j,j", self.mean, x) * self.mean
-            return scale * (parts.sum(axis=0) + (self.centred + self.penalties) * x + pull)
+            return parts.sum(axis=0) + (self.centred + self.penalties) * x + pull
 
-        matrix = LinearOperator((size, size), multiply, dtype=float)
         for side in sides:
-            x, failure = cg(matrix, scale * side, rtol=tolerance, maxiter=self.most_steps)
+            accuracy = tolerance * np.linalg.norm(scale * side)
+            x, failure = solve_scaled(multiply, side, scale, accuracy, self.most_steps)
             if failure:
                 return None
             found.append(x)
-        return scale * found
+        return np.array(found)
 
 
 def suits(n_terms: int, size: int) -> bool:

@@ -23,7 +23,7 @@ from .residuals import centred_on, residuals_on
 from .row_gram import row_gram
 from .wide_ridge import weights_and_targets
 
-_PROMISED_DIGITS = 10.0
+PROMISED_DIGITS = 10.0
 
 
 class RidgeRegression(Regression):
@@ -106,7 +106,7 @@ class RidgeRegression(Regression):
 
     def digits(self, most_gain: float = MAX_GAIN) -> Array:
         bound = np.full(len(self.sse), np.inf) if self.is_wide else self.with_penalty.digits()
-        return np.minimum(bound, _PROMISED_DIGITS)
+        return np.minimum(bound, PROMISED_DIGITS)
 
     def model(self) -> Model:
         return self._model
@@ -153,10 +153,8 @@ def _of_wide_rows(rows: Rows, goal: Goal) -> RidgeRegression:
 
     heaviest, shares = int(weights.argmax()), weights[:, 0] / weights.max()
     model = Model(np.zeros(rows.size), params.copy())
-    model.shift[1:], model.terms[:, 0] = (
-        used.between(heaviest, heaviest + 1)[0, 1:] * intercept,
-        0.0,
-    )
+    model.shift[1:] = used.between(heaviest, heaviest + 1)[0, 1:] * intercept
+    model.terms[:, 0] = 0.0
     features = [part for part in used.parts if 0 < part.column < n_terms]
     about_shift = Model(np.r_[model.shift[:n_terms], np.zeros(n_targets)], model.terms)
     fitted = apply(about_shift, Rows(features, used.n_rows, n_terms - 1, 0))

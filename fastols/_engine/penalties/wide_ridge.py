@@ -160,13 +160,8 @@ class _Shifted:
             return sum_span
 
         cost = n_rows * (2 * READ_COST + height)
-        return fold_segments(
-            worker,
-            _quietly(operator.iadd),
-            n_cols,
-            cost,
-            max(min(4 * height, n_cols // 16), PANEL_ROWS),
-        )
+        fewest = max(min(4 * height, n_cols // 16), PANEL_ROWS)
+        return fold_segments(worker, _quietly(operator.iadd), n_cols, cost, fewest)
 
     def write_gram(self, factor: Factor) -> None:
         """Write ``A @ A.T``. Threads share its rows if they are many, and otherwise the slabs."""
@@ -240,10 +235,8 @@ def as_arrays(rows: Rows, *, dense: bool = True) -> list[Any]:
     parts = [part for part in rows.parts if part.column]
     if not dense and (X := sparse_matrix(rows)) is not None:
         return [X, weights_and_targets(rows)[:, 1:]]
-    if [(part.column, part.role) for part in parts] != [
-        (1, Role.VALUES),
-        (rows.n_terms, Role.VALUES),
-    ]:
+    in_one_piece = [(1, Role.VALUES), (rows.n_terms, Role.VALUES)]
+    if [(part.column, part.role) for part in parts] != in_one_piece:
         return np.hsplit(rows.copy(), [1, rows.n_terms])[1:]
     return [part.array[0 : rows.n_rows].reshape(rows.n_rows, -1) for part in parts]
 
@@ -252,9 +245,9 @@ def as_arrays(rows: Rows, *, dense: bool = True) -> list[Any]:
 def wide_ridge(rows: Rows, intercept: bool, penalties: Sequence[float]) -> list[Array | None]:
     """Return the params for each penalty, or None where float64 cannot give ten digits of them."""
     require_gram(rows.n_rows, rows.n_rows, rows.n_rows)
-    weights, found = rows.weights(), [None] * len(penalties)
+    weights = rows.weights()
     if not (0 < (heaviest := weights.max(initial=0.0)) < np.inf and weights.min() >= 0):
-        return [*found]
+        return [None] * len(penalties)
     X, y = as_arrays(rows)
     shift, y_shift = (central_row(side, weights) * intercept for side in (X, y))
     shares = weights / heaviest
@@ -262,7 +255,7 @@ def wide_ridge(rows: Rows, intercept: bool, penalties: Sequence[float]) -> list[
     A.write_gram(factor)
     largest = np.abs(shift).max() + np.abs(y, dtype=float).max() + np.sqrt(factor.diagonal.max())
     if not (largest < 2**53 or (largest < 1e100 and rows.eps[1:].min() > EXACT)):
-        return [*found]
+        return [None] * len(penalties)
     gram, y = factor.matrix.copy() if penalties[1:] else None, (y - y_shift).T * (weights > 0)
 
     def solve(penalty: float) -> Array | None:

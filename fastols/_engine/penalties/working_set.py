@@ -210,15 +210,15 @@ class WorkingSet:
             near = self._near[: write_excess(self._excess, self.slope, *limits)]
             solved = exact.positions if exact else NO_INTEGERS
             if np.count_nonzero(self._excess[solved] > -1) == len(near):
-                return n_rounds
-            if (worst := self._excess[near].max()) <= 1:
+                return n_rounds  # since the exact solve had every column that matters
+            if (worst := self._excess[near].max()) <= 1:  # The conditions hold in float64.
                 is_blind = not net.tolerance and self._is_blind(near, l1, l2)
-                if len(near) > (_MOST_EXACT if is_blind or (self._is_slow and exact) else n_small):
-                    if l1 and not l2:
-                        self._merge_copies()
-                    return -1 if is_blind else n_rounds
-                self._exact = self._summed(np.union1d(near, solved))
-                continue
+                if len(near) <= (_MOST_EXACT if is_blind or (self._is_slow and exact) else n_small):
+                    self._exact = self._summed(np.union1d(near, solved))
+                    continue
+                if l1 and not l2:
+                    self._merge_copies()
+                return -1 if is_blind else n_rounds
             if n_rounds >= net.most_rounds:
                 break
             stays_exact = exact is not None and len(near) <= n_small
@@ -252,9 +252,8 @@ class WorkingSet:
         kept = near[(rank[near] <= 1) | (self.coef[near] != 0)]
         n_kept, n_wanting, rank[kept] = len(kept), len(near) - len(kept), np.inf
         n_added = min(2 * n_wanting + _FEWEST_ADDED // 4, max(n_kept, _FEWEST_ADDED))
-        count = min(
-            n_kept + max(n_added, is_ahead * max(n_kept // 2, _FEWEST_ADDED)), self._n_varying
-        )
+        n_spare = max(n_kept // 2, _FEWEST_ADDED) if is_ahead else 0
+        count = min(n_kept + max(n_added, n_spare), self._n_varying)
         picked = np.sort(rank.argpartition(-count)[-count:])
         is_cheap_to_check = self._check_cost < _CHEAP_CHECK * self.data.costs[picked].sum()
         return picked, count < len(near) or (n_wanting > 0 and is_cheap_to_check)

@@ -200,7 +200,7 @@ class RidgeCV(BaseModel, linear_model.RidgeCV):
         if keeps:
             np.square(np.multiply(results, np.sqrt(weights[:, 0]), out=results), out=results)
         scores = errors.sums if self.alpha_per_target else errors.sums.mean(axis=1, keepdims=True)
-        return _Search(-scores / errors.n_rows, refit, errors.power, results)
+        return _Search(-scores / errors.each.shape[-1], refit, errors.power, results)
 
 
 def _alphas(given: Any, must_be_positive: bool) -> Array:

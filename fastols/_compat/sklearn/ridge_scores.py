@@ -82,7 +82,7 @@ def fold_scores(
     sample: Sample, fold: Fold, intercept: bool, alphas: list[float], scorer: Scorer
 ) -> Array:
     """Return each alpha's score on the test set of a fold."""
-    if scorer.name == "r2" and fold.n_test < 2:
+    if scorer.name == "r2" and len(fold.test_index) < 2:
         return np.full(len(alphas), np.nan)
     if sample.rows and reads_rows(sample.rows):
         train = rows_at(sample.rows, fold.train_index)

@@ -66,7 +66,7 @@ class Sample:
 
     def summary(self) -> Summary:
         """Return a summary of all the rows, from which every fit keeps ten digits."""
-        return _with_weight(self.fold(_summed, merged))
+        return _with_weight(self.fold(functools.partial(extended, None, with_sse=False), merged))
 
     def fold(self, task: Callable[..., Any], join: Callable[[Any, Any], Any], *columns: Any) -> Any:
         """Join what `task` makes of the rows of each partition, with its part of any `columns`."""
@@ -94,10 +94,6 @@ def _joined(join: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
 
 def _count(rows: Rows) -> int:
     return rows.n_rows
-
-
-def _summed(rows: Rows) -> Summary:
-    return extended(None, rows, with_sse=False)
 
 
 def _with_weight(summary: Summary) -> Summary:

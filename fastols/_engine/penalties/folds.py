@@ -238,10 +238,6 @@ class Fold(NamedTuple):
         return np.arange(len(codes)).repeat(counts[self.place, 0][codes])
 
     @property
-    def n_test(self) -> int:
-        return len(self.layer.cut.tests[self.place])
-
-    @property
     def test_index(self) -> Indices:
         index: Any = self.layer.cut.tests[self.place]
         return np.arange(index.start, index.stop) if isinstance(index, range) else index

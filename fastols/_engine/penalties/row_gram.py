@@ -42,10 +42,6 @@ class Errors(NamedTuple):
     power: int
     each: Array  # y less the prediction, for each row; it has no penalties unless asked for
 
-    @property
-    def n_rows(self) -> int:
-        return self.each.shape[-1]
-
     @classmethod
     def of(cls, each: Array, weights: Array, power: int | None = None) -> "Errors":
         scaled = each * np.sqrt(weights)

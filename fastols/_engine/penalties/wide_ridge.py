@@ -217,7 +217,7 @@ def central_row(matrix: NDArray[Any], weights: Array) -> Array:
 
 def has_light_rows(weights: Array) -> bool:
     """Return whether some rows are so light that a small weighted error says little of theirs."""
-    return bool(weights.min(where=weights > 0, initial=np.inf) < 1e-4 * weights.mean())
+    return bool(weights[weights > 0].min() < 1e-4 * weights.mean())
 
 
 def weights_and_targets(rows: Rows) -> Array:

@@ -239,7 +239,7 @@ class WorkingSet:
         Those are the pulls of a faint penalty, where only that or light rows settle the model.
         """
         is_unseen = self._allowed[near] > _FAINT_PULL * (l1 + l2 * np.abs(self.coef[near]))
-        return 2 * np.count_nonzero(is_unseen) > len(near) and (
+        return bool(is_unseen.mean() > 0.5) and (
             len(near) >= np.count_nonzero(self.weights) or has_light_rows(self.weights)
         )
 

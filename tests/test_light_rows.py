@@ -1,13 +1,13 @@
-"""Solvers that stop on a weighted norm must still fit the rows of little weight."""
+"""Rows of little weight get the right predictions, though a weighted error cannot show it."""
 
 import numpy as np
 import pytest
 import scipy.sparse
-from exact_ridge import exact_ridge
+from exact_ridge import exact_errors, exact_ridge
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
-from fastols import ElasticNet, LinearRegression, Ridge
+from fastols import ElasticNet, LinearRegression, Ridge, RidgeCV
 from fastols._compat.sklearn import learned
 from fastols._engine.penalties import working_set
 
@@ -72,3 +72,16 @@ def test_a_net_too_large_to_fit_light_rows_warns(rng, monkeypatch):
     X, y, weights = problem(rng, "shared columns", 1e18, 4000, 400, 0.02)
     with pytest.warns(ConvergenceWarning):
         ElasticNet(1e-21).fit(scipy.sparse.csr_array(X), y, weights)
+
+
+@pytest.mark.parametrize("ratio", [1e8, 1e16])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("n_alphas", [1, 13])
+@pytest.mark.parametrize("shape", [(30, 8), (100, 8)])
+def test_light_rows_that_are_left_out_get_their_errors(rng, shape, n_alphas, intercept, ratio):
+    X, y, weights = problem(rng, "shared columns", ratio, *shape, 1.0)
+    model = RidgeCV(np.logspace(0, 3, n_alphas), fit_intercept=intercept, store_cv_results=True)
+    squares = model.fit(X, y, weights).cv_results_[:3]
+    for place in 0, -1:
+        exact = exact_errors(X, y, model.alphas[place], weights, intercept, range(3))
+        assert_allclose(squares[:, place] ** 0.5, np.abs(np.array(exact, float)), atol=1e-10)

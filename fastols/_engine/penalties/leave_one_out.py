@@ -34,6 +34,7 @@ from ..rows.panel import fill
 from ..rows.parts import Part, Rows
 from ..rows.source import Source
 from ..segments import READ_COST, fold_segments
+from ..solve.regression import Regression
 from .folds import join_atoms, rows_at, sum_atoms
 from .row_gram import Errors, RowGram
 from .shrinkage import Basis, bases, whitener
@@ -147,8 +148,9 @@ def _as_padded(matrix: Array) -> Padded:
     return padded
 
 
-def _whitened_fit(summary: Summary, intercept: bool, matrix: Array) -> tuple[Array, Array]:
+def _whitened_fit(regression: Regression, matrix: Array) -> tuple[Array, Array]:
     """Return the shift of each column, and the shifted targets' products with z."""
+    summary, intercept = regression.summary, regression.intercept
     n_terms, exponent, mean = summary.n_terms, summary.exponent.astype(np.intc), summary.mean
     shift = means(summary)
     shift[n_terms:] *= intercept
@@ -157,11 +159,24 @@ def _whitened_fit(summary: Summary, intercept: bool, matrix: Array) -> tuple[Arr
     y_total = summary.squares.hi[0] * (mean.lo if intercept else mean.hi)[n_terms:]
     scatter = summary.scatter[n_terms].hi.reshape(-1, n_terms)
     products = np.einsum("kj,ij->ki", scatter[:, 1:], B[:, 1:]) + y_total[:, None] * z_mean
-    return shift, np.ldexp(products, exponent[n_terms:, None])
+    products = np.ldexp(products, exponent[n_terms:, None])
+    if regression.factored:
+        return shift, products
+
+    # Those sums cancel along a direction that only light rows take. Make them give the exact fit.
+    (own_shift, terms), used = regression.model(), regression.kept.copy()
+    terms[:, 0] += (own_shift - shift)[n_terms:]
+    if not intercept:  # the level stands in for the feature with the largest offset, if any has one
+        squares = np.where(used, summary.squares.hi[:n_terms], np.inf)
+        offsets = np.abs(mean.hi[:n_terms]) * np.sqrt(summary.squares.hi[0] / (squares + 1e-200))
+        used[0], offsets[0] = True, 1.0
+        used[offsets.argmax()] = False
+    missed = np.ldexp(terms - np.einsum("ki,ij->kj", products, matrix), exponent[:n_terms])
+    return shift, products + np.linalg.solve(B.T[used], missed.T[used]).T
 
 
-def _plan(summary: Summary, intercept: bool, basis: Basis, power: int) -> Plan:
-    shift, products = _whitened_fit(summary, intercept, basis.matrix)
+def _plan(regression: Regression, basis: Basis, power: int) -> Plan:
+    shift, products = _whitened_fit(regression, basis.matrix)
     coefs = (basis.factors[:, None] * products).reshape(-1, len(basis.matrix))
     matrices = _as_padded(basis.matrix), _as_padded(basis.factors), _as_padded(coefs)
     return Plan(*matrices, shift, 2.0**-power)
@@ -251,8 +266,8 @@ def leave_one_out(
     power = min(max(int(summary.exponent[n_terms:].max()), -1000), 1000)
     pass_cost = n_rows * n_terms * (n_terms / 2 if X is None else _sparse_cost(X))
     sums, errors = np.empty(shape), []
-    for basis in bases(summary, intercept, alphas, pass_cost):
-        task = functools.partial(_find, _plan(summary, intercept, basis, power), keeps, X)
+    for basis, regression in bases(summary, intercept, alphas, pass_cost):
+        task = functools.partial(_find, _plan(regression, basis, power), keeps, X)
         found: _Found = passes(task, _joined)
         sums[basis.places] = found.sums.reshape(-1, shape[1])
         each = np.hstack(found.errors) if found.errors[1:] else found.errors[0]
@@ -280,8 +295,8 @@ def _pinned_errors(
         return weights, RowGram(X, weights, intercept, alphas[0]).errors(y, alphas)
     errors, table[:, 0] = [], 1.0
     for alpha in alphas.tolist():
-        matrix = whitener(rest, intercept, alpha)[0]
-        shift, products = _whitened_fit(rest, intercept, matrix)
+        matrix, regression = whitener(rest, intercept, alpha)
+        shift, products = _whitened_fit(regression, matrix)
         terms, y = np.hsplit(table - shift, [n_terms])
         z = np.einsum("ij,kj->ik", terms, matrix)
         residuals = y - np.einsum("ij,kj->ik", z, products)

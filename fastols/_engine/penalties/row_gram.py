@@ -149,9 +149,9 @@ class RowGram:
         if self._intercept:
             units = total.exponent[1:].astype(np.intc)
             total.mean.hi[1:] = np.ldexp(_UNBOUNDED, units.min() - units)
-        B, is_whole = whitener(total, False, 0.0)
-        # Where it is not, the errors have long since reached their limit for a small penalty.
-        return (B, penalties) if is_whole else self._whitener(alpha * _RAISE)
+        B, regression = whitener(total, False, 0.0)
+        # If a row is dropped, the errors have long since reached their limit for a small penalty.
+        return self._whitener(alpha * _RAISE) if regression.has_dropped else (B, penalties)
 
     @np.errstate(all="ignore")  # extreme units fail the tests
     def _eigenbasis(self, alphas: Array) -> Basis | None:

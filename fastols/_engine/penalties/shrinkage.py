@@ -19,6 +19,7 @@ from ..driver import regress_summary
 from ..memory import Array, aligned_zeros
 from ..moments.algebra import penalised
 from ..moments.summary import Summary
+from ..solve.regression import Regression
 from ..solve.spectrum import orthogonalise
 
 _MOST_SWEEPS = 60
@@ -46,11 +47,11 @@ def sweep_rows(rows: Floats, squares: Floats, count: int, stride: int) -> bool:
     return orthogonalise(rows, squares, count, stride, stride)
 
 
-def whitener(summary: Summary, intercept: bool, penalty: float) -> tuple[Array, bool]:
-    """Return B in the data's units, and whether the penalty was enough to keep every term."""
+def whitener(summary: Summary, intercept: bool, penalty: float) -> tuple[Array, Regression]:
+    """Return B in the data's units, and the penalised regression that it is from."""
     regression = regress_summary(penalised(summary, penalty), intercept, literally=True)
     units = regression.exponent[: summary.n_terms].astype(np.intc)
-    return np.ldexp(regression.whiteners()[1], -units), not regression.has_dropped
+    return np.ldexp(regression.whiteners()[1], -units), regression
 
 
 def _pays_to_share(n_penalties: int, n_terms: int, pass_cost: float) -> bool:
@@ -60,18 +61,20 @@ def _pays_to_share(n_penalties: int, n_terms: int, pass_cost: float) -> bool:
     return (n_penalties - 1) * each > per_cube * n_terms**3 + pass_cost
 
 
-def bases(summary: Summary, intercept: bool, alphas: Array, pass_cost: float) -> Iterator[Basis]:
-    """Yield bases for ascending `alphas`, given what a pass over the rows costs for each basis."""
+def bases(
+    summary: Summary, intercept: bool, alphas: Array, pass_cost: float
+) -> Iterator[tuple[Basis, Regression]]:
+    """Yield bases for ascending `alphas`, each with the regression for its least penalty."""
     first = 0
     while first < len(alphas):
-        matrix, is_whole = whitener(summary, intercept, alpha := float(alphas[first]))
+        matrix, regression = whitener(summary, intercept, alpha := float(alphas[first]))
         rises = (alphas[first:][alphas[first:] < alpha * _WIDEST_RANGE] - alpha) / alpha
         factors = np.ones((1, len(matrix)))
-        if is_whole and _pays_to_share(len(rises), len(matrix), pass_cost):
+        if not regression.has_dropped and _pays_to_share(len(rises), len(matrix), pass_cost):
             rotate = _by_jacobi if len(matrix) <= _MOST_BY_JACOBI else _by_lapack
             if rotated := rotate(matrix, alpha**0.5, rises):
                 matrix, factors = rotated
-        yield Basis(matrix, factors, slice(first, first := first + len(factors)))
+        yield Basis(matrix, factors, slice(first, first := first + len(factors))), regression
 
 
 def _by_jacobi(matrix: Array, root: float, rises: Array) -> tuple[Array, Array] | None:

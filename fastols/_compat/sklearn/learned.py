@@ -84,9 +84,8 @@ class Learned:
             summary, estimate = summarise(rows, goal)
             return cls(summary, schema, goal, estimate)
         estimate, sketch = from_rows(rows, goal)
-        table = None
-        if schema.n_cols <= WIDEST_STREAM:
-            table = [rows.weights(), *map(np.array, as_arrays(rows))]
+        can_stream = schema.n_cols <= WIDEST_STREAM
+        table = [rows.weights(), *map(np.array, as_arrays(rows))] if can_stream else None
         return cls(None, schema, goal, estimate, table, sketch)
 
     @classmethod

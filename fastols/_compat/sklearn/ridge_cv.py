@@ -17,7 +17,7 @@ from sklearn.utils import check_scalar
 from ..._engine.memory import Array
 from ..._engine.penalties.estimate import Estimate, Goal, for_each_penalty, summarise
 from ..._engine.penalties.leave_one_out import leave_one_out
-from ..._engine.penalties.row_gram import Errors, check_values, is_short, row_gram
+from ..._engine.penalties.row_gram import Errors, check_values, row_gram
 from ..._engine.penalties.wide_ridge import weights_and_targets
 from ..._engine.rows.block import N_ROWS
 from ..._inputs.amounts import check_amount, check_flag
@@ -244,7 +244,7 @@ def _left_out(
     sample: Sample, intercept: bool, alphas: Array, keeps: bool
 ) -> tuple[Errors, Callable[[float], Array]]:
     """Return the leave-one-out errors, and a function that fits all the rows."""
-    if (rows := sample.rows) and is_short(rows, intercept):
+    if (rows := sample.rows) and rows.n_rows < rows.n_terms + intercept:  # a fit can match them all
         gram, side = row_gram(rows, intercept, alphas[0]), weights_and_targets(rows)
         weights, y = side[:, 0], side[:, 1:]
         _require_others(int(np.count_nonzero(weights)), intercept)

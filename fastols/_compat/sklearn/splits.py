@@ -34,6 +34,8 @@ from ..._inputs.problem import read
 from ..._inputs.schema import Schema
 from .learned import LABELS, as_matrix
 
+_count = operator.attrgetter("n_rows")
+
 
 class Sample:
     """The arguments of a `fit`, to be read more than once. `rows` is None if they are in Dask."""
@@ -90,10 +92,6 @@ def _on_partition(task: Callable[..., Any], X: Any, y: Any, weights: Any, *colum
 
 def _joined(join: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
     return join(first[0], second[0]), first[1].joined(second[1])
-
-
-def _count(rows: Rows) -> int:
-    return rows.n_rows
 
 
 def _with_weight(summary: Summary) -> Summary:

@@ -194,5 +194,5 @@ def solve_iteratively(
     solvers = {penalty: _Steps(scatter, penalty, tolerance, most_steps) for penalty in set(listed)}
     coef = [solvers[a].fit(target) for a, target in zip(listed, (y - y_mean).T, strict=True)]
     params = np.column_stack([y_mean - np.einsum("kj,j->k", coef, scatter.mean), coef])
-    n_steps = max(scatter.n_products, 1)
+    n_steps = max(scatter.n_products, 1)  # without those of any test
     return params, n_steps, all(solver.has_converged() for solver in solvers.values())

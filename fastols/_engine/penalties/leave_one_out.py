@@ -188,7 +188,7 @@ def _find(plan: Plan, keeps: bool, X: Any, rows: Rows) -> _Found:
     capacity = min(max(_PANEL_CELLS // rows.size, 2 * _TILE_ROWS), PANEL_ROWS, rows.n_rows)
     capacity = -(-capacity // _TILE_ROWS) * _TILE_ROWS
     errors = np.empty((n_sums * keeps, rows.n_rows))
-    stretches = _dense_stretches(plan, rows) if X is None else _sparse_stretches(plan, rows, X)
+    stretches = _stretches(plan, rows, X)
     n_terms = rows.n_terms if X is None else 1 + depth
 
     def worker() -> Callable[[tuple[int, int]], _Found]:
@@ -214,12 +214,10 @@ def _find(plan: Plan, keeps: bool, X: Any, rows: Rows) -> _Found:
     return fold_segments(worker, _joined, rows.n_rows, int(cost))._replace(errors=[errors])
 
 
-def _dense_stretches(plan: Plan, rows: Rows) -> Callable[[int, int], Any]:
-    return lambda start, stop: ((0, plan, *stretch) for stretch in rows.sources(start, stop))
-
-
-def _sparse_stretches(plan: Plan, rows: Rows, X: Any) -> Callable[[int, int], Any]:
-    """Let SciPy rotate the stored values, a few rows at a time."""
+def _stretches(plan: Plan, rows: Rows, X: Any) -> Callable[[int, int], Any]:
+    """Return what cuts up a span for `add_errors`. SciPy rotates a sparse X, a few rows at once."""
+    if X is None:
+        return lambda start, stop: ((0, plan, *stretch) for stretch in rows.sources(start, stop))
     B, n_terms, depth = plan.basis.cells(), rows.n_terms, plan.basis.height
     turned, step = np.ascontiguousarray(B[:, 1:].T), max(16 * _PANEL_CELLS // depth, _TILE_ROWS)
     z_shift = np.einsum("ij,j", B[:, 1:], plan.shift[1:n_terms]) - B[:, 0]

@@ -188,11 +188,6 @@ def _has_offsets(X: Array) -> bool:
         return not np.square(sample).mean() <= _MOST_OFFSET**2 * sample.var(axis=0).mean()
 
 
-def is_short(rows: Rows, intercept: bool) -> bool:
-    """Return whether a fit could pass through every row."""
-    return rows.n_rows < rows.n_terms + intercept
-
-
 def check_values(rows: Rows, *, of_features: bool = True) -> None:
     """Raise for a bad value or for no weight at all, as summing the rows would."""
     side = weights_and_targets(rows)

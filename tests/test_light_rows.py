@@ -77,9 +77,9 @@ def test_a_net_too_large_to_fit_light_rows_warns(rng, monkeypatch):
 @pytest.mark.parametrize("ratio", [1e8, 1e16])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("n_alphas", [1, 13])
-@pytest.mark.parametrize("shape", [(30, 8), (100, 8)])
-def test_light_rows_that_are_left_out_get_their_errors(rng, shape, n_alphas, intercept, ratio):
-    X, y, weights = problem(rng, "shared columns", ratio, *shape, 1.0)
+@pytest.mark.parametrize(("kind", "n_rows"), [("own columns", 30), ("shared columns", 100)])
+def test_leaving_out_a_light_row_gives_its_error(rng, kind, n_rows, n_alphas, intercept, ratio):
+    X, y, weights = problem(rng, kind, ratio, n_rows, 8, 1.0)
     model = RidgeCV(np.logspace(0, 3, n_alphas), fit_intercept=intercept, store_cv_results=True)
     squares = model.fit(X, y, weights).cv_results_[:3]
     for place in 0, -1:

@@ -27,13 +27,14 @@ from ..._jit.simd import (
 from ..._jit.target import LANES, LINE, PANEL_ROWS, TILE_WIDTH
 from ..._jit.tracing import Floats, Integers, record
 from ..memory import NO_FLOATS, Array, require
-from ..moments.summary import Summary, means
+from ..moments.summary import MAX_GAIN, Summary, means
 from ..rows.block import N_ROWS, Block, new_block
 from ..rows.csr import sparse_matrix
 from ..rows.panel import fill
 from ..rows.parts import Part, Rows
 from ..rows.source import Source
 from ..segments import READ_COST, fold_segments
+from ..solve.least_norm import largest_inflation
 from ..solve.regression import Regression
 from .folds import join_atoms, rows_at, sum_atoms
 from .row_gram import Errors, RowGram
@@ -160,7 +161,7 @@ def _whitened_fit(regression: Regression, matrix: Array) -> tuple[Array, Array]:
     scatter = summary.scatter[n_terms].hi.reshape(-1, n_terms)
     products = np.einsum("kj,ij->ki", scatter[:, 1:], B[:, 1:]) + y_total[:, None] * z_mean
     products = np.ldexp(products, exponent[n_terms:, None])
-    if regression.factored:
+    if regression.factored or largest_inflation(regression.solution, summary) < MAX_GAIN:
         return shift, products
 
     # Those sums cancel along a direction that only light rows take. Make them give the exact fit.

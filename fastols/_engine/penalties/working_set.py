@@ -239,9 +239,8 @@ class WorkingSet:
         Those are the pulls of a faint penalty, where only that or light rows settle the model.
         """
         is_unseen = self._allowed[near] > _FAINT_PULL * (l1 + l2 * np.abs(self.coef[near]))
-        return bool(is_unseen.mean() > 0.5) and (
-            len(near) >= np.count_nonzero(self.weights) or has_light_rows(self.weights)
-        )
+        fills_rows = len(near) >= np.count_nonzero(self.weights)
+        return bool(is_unseen.mean() > 0.5 and (fills_rows or has_light_rows(self.weights)))
 
     def _grown(self, near: _Picked, *, is_ahead: bool) -> tuple[_Picked, bool]:
         """Return the next working set, and whether to solve it only loosely, as it may change.

@@ -157,14 +157,9 @@ class Estimates(Statistics):
         if not (effects := self._extras.effects):
             return {}
         factors = effects.by_level(self._regression.params[:, 1:])
+        is_single = not self._schema.target_shape
         return {
-            name: dict(
-                zip(
-                    levels,
-                    values if self._schema.target_shape else values[:, 0].tolist(),
-                    strict=True,
-                )
-            )
+            name: dict(zip(levels, values[:, 0].tolist() if is_single else values, strict=True))
             for name, (levels, values) in zip(effects.names, factors, strict=True)
         }
 

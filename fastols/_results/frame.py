@@ -27,11 +27,9 @@ def build_frame(index: Mapping[str, Any], columns: Iterable[tuple[str, Any]], ba
     if backend != "pandas":
         arrays = {name: np.asarray(values) for name, values in columns}
         typed = {name: a.tolist() if a.dtype == object else a for name, a in arrays.items()}
-        return (
-            library.DataFrame(typed, nan_to_null=True)
-            if backend == "polars"
-            else library.table(typed)
-        )
+        if backend == "polars":
+            return library.DataFrame(typed, nan_to_null=True)
+        return library.table(typed)
     levels = [
         keys if isinstance(keys, library.Index) else library.Index(keys, name=name or None)
         for name, keys in index.items()

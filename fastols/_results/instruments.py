@@ -271,8 +271,6 @@ def _endogeneity(
 
 
 def _unless_perfect(statistic: Array, sse: Array, note: str) -> tuple[Array, str]:
-    return (
-        (statistic, note)
-        if sse.all()
-        else (np.where(sse > 0, statistic, np.nan), "the fit is perfect")
-    )
+    if sse.all():
+        return statistic, note
+    return np.where(sse > 0, statistic, np.nan), "the fit is perfect"

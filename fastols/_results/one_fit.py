@@ -238,9 +238,8 @@ class Fit(Predictor):
         """
         from .plot import plot
 
-        return plot(
-            self, X, X if y is None and self._schema.design else y, weights, alpha, absorb=absorb
-        )
+        y = X if y is None and self._schema.design else y
+        return plot(self, X, y, weights, alpha, absorb=absorb)
 
 
 def _solved_again(summary: Summary, state: State) -> Regression:

@@ -79,9 +79,8 @@ class Predictor(Estimates):
             raise ValueError("This fit absorbed no effects, so it takes no `absorb`.")
         if not effects:
             return self._over_rows(per_row.evaluate, arguments, shape, unseen)
-        if absorb is None and (
-            self._schema.design is None or isinstance(arguments["X"], np.ndarray)
-        ):
+        has_keys = self._schema.design is not None and not isinstance(arguments["X"], np.ndarray)
+        if absorb is None and not has_keys:
             raise ValueError(
                 f"This fit absorbed the effects of {', '.join(effects.names)}, so it needs each "
                 "row's keys too. Pass them as `absorb`."

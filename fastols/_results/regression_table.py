@@ -59,28 +59,18 @@ def _overall(fit: Estimates, pick: Any) -> list[list[str]]:
         return format(statistic[pick], style)
 
     kind = "" if fit.has_intercept or fit.absorbed else " (uncentred)"
+    df_model = f"{fit.df_model:,.6g}" if fit.ridge else f"{fit.df_model:,}"
+    df_resid = f"{fit.df_resid:,.{7 if fit.ridge else 12}g}"
     rows = [
         ["Observations", f"{fit.nobs:,.12g}", f"R-squared{kind}", of(fit.rsquared, ".4f")],
-        [
-            "Model df",
-            f"{fit.df_model:,.6g}" if fit.ridge else f"{fit.df_model:,}",
-            f"Adjusted R-squared{kind}",
-            of(fit.rsquared_adj, ".4f"),
-        ],
-        [
-            "Residual df",
-            f"{fit.df_resid:,.{7 if fit.ridge else 12}g}",
-            "F statistic",
-            of(fit.fvalue),
-        ],
+        ["Model df", df_model, f"Adjusted R-squared{kind}", of(fit.rsquared_adj, ".4f")],
+        ["Residual df", df_resid, "F statistic", of(fit.fvalue)],
         ["SSE", of(fit.ssr), "P(>F)", of(fit.f_pvalue, ".3g")],
         ["SST", of(fit.centered_tss), "Residual sd", of(fit.sigma)],
         ["MSE (SSE/n)", of(fit.mse), "Log-likelihood", of(fit.llf)],
         ["Correct digits", f"{np.floor(fit.digits[pick]):.0f}", "AIC", of(fit.aic)],
-        ["Standard errors", fit.cov_type, "BIC", of(fit.bic)],
+        ["Standard errors", "none" if fit.ridge else fit.cov_type, "BIC", of(fit.bic)],
     ]
-    if fit.ridge:
-        rows[-1][1] = "none"
     if fit.absorbed:
         rank = f"{fit._n_absorbed:,}"
         rows.insert(1, ["Absorbed df", rank, "Within R-squared", of(fit.rsquared_within, ".4f")])

@@ -217,8 +217,10 @@ class _Clustered(NamedTuple):
     totals: Array
 
 
-def _sum_clusters(how: Scoring, rows: Rows, keys: Sequence[Keys]) -> list[list[_Clustered]]:
-    """Return a list of one part for each way."""
+_Parts = list[list[_Clustered]]  # for each way, those of some batches
+
+
+def _sum_clusters(how: Scoring, rows: Rows, keys: Sequence[Keys]) -> _Parts:
     ways = [*keys, crossed(keys)] if len(keys) == 2 else keys
     totals = total_scores(rows, how, [(way.codes, way.n_levels) for way in ways], False).clusters
     ends = itertools.accumulate(way.n_levels for way in ways)
@@ -228,9 +230,7 @@ def _sum_clusters(how: Scoring, rows: Rows, keys: Sequence[Keys]) -> list[list[_
     ]
 
 
-def _joined(
-    first: list[list[_Clustered]], second: list[list[_Clustered]]
-) -> list[list[_Clustered]]:
+def _joined(first: _Parts, second: _Parts) -> _Parts:
     both = zip(first, second, strict=True)
     return [piled(ours + theirs, lambda part: len(part.totals), _united) for ours, theirs in both]
 
@@ -287,7 +287,7 @@ def _by_period(how: Scoring, request: Request, passes: Passes) -> Meat:
     return Meat(Sandwich(gram), (count,), lags=lags)
 
 
-def _summarise_clusters(how: Scoring, rows: Rows, keys: Sequence[Keys]) -> list[list[_Clustered]]:
+def _summarise_clusters(how: Scoring, rows: Rows, keys: Sequence[Keys]) -> _Parts:
     if len(keys) > 1:
         raise ValueError('cov="CR3" takes one way of clustering. For two, leave `cov` out.')
     (way,) = keys

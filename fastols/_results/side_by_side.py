@@ -112,10 +112,7 @@ def compare(
     kinds = [model.errors_described(label) for model in models]
     last = [_row("Standard errors", kinds)] if any(kinds) else []
     last += (row for name in statistics for row in _statistic(name, models, digits))
-    head = [
-        _row("", headings),
-        _row("Dependent variable", [label(model.target) for model in models]),
-    ]
+    head = [_row("", headings), _row("Dependent variable", [label(m.target) for m in models])]
     legend = ", ".join(f"{'*' * count} p < {level:g}" for count, level in enumerate(levels, 1))
     note = f"{_BELOW[below]} {legend and legend + '.'}".strip() if any(kinds) else ""
     return Comparison([block for block in (head, terms, effects, last) if block], note)
@@ -182,13 +179,14 @@ def _estimates(
             same = listed([other for other in model.names if shown.get(other) == shown[name]])
             raise ValueError(f"One model's terms need different labels, but {same} have the same.")
         number = _style(digits, error if error > 0 else coef)
-        under = ""
-        if below == "ci" and not math.isnan(error):
+        if not below or math.isnan(error):
+            under = ""
+        elif below == "ci":
             under = f"[{number(coef - critical * error)}, {number(coef + critical * error)}]"
-        elif below and not math.isnan(error):
-            under = (
-                f"({number(error) if below == 'se' else _style(digits)(t if below == 't' else p)})"
-            )
+        elif below == "se":
+            under = f"({number(error)})"
+        else:
+            under = f"({_style(digits)(t if below == 't' else p)})"
         stars = "*" * sum(p < level for level in levels)
         estimate = Cell("dropped") if math.isnan(coef) else Cell(number(coef), stars, True)
         cells[shown[name]] = estimate, Cell(under, is_number=bool(under))

@@ -157,12 +157,8 @@ class Goodness(abc.ABC):
     def rsquared_adj(self) -> PerFit:
         """R², adjusted for the degrees of freedom."""
         total = self._sums.explained + self._sums.sse
-        return (
-            1
-            - self._scale
-            * (self._n_effective - (self.has_intercept or self._n_absorbed > 0))
-            / total
-        )
+        is_centred = self.has_intercept or self._n_absorbed > 0
+        return 1 - self._scale * (self._n_effective - is_centred) / total
 
     @lazy
     def fvalue(self) -> PerFit:

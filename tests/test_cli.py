@@ -65,6 +65,7 @@ def assert_reports(values, fit):
         ("--cluster n --cluster month", {"cluster": ["n", "month"]}),
         ("--lags 3", {"lags": 3}),
         ("--cov DK --times n --lags 2", {"times": "n", "lags": 2}),
+        ("--cluster n^month", {"cluster": "n^month"}),
         ("--cov CR3 --cluster n", {"cov": "CR3", "cluster": "n"}),
         ("--ridge 30", {"ridge": 30}),
     ],

@@ -60,6 +60,7 @@ def run(
             namespace={},
             weights=weights,
             keys=list(dict.fromkeys(by + keys)),
+            keys_for="cluster" if cluster and not by else "by",
             drop=missing != "raise",
             options=options,
             where=where,

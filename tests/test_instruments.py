@@ -252,6 +252,12 @@ def test_a_chosen_baseline_keeps_an_instrument_that_its_group_obeys(rng, effects
     assert chosen.sargan.df == 3
 
 
+def test_a_first_stage_drops_its_chosen_baseline(rng):
+    frame = sample(rng, 300).assign(g=list("abc") * 100)
+    fit = fit_formula("y ~ 1 | firm | d1 ~ C(g, Treatment('b')):I(firm * 1.0) + z1", frame)
+    assert fit.first_stage["d1"].fit.dropped == ("C(g, Treatment('b'))[b]:I(firm * 1.0)",)
+
+
 @pytest.mark.parametrize("exogenous", ["x", "0 + x", "x | firm"])
 @pytest.mark.parametrize("endogenous", ["d1:x", "I(d2 > 0)", "poly(d1, 2)", "i(w, d1)"])
 def test_any_first_stage_is_a_formulas_fit(rng, exogenous, endogenous):

@@ -48,12 +48,12 @@ def with_baselines_dropped(summary: Summary, design: Design) -> Summary:
 
     A fit drops the last of some dependent columns. This makes it drop the baseline instead.
     """
-    if (found := design.baselines_last()) is None:
-        return summary
-    order, is_baseline = found
-    reordered = selected(summary, order + 1, range(summary.n_terms, summary.size))
-    kept = regress_summary(reordered, design.formula.intercept, with_sse=False).kept[1:]
-    if not len(spare := order[is_baseline & ~kept]):
+    spare: list[int] = []
+    for order, is_baseline in design.baselines_last():
+        reordered = selected(summary, order + 1, range(summary.n_terms, summary.size))
+        kept = regress_summary(reordered, design.formula.intercept, with_sse=False).kept[1:]
+        spare.extend(order[is_baseline & ~kept])
+    if not spare:
         return summary
     columns = np.eye(summary.n_terms)[1:]
     columns[spare] = 0

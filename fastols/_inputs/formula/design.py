@@ -271,18 +271,20 @@ class Design:
                 shapes[name] = shape.joined(Levels((False, True)))
         return Design(self.formula, shapes, final=True, padded=not self.formula.as_patsy)
 
-    def baselines_last(self) -> tuple[NDArray[np.intp], NDArray[np.bool_]] | None:
+    def baselines_last(self) -> list[tuple[NDArray[np.intp], NDArray[np.bool_]]]:
         """Return the columns with chosen baselines last in their blocks, and which those are.
 
-        Instruments are left out, since one that equals an endogenous column is not spare.
+        A first stage has its own, since an instrument that equals an endogenous column is needed.
         """
         codings = (coding for block in self.blocks for coding in block.codings.values())
         if all(coding.baseline is None for coding in codings):
-            return None
+            return []
         marks = np.concatenate([np.array(block.baselines(), bool) for block in self.blocks])
         blocks = np.arange(len(self.blocks)).repeat([block.width for block in self.blocks])
-        order = np.lexsort((marks, blocks))[: len(marks) - self.n_instruments]
-        return order, marks[order]
+        order, end = np.lexsort((marks, blocks)), len(marks) - self.n_instruments
+        first_stage = np.delete(order, slice(end - self.n_endogenous, end))
+        orders = [order[:end], first_stage] if self.n_instruments else [order]
+        return [(own, marks[own]) for own in orders]
 
     def conversion(self, other: "Design") -> NDArray[np.float64]:
         """Return each column of `other`, which has all our levels, as weights on ``[1, ours]``."""

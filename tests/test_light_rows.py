@@ -85,3 +85,12 @@ def test_leaving_out_a_light_row_gives_its_error(rng, kind, n_rows, n_alphas, in
     for place in 0, -1:
         exact = exact_errors(X, y, model.alphas[place], weights, intercept, range(3))
         assert_allclose(squares[:, place] ** 0.5, np.abs(np.array(exact, float)), atol=1e-10)
+
+
+@pytest.mark.parametrize("lightest", [1e-9, 1e-20, 1e-200])
+def test_a_faint_penalty_still_holds_a_column_of_light_rows(rng, lightest):
+    X, y = rng.standard_normal((70, 6)), rng.standard_normal(70)
+    X[:-2, 1] = 0.0
+    weights = np.repeat([1e12, 1e-80, lightest], [5, 63, 2]) * rng.uniform(1, 2, 70)
+    exact = exact_ridge(X, y, 1e-6, weights).coef.astype(float)
+    assert_allclose(Ridge(1e-6).fit(X, y, weights).coef_, exact, atol=1e-9)

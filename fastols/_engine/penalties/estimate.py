@@ -62,7 +62,7 @@ def summarise(rows: Rows, goal: Goal) -> tuple[Summary, Estimate]:
     summary = regression.original or regression.summary
     if len(goal.penalties) > 1 and len(set(goal.penalties)) > 1:
         return summary, from_summary(summary, goal)
-    return summary, from_regression(regression, goal, summary if goal.penalties[0] else None)
+    return summary, from_regression(regression, goal, summary, goal.penalties[0])
 
 
 def from_summary(summary: Summary, goal: Goal) -> Estimate:
@@ -72,18 +72,20 @@ def from_summary(summary: Summary, goal: Goal) -> Estimate:
             centre = means(summary)[1:] * goal.intercept
             return Estimate(_with_intercept(found[0], centre), found[1])
         regression = regress_summary(penalised(summary, penalty), goal.intercept)
-        return from_regression(regression, goal, summary if penalty else None)
+        return from_regression(regression, goal, summary, penalty)
 
     return for_each_penalty(solve, goal)
 
 
-def from_regression(regression: Regression, goal: Goal, plain: Summary | None = None) -> Estimate:
-    """Finish a regression. If it bears a penalty, `plain` is its summary without that."""
+def from_regression(
+    regression: Regression, goal: Goal, plain: Summary | None = None, penalty: float = 0.0
+) -> Estimate:
+    """Finish a regression. If it bears a `penalty`, `plain` is its summary without that."""
     if goal.positive:
         return Estimate(_positive(regression), None)
     params, rank = minimum_norm(regression)
-    if plain is not None:
-        params = off_null_space(params, regression, plain)
+    if penalty and plain is not None:
+        params = off_null_space(params, regression, plain, penalty)
     if goal.cutoff is not None and _cuts(feature_spectrum(regression), goal.cutoff, rank):
         coef, rank = Root.of(regression).truncated(goal.cutoff)
         params = _with_intercept(coef, means(regression.summary)[1:] * goal.intercept)

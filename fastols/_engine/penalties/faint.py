@@ -11,6 +11,7 @@ import numpy as np
 
 from ..driver import regress
 from ..memory import Array
+from ..moments.algebra import penalised
 from ..moments.linear_maps import combined
 from ..moments.summary import Summary
 from ..rows.evaluate import apply
@@ -25,15 +26,22 @@ _ROUNDING = 1e-29  # of two words, with room for a long elimination
 _UNFELT = 1e-30  # of the least sum of squares among independent columns
 
 
-def off_null_space(params: Array, regression: Regression, summary: Summary) -> Array:
-    """Mend the params of a `regression` that bears a penalty, given its plain `summary`."""
+def off_null_space(
+    params: Array, regression: Regression, summary: Summary, penalty: float
+) -> Array:
+    """Mend the params of a `regression` that bears a `penalty`, given its plain `summary`."""
     if regression.factored:
         return params
     inflation = largest_inflation(regression.solution, regression.summary)
     if inflation * FAINT < 1:
         return params
     inflation = np.inf if regression.has_dropped else inflation
+    # A column that the penalty outweighs keeps it, or it would move freely with the others.
     n_terms, units = summary.n_terms, summary.exponent.astype(np.intc)
+    with np.errstate(over="ignore"):
+        is_held = np.ldexp(summary.squares.hi, 2 * units)[1:n_terms] < penalty
+    summary = penalised(summary, penalty * is_held)
+    units = summary.exponent.astype(np.intc)
     powers = units[:n_terms] - units[n_terms:, None]
     mix = np.zeros((2, summary.size, summary.size))
     np.fill_diagonal(mix[0, :n_terms], 1.0)

@@ -4,6 +4,7 @@ import contextlib
 import pickle
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from file_samples import refusal, save, save_parquet
 from numpy.testing import assert_allclose
@@ -128,3 +129,30 @@ def test_version_2_keeps_loading():
     assert (got.names, got.nobs, got.n_missing) == (fit.names, 6, fit.n_missing)
     assert "region[T.null]" in got.names
     assert_allclose([got.params, got.bse], [fit.params, fit.bse], rtol=1e-12, equal_nan=False)
+
+
+def arrive(store, y):
+    Path(f"sales/store={store}").mkdir(parents=True, exist_ok=True)
+    pd.DataFrame({"y": [y]}).to_parquet(f"sales/store={store}/{y}.parquet")
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+@pytest.mark.parametrize("nights", [["A1 007"], ["A1", "007"], ["007", "A1"]])
+@pytest.mark.parametrize("last", ["sales", "sales/*/5.parquet"])
+def test_a_partition_stays_one_level_from_night_to_night(nights, last):
+    model = Moments(formula="y ~ store - 1")
+    for stores in nights:
+        for store in stores.split():
+            arrive(store, {"007": 1, "A1": 10}[store])
+        model.update("sales")
+    arrive("007", 5)
+    assert_allclose(model.update(last).fit().params, [3, 10])
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+def test_new_partitions_have_the_type_of_the_whole_folder():
+    model = Moments(formula="y ~ 1")
+    for y, store in enumerate(["A1", "007", "__HIVE_DEFAULT_PARTITION__", "007"]):
+        arrive(store, y)
+        model.update("sales", where="store == '007'")
+    assert model.nobs == 2

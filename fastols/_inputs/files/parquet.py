@@ -38,7 +38,7 @@ class ParquetFiles:
             for file in self._files
             for folder in listing.partition(file.path)
         ):
-            _add_partitions(self._files, listing.root)
+            _add_partitions(self._files, listing)
         self._require(required)
         # As in pandas, a folder has its first file's columns. An index counts once it is named.
         shown = self._files[: 1 if listing.is_folder else None]
@@ -74,8 +74,10 @@ class ParquetFiles:
             # A formula reads dates as a trend, but a dictionary of them as categories.
             may_be_dates = not (own.is_label or own.levels or is_ordered)
             is_text = field.type == pa.string() and not (may_be_dates and self._has_dates(field))
+            respelt = self._spelt_as_known(own) if is_ordered and own.levels else None
 
             def typed(values: pa.Array) -> pa.Array:
+                values = respelt.take(values.indices) if respelt else values
                 if is_ordered or is_text:
                     return _as_category(values, is_ordered, self._options)
                 if pa.types.is_dictionary(values.type):
@@ -96,6 +98,17 @@ class ParquetFiles:
 
         return list(map(scan, self._files))
 
+    def _spelt_as_known(self, own: Reading) -> pa.Array | None:
+        """Return a partition's levels as a model spells them. 007 is 7 while all are numbers."""
+        if not all(own.name in file.partition for file in self._files):
+            return None
+        known = {int(level): level for level in sorted(own.levels) if level.isdecimal()}
+        found = list(map(str, self._files[0].partition[own.name].dictionary.to_pylist()))
+        names = [
+            known.get(int(n), n) if n.isdecimal() and n not in own.levels else n for n in found
+        ]
+        return None if names == found else pa.array(names).dictionary_encode()
+
     def _has_dates(self, text: pa.Field) -> bool:
         """Return whether a column's first value starts as an ISO date does."""
         for file in self._files:
@@ -111,7 +124,7 @@ class ParquetFiles:
 class _ParquetFile:
     def __init__(self, path: str) -> None:
         self.path = path
-        self._partition: dict[str, pa.DictionaryArray] = {}  # of one row each
+        self.partition: dict[str, pa.DictionaryArray] = {}  # of one row each
         with self._opened() as source:
             schema = pq.ParquetFile(source).schema_arrow
             saved = schema.pandas_metadata or {}
@@ -133,7 +146,7 @@ class _ParquetFile:
 
     def add_partition(self, name: str, level: pa.DictionaryArray) -> None:
         if name not in self.names:
-            self._partition[name], self._types[name] = level, level.type
+            self.partition[name], self._types[name] = level, level.type
             self.names.append(name)
             self.categories.append(name)
 
@@ -153,7 +166,7 @@ class _ParquetFile:
         self, schema: pa.Schema, coded: Collection[str], n_rows: int
     ) -> Generator[tuple[dict[str, pa.Array], float], None, None]:
         """Yield every row in the types of `schema`, of which text and `coded` are dictionaries."""
-        inside = self._types.keys() - self._partition
+        inside = self._types.keys() - self.partition
         stored = [name for name in schema.names if name in inside]
         text = [name for name in stored if self._types[name] in (pa.string(), pa.large_string())]
         with self._opened() as source:
@@ -177,7 +190,7 @@ class _ParquetFile:
             shares = [decoded(stored[k::n_shares]) for k in range(n_shares)]
             for start in range(0, footer.num_rows, n_rows):
                 length, columns = min(n_rows, footer.num_rows - start), _next_columns(shares)
-                for name, level in self._partition.items():
+                for name, level in self.partition.items():
                     columns[name] = level.take(pa.repeat(0, length))
                 for field in schema:
                     values = columns[field.name] if field.name in columns else pa.nulls(length)
@@ -234,11 +247,12 @@ def _next_columns(shares: Sequence[Iterator[pa.Table]]) -> dict[str, pa.Array]:
     return columns
 
 
-def _add_partitions(files: Sequence[_ParquetFile], root: str) -> None:
+def _add_partitions(files: Sequence[_ParquetFile], listing: Listing) -> None:
     """Give the files the columns that folders such as year=2024 stand for."""
+    root, paths = listing.root, sorted([*listing.paths, *listing.skipped])
     try:
         dataset = pyarrow.dataset.dataset(
-            [os.path.abspath(file.path) for file in files],
+            list(map(os.path.abspath, paths)),
             format="parquet",
             partitioning=pyarrow.dataset.HivePartitioning.discover(infer_dictionary=True),
             partition_base_dir=os.path.abspath(root),
@@ -246,8 +260,9 @@ def _add_partitions(files: Sequence[_ParquetFile], root: str) -> None:
     except pa.ArrowException as error:
         raise ValueError(f"Cannot read the folders in {root!r} as columns: {error}.") from None
     partitioning = dataset.partitioning
-    for file, fragment in zip(files, dataset.get_fragments(), strict=True):
-        keys = pyarrow.dataset.get_partition_keys(fragment.partition_expression)
+    fragments = dict(zip(paths, dataset.get_fragments(), strict=True))
+    for file in files:
+        keys = pyarrow.dataset.get_partition_keys(fragments[file.path].partition_expression)
         for name, levels in zip(partitioning.schema.names, partitioning.dictionaries, strict=True):
             code = pc.index_in(pa.array([keys.get(name)], levels.type), levels)
             file.add_partition(name, pa.DictionaryArray.from_arrays(code, levels))

@@ -23,6 +23,7 @@ class Listing:
     format: str  # as `format_of` names it
     root: str  # below which a folder such as year=2024 gives its files a column
     is_folder: bool = False
+    skipped: tuple[str, ...] = ()  # files that are not read, but whose folders share in the types
 
     def __fspath__(self) -> str:
         return self.name

@@ -58,7 +58,8 @@ def sift(
             )
         else:
             new[path] = whole
-    return NewFiles(replace(listing, paths=tuple(new)), new, stamps) if new else None, repeated
+    listing = replace(listing, paths=tuple(new), skipped=tuple(repeated))
+    return NewFiles(listing, new, stamps) if new else None, repeated
 
 
 def _partition(listing: Listing, path: str) -> str:

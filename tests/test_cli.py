@@ -294,3 +294,11 @@ def test_a_model_remembers_that_na_is_a_level(run):
     assert run("predict", "model", "day.csv")[1].split()[1:] == ["1", "1", "3"]
     Path("next.csv").write_text("y,region\n7,null\n")
     assert "region[T.null]" in run("update", "model", "next.csv")[1]
+
+
+def test_a_long_identifier_that_is_stored_as_a_float_is_kept_in_full(run):
+    ids = [12345678900.0, 0.5, None, 1e300]
+    pd.DataFrame({"id": ids, "y": range(4)}).to_stata("ids.dta")
+    run("update", "model", "ids.dta", "y ~ 1")
+    lines = run("predict", "model", "ids.dta", "--keep", "id")[1].splitlines()[1:]
+    assert [line.split(",")[0] for line in lines] == ['"12345678900"', '"0.5"', "", '"1e+300"']

@@ -91,7 +91,13 @@ def _check_output(path: str, inputs: list[str]) -> None:
 
 def _as_text(column: Any, name: str) -> Any:
     try:
-        return column.cast(pa.string())
+        text = column.cast(pa.string())
+        if column.type not in (pa.float32(), pa.float64()):
+            return text
+        # Stata and pandas hold long identifiers as floats, which Arrow would give an exponent.
+        whole = column.cast(pa.int64(), safe=False)
+        is_whole = pc.and_(pc.equal(pc.trunc(column), column), pc.less(pc.abs(column), 2.0**53))
+        return pc.if_else(is_whole, whole.cast(pa.string()), text)
     except pa.ArrowException:
         raise ValueError(f"Column {name!r} holds {column.type}, which CSV cannot.") from None
 

@@ -132,3 +132,9 @@ def test_what_cannot_be_read_is_explained():
     assert "Unpack it" in refusal(fit_formula, "y ~ x", saved(name="data.dta.gz"))
     saved(SALES.assign(x=np.where(SALES.flag, "a", "b")), "other.dta")
     assert "one type in all" in refusal(fit_formula, "y ~ x", "*.dta")
+
+
+def test_a_model_that_compares_codes_predicts_from_codes_and_refuses_labels():
+    fit = fit_formula("y ~ I(month == 2)", name := saved(labels=MONTHS))
+    assert_allclose(fit.predict(SALES), fit_formula("y ~ I(month == 2)", SALES).predict(SALES))
+    assert "holds words" in refusal(fit.predict, pd.read_stata(name))

@@ -93,6 +93,26 @@ def test_a_long_list_of_keys_selects_rows(dtype):
     assert fit_formula("y ~ 1", frame, where="id in chosen").nobs == len(chosen)
 
 
+@pytest.mark.parametrize("source", ["CSV", "Parquet"])
+def test_a_time_equals_every_spelling_of_its_instant(source, tmp_path):
+    data = SOURCES[source](
+        ROWS.assign(day=pd.date_range("2024-01-30", periods=6, freq="12h")), tmp_path
+    )
+    assert selected("day != '2024-01-31'", data) == [0, 1, 3, 4, 5]
+    assert selected("day in ['2024-01-30T12:00', '2024-01-31']", data) == [1, 2]
+
+
+def test_a_bound_includes_its_own_millisecond():
+    times = pd.date_range("2024-01-30 09:30", periods=40, freq="1ms", unit="us")
+    data = pd.DataFrame({"y": range(40), "at": times})
+    for row, time in enumerate(times):
+        assert selected(f"'{time}' <= at <= '{time}'", data) == [row]
+
+
+def test_a_duration_is_compared_in_days():
+    assert selected("age > 3", ROWS.assign(age=ROWS.day - ROWS.day[0])) == [4, 5]
+
+
 def test_a_condition_changes_no_terms_type(tmp_path):
     frame = SALES.assign(n=SALES.month)
     frame.to_parquet(tmp_path, partition_cols="n")
@@ -116,6 +136,10 @@ def test_weights_given_apart_are_selected_too():
         ("a > 9", "No row of the data meets"),
         ("1 < 2", "uses no column"),
         ("a > '2024-01-01'", "compares numbers with a date"),
+        ("day >= 2024-10-15", "Write a date as"),
+        ("2024 < day", "Write a date as"),
+        ("day not in [20240131]", "Write a date as"),
+        ("day != '01/31/2024'", "Write a date as"),
         ("center(a) > 0", "A condition may have"),
         ("a.isna()", "A condition may have"),
         ("print(a)", "A condition may have"),

@@ -20,14 +20,7 @@ from .table import as_one_row, check_indexes, pandas_index
 from .wording import listed
 
 _T = TypeVar("_T")
-_UNSET: tuple[Any, ...] = (
-    None,
-    ".",
-    "utf-8",
-    (),
-    [],
-    True,
-)  # the defaults of the options for files
+_UNSET: tuple[Any, ...] = (None, ".", "utf-8", (), [], True)  # the defaults of files' options
 _TO_LIST = ("tolist", "to_list", "to_pylist")
 _BATCH_ROWS = 1 << 19  # which bounds the memory for codes and transformed columns
 _KEPT_BYTES = 1 << 27  # of a file's columns, which are not worth parsing twice

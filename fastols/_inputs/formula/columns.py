@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -66,7 +66,7 @@ def kind_of(series: Any) -> Literal["text", "labels", "booleans", "times", "numb
 
 
 def kinds_in(
-    batch: Batch, names: Iterable[str], known: Mapping[str, str], compared: Container[str] = ()
+    batch: Batch, names: Iterable[str], known: Mapping[str, str], compared: Mapping[str, str]
 ) -> dict[str, str]:
     """Return which of some columns hold numbers, which times and, of those `compared`, which words.
 
@@ -74,19 +74,23 @@ def kinds_in(
     """
     kinds = {}
     for name in names:
-        series = batch.column(name)
+        series = batch.column(name, compared.get(name, "numbers"))
         if series.dtype.is_numeric():
             if known.get(name, "numbers") == "numbers" or not nulls_in(series, name).all():
                 kinds[name] = "numbers"
         elif len(present := series.drop_nulls()):
             (first,) = present[:1].to_list()
-            if isinstance(first, _TIMES) or any(iso.fullmatch(str(first)) for iso in _ISO):
+            if isinstance(first, _TIMES) or is_iso(str(first)):
                 kinds[name] = "dates or durations"
             elif isinstance(first, Real):
                 kinds[name] = "numbers"
             elif name in compared and all(map(_is_word, present[:_SAMPLE].to_list())):
                 kinds[name] = "words"
     return kinds
+
+
+def is_iso(value: Any) -> bool:
+    return isinstance(value, str) and any(iso.fullmatch(value) for iso in _ISO)
 
 
 def _is_word(value: Any) -> bool:
@@ -122,7 +126,7 @@ def _read_days(series: Any, name: str) -> NDArray[np.float64]:
     if getattr(series.dtype, "time_zone", None):
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if (times := series.to_numpy()).dtype.kind in "mM":
-        return _in_days(times)
+        return in_days(times)
     coded: Any = read_labels(series, name)
     return np.array([*(time.nanoseconds / DAY for time in coded.levels), np.nan])[coded.codes]
 
@@ -133,11 +137,11 @@ def _iso_days(levels: list[Any]) -> NDArray[np.float64] | None:
         if levels and all(map(pattern.fullmatch, map(str, levels))):
             texts = [str(level).replace(" UTC", "Z") for level in levels]
             times = pandas.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
-            return None if times.hasnans else _in_days(times.tz_localize(None).to_numpy())
+            return None if times.hasnans else in_days(times.tz_localize(None).to_numpy())
     return None
 
 
-def _in_days(times: NDArray[Any]) -> NDArray[np.float64]:
+def in_days(times: Any) -> Any:
     return (times if times.dtype.kind == "m" else times - np.datetime64(0, "D")) / _DAY
 
 

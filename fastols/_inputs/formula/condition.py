@@ -7,16 +7,18 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas
 from numpy.typing import NDArray
 
 from ..batches import Batch, Batches, Wanted, no_column, open_batches
-from ..dates import ISO_DATE, ZONE
+from ..dates import ANY_DATE
+from ..key_rule import time_in
 from ..readings import Reading
-from ..times import DAY
-from .columns import gaps_in, kinds_in, nulls_in, read_as
+from .columns import gaps_in, in_days, is_iso, kinds_in, nulls_in, read_as
 from .expressions import Call, Column, Constant, Node, evaluating
+from .functions import COMPARISONS
 from .integers import as_floats
 from .tokens import Written, shortened, tokens_of
 from .translate import Translator
@@ -32,6 +34,15 @@ _OPEN = 0.5
 _WORDS = {"&": "and", "|": "or", "~": "not", "!": "not"}
 _ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _OWN = "(where) "  # a file reads these columns apart, so that they change no term's type
+_NUMBERS, _DATES = "numbers", "dates or durations"  # as `kinds_in` names them
+_MISMATCHES = {
+    _NUMBERS: "it compares numbers with a date",
+    _DATES: "it compares dates with something else. Write a date as '2024-10-31', in quotes",
+}
+
+
+class _Days(float):
+    """A date in a condition, counted as a column of dates is."""
 
 
 class Condition:
@@ -48,7 +59,7 @@ class Condition:
         self._translator = Translator(columns, namespace, trusted=False)
         self._is_resolved = columns is not None  # until then, a variable may hide a column
         self.uses: dict[str, set[str]] = {}
-        self._dates: list[str] = []  # the columns that are compared with one
+        self._unfit: set[tuple[str, str]] = set()  # a column, and a kind that it must not be
         tokens = tokens_of(text)
         if "=" in tokens:
             raise ValueError(f"The condition {self.text!r} has `=`. To compare, write `==`.")
@@ -68,8 +79,10 @@ class Condition:
             titles = batch.columns.keys() - wanted
             own = batch._replace(columns={t.removeprefix(_OWN): batch.columns[t] for t in titles})
         with evaluating(self.text):
-            if "numbers" in kinds_in(own, self._dates, {}).values():
-                raise ValueError("it compares numbers with a date")
+            for name, kind in self._unfit:
+                is_unfit = kind in kinds_in(own, [name], {}, {}).values()
+                if is_unfit and own.column(name).dtype != nw.Duration:
+                    raise ValueError(_MISMATCHES[kind])
             rows = np.flatnonzero(self._test(own) == 1)
         if len(rows) == batch.n_rows:
             return batch._replace(columns={title: batch.column(title) for title in wanted})
@@ -97,9 +110,7 @@ class Condition:
             case ast.Compare(left, [ast.In()], [right]):
                 node = ast.Call(ast.Attribute(ast.Name("np"), "isin"), [left, right], [])
             case ast.Compare(left, [comparison], [right]) if isinstance(comparison, _ORDERS):
-                node = ast.Compare(
-                    self._in_days(left, right), [comparison], [self._in_days(right, left)]
-                )
+                node = ast.Compare(_in_days(left), [comparison], [_in_days(right)])
             case ast.Call(ast.Name("missing"), [part], []):
                 return functools.partial(_is_missing, self._expression(part, "either"))
         return functools.partial(_truth, self._expression(node, "numbers"))
@@ -115,16 +126,36 @@ class Condition:
                 )
             if isinstance(part, Column):
                 self.uses.setdefault(part.name, set()).add(part.use)
+            elif isinstance(part, Call) and part.function in COMPARISONS:
+                for side, other in itertools.permutations(part.arguments):
+                    if isinstance(side, Column):
+                        self._match_dates(side.name, other)
         return tree
 
-    def _in_days(self, node: ast.expr, other: ast.expr) -> ast.expr:
-        """Return one side of a comparison, with an ISO date as a column of dates is read."""
-        text = node.value if isinstance(node, ast.Constant) else None
-        if not (isinstance(text, str) and re.fullmatch(f"{ISO_DATE}{ZONE}?", text)):
-            return node
-        if isinstance(column := self._translator.expression(other, "numbers"), Column):
-            self._dates.append(column.name)
-        return ast.Constant(pandas.Timestamp(text).timestamp() / (DAY / 1e9))
+    def _match_dates(self, name: str, other: Node) -> None:
+        """Have ISO text match any spelling of its instant, and note what the column cannot hold."""
+
+        def key(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(key, value))
+            if isinstance(value, _Days):
+                self._unfit.add((name, _NUMBERS))
+            elif is_iso(value):
+                return time_in(value) or value
+            elif not isinstance(value, str) or re.fullmatch(ANY_DATE, value):
+                self._unfit.add((name, _DATES))
+            return value
+
+        if isinstance(other, Constant):
+            other.value = key(other.value)
+        elif not any(isinstance(part, Column) for part in other.walk()):
+            self._unfit.add((name, _DATES))  # without quotes, 2024-10-31 is arithmetic
+
+
+def _in_days(node: ast.expr) -> ast.expr:
+    if not is_iso(text := getattr(node, "value", None)):
+        return node
+    return ast.Constant(_Days(in_days(pandas.Timestamp(text).to_datetime64())))
 
 
 def open_selected(

@@ -99,15 +99,15 @@ ROW_WISE: dict[str, Function] = {
     **{f"{module}.{name}": _NUMPY[name] for module in _MODULES for name in _NUMPY},
 }
 
-_COMPARISONS = {equal, unequal, among, np.less, np.less_equal, np.greater, np.greater_equal}
+COMPARISONS = {equal, unequal, among, np.less, np.less_equal, np.greater, np.greater_equal}
 TESTS = {
-    *_COMPARISONS,
+    *COMPARISONS,
     *(OPERATORS[operator] for operator in (ast.BitAnd, ast.BitOr, ast.BitXor, ast.Invert)),
     *(np.logical_and, np.logical_or, np.logical_not),
 }
 # Those that jump, so that the last bit of an operand can matter.
 STEPS = {
-    *_COMPARISONS,
+    *COMPARISONS,
     np.floor_divide,
     np.mod,
     np.floor,
@@ -119,7 +119,7 @@ STEPS = {
 }
 # Those that are exact on integers.
 WHOLE = {
-    *(*_COMPARISONS, np.add, np.subtract, np.multiply, np.floor_divide, np.mod, np.negative),
+    *(*COMPARISONS, np.add, np.subtract, np.multiply, np.floor_divide, np.mod, np.negative),
     *(np.positive, np.abs, np.minimum, np.maximum, where, _clip),
 }
 

@@ -183,11 +183,12 @@ class Formula:
         return _uses(list(self.factors.values()))
 
     @cached_property
-    def compared(self) -> set[str]:
-        """The columns that are tested for equality, which takes values of any kind."""
+    def compared(self) -> dict[str, str]:
+        """The columns that are tested for equality, each as "labels" or as "numbers"."""
         calls = (node for node in self.nodes if isinstance(node, Call))
         tests = (call for call in calls if call.function in (equal, unequal, among))
-        return {side.name for test in tests for side in test.arguments if isinstance(side, Column)}
+        sides = (side for test in tests for side in test.arguments if isinstance(side, Column))
+        return {side.name: "labels" if side.use == "labels" else "numbers" for side in sides}
 
     @property
     def learners(self) -> list[Transformed]:

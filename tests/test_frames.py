@@ -167,6 +167,25 @@ def test_pandas_indexes_that_disagree_raise(call):
         call(pd.DataFrame({"a": [1.0, 2, 4]}), pd.Series([1.0, 2, 3], index=[2, 1, 0]))
 
 
+@pytest.mark.parametrize(
+    ("call", "names"),
+    [
+        (lambda x, a, b: fastols.fit(x, a, cluster=b), "`y` and `cluster`"),
+        (lambda x, a, b: fastols.fit(x, x, weights=a, absorb=b), "`weights` and `absorb`"),
+        (lambda x, a, b: fastols.fit_rolling(x, a, 3, times=b), "`y` and `times`"),
+        (lambda x, a, b: fastols.fit(x, x, cluster=[a, b]), "`cluster[0]` and `cluster`"),
+        (lambda x, a, b: fastols.fit(x, x, absorb=[a, b]), "`absorb[0]` and `absorb`"),
+        (lambda x, a, b: fastols.fit(x, x, cluster=a, absorb=b), "`cluster` and `absorb`"),
+        (lambda x, a, b: fastols.fit_groups(x, x, [a, b]), "`groups[0]` and `groups`"),
+    ],
+)
+def test_indexes_are_compared_and_named_when_x_has_none(call, names):
+    keys = pd.Series([1, 1, 1, 2, 2, 2])
+    with pytest.raises(ValueError, match="pandas indexes") as error:
+        call(np.arange(6.0), keys, keys[::-1])
+    assert names in str(error.value)
+
+
 def test_drop_ins_pair_rows_by_position_as_their_originals_do():
     series = pd.Series([1.0, 2, 4, 8])
     x, y = series[:-1], series[1:]

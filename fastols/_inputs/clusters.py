@@ -7,6 +7,7 @@ from .keys import Keys, check_gaps, key_columns, read_keys
 from .options import NATIVE
 from .problem import read
 from .schema import Schema
+from .table import pandas_index
 
 
 def read_problem(
@@ -16,14 +17,24 @@ def read_problem(
     rows, schema = read(X, y, weights, drop, labels)
     if cluster is None:
         return rows, schema, []
-    ways = read_ways(cluster, labels.keys, rows.n_rows, rows.index)
+    given, ways = split_ways(cluster, labels.keys, rows.n_rows) or [cluster], []
+    for j, way in enumerate(given):
+        ways += _paired(rows, way, labels.keys, f"{labels.keys}[{j}]" if given[1:] else labels.keys)
     return _without_gaps(rows, ways, labels.keys), schema, ways
 
 
 def read_factors(rows: Rows, absorb: Any) -> tuple[Rows, list[Keys]]:
     """Do the same for the factors to absorb from some rows."""
-    factors = read_keys(absorb, "absorb", rows.n_rows, rows.index)
+    factors = _paired(rows, absorb, "absorb", "absorb[0]")
     return _without_gaps(rows, factors, "absorb"), factors
+
+
+def _paired(rows: Rows, value: Any, name: str, place: str) -> list[Keys]:
+    """Read keys. Rows without a pandas index take theirs, which later keys must then share."""
+    keys = read_keys(value, name, rows.n_rows, rows.index, rows.labels.indexed)
+    if rows.index is None and (index := pandas_index(value)) is not None:
+        rows.index, rows.labels = index, rows.labels._replace(indexed=place)
+    return keys
 
 
 def _without_gaps(rows: Rows, columns: list[Keys], name: str) -> Rows:

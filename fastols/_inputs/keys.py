@@ -50,11 +50,14 @@ def names_of(labels: Sequence[Any], spare: str) -> list[str]:
     return names if len(set(names)) == len(names) else numbered
 
 
-def read_keys(value: Any, name: str, n_rows: int, index: Any) -> list[Keys]:
-    """Return the keys in each column of `value`, for rows that may have a pandas `index`."""
+def read_keys(value: Any, name: str, n_rows: int, index: Any, indexed: str = "X") -> list[Keys]:
+    """Return the keys in each column of `value`, for rows with any pandas `index` of `indexed`."""
     found = []
-    for label, column in key_columns(value, name, n_rows):
-        check_indexes({"X": index, name: pandas_index(column)})
+    for j, (label, column) in enumerate(key_columns(value, name, n_rows)):
+        if index is None:  # then the columns must still agree with each other
+            index, indexed = pandas_index(column), f"{name}[{j}]"
+        else:
+            check_indexes({indexed: index, name: pandas_index(column)})
         keys = encode_column(column, name)._replace(names=(label,))
         if len(keys.codes) != n_rows:
             raise ValueError(

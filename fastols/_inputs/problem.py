@@ -152,6 +152,8 @@ def _joined(X: Table, y: Table | None, weights: Any, drop: bool, labels: Labels)
             column.parts[0].role = Role.ROOTS
         indexes[labels.weights], parts = column.index, parts + column.parts
     index = check_indexes(indexes) if labels.by_index else None
+    if index is not None and X.index is None:
+        labels = labels._replace(indexed=next(k for k, own in indexes.items() if own is index))
     if X.names or (y is not None and y.names):
         labels = labels._replace(
             features=X.names or labels.features, targets=y.names if y else None

@@ -81,7 +81,7 @@ def positive(value: Any, name: str) -> Fraction:
 
 def read_times(times: Any, X: Rows) -> Times:
     """Return a time for each row of `X`. Those with a zone are taken in UTC."""
-    check_indexes({"X": X.index, "times": pandas_index(times)})
+    check_indexes({X.labels.indexed: X.index, "times": pandas_index(times)})
     dtype: Any = getattr(times, "dtype", None)
     values = np.asarray(times, f"M8[{dtype.unit}]" if hasattr(dtype, "tz") else None)
     if values.shape != (X.n_rows,):

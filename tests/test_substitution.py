@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pyarrow as pa
 import pytest
-from exact import assert_keeps_promise, digits, exact_fit, exact_gram, invert
+from exact import assert_keeps_promise, correct_digits, digits, exact_fit, exact_gram, invert
 from samples import substituting_always
 
 import fastols
@@ -181,3 +181,15 @@ def test_bits_do_not_depend_on_threads():
     finally:
         fastols.set_num_threads(None)
     assert len(found) == 1
+
+
+@pytest.mark.parametrize("gap", [1e-10, 1e-11, 3e-12])
+def test_digits_allow_for_the_solve_beyond_the_promised_conditioning(gap, passes):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((N_ROWS, 8))
+        X[:, 5] = X[:, 1] + gap * X[:, 5]
+        y = X @ rng.standard_normal(8) + 1e-9 * rng.standard_normal(N_ROWS)
+        fit = fastols.fit(X, y)
+        assert fit.digits <= correct_digits(fit.params, exact_fit(X, y))
+    assert not all(passes)

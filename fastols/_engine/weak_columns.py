@@ -4,7 +4,7 @@ import numpy as np
 
 from .memory import Array
 from .moments.accumulate import accumulate, row_cost, sums_sparsely
-from .moments.algebra import penalised
+from .moments.algebra import copied, penalised
 from .moments.refinement import refined
 from .moments.substitution import Substitution
 from .moments.summary import Summary
@@ -64,8 +64,17 @@ def regress_with_substitutes(
         regression, digits = solve()
     if digits is None or (digits < 10).any():
         return None
-    regression.known_digits, regression.original = digits, summary if penalty else None
+    regression.known_digits = np.minimum(digits, _digits_in_two_words(regression))
+    regression.original = summary if penalty else None
     return regression
+
+
+def _digits_in_two_words(regression: Regression) -> Array:
+    """Return the digits that the solve itself leaves, however exact the sums were."""
+    summary = copied(regression.summary)
+    summary.slack[:] = 0.0
+    solved = regression.solution, regression.status, regression.intercept
+    return Regression(summary, *solved, False).digits()
 
 
 def _may_hold_long_integers(summary: Summary, rows: Rows) -> bool:

@@ -194,3 +194,35 @@ def test_a_feature_that_decays_while_it_is_zero_does_not_become_noise(rng, n_row
         moments.decay(1e-5).update(x, x[:, 0])
         moments = pickle.loads(pickle.dumps(moments))
         assert_allclose(moments.fit().coef, [1, 2], rtol=1e-9)
+
+
+def weighted_stream(X, y, weights):
+    moments = fastols.Moments()
+    for rows in np.array_split(np.arange(len(y)), 4):
+        moments.update(X[rows], y[rows], weights=weights[rows])
+    return moments.fit().coef
+
+
+WEIGHTED = {
+    "fit": lambda X, y, w: fastols.fit(X, y, weights=w).coef,
+    "by columns": lambda X, y, w: fastols.fit(np.asfortranarray(X), y, weights=w).coef,
+    "sparse": lambda X, y, w: fastols.fit(scipy.sparse.csr_array(X), y, weights=w).coef,
+    "targets": lambda X, y, w: fastols.fit(X, np.tile(y[:, None], 600), weights=w).coef[0],
+    "pickled": lambda X, y, w: pickle.loads(pickle.dumps(fastols.fit(X, y, weights=w))).coef,
+    "estimator": lambda X, y, w: fastols.LinearRegression().fit(X, y, w).coef_,
+    "stream": weighted_stream,
+}
+
+
+@pytest.mark.parametrize("coef", WEIGHTED.values(), ids=WEIGHTED)
+@pytest.mark.parametrize("n_rows", [40, 5000])
+@pytest.mark.parametrize("light", [slice(4), slice(3, None, 10)], ids=["first", "spread"])
+@pytest.mark.parametrize(("dtype", "weight"), [("f4", 1e-12), ("f8", 1e-30)])
+def test_a_feature_that_only_light_rows_have_is_not_noise(rng, coef, n_rows, light, dtype, weight):
+    X, weights = rng.standard_normal((n_rows, 3)).astype(dtype), np.ones(n_rows)
+    weights[light] = weight
+    X[:, 1] *= weights < 1
+    X[:, 2] *= np.finfo(dtype).eps
+    y = X[:, 0] + 5 * X[:, 1] + 0.1 * rng.standard_normal(n_rows)
+    wanted = [*map(float, exact_fit(X[:, :2], y, weights).params[1:]), 0.0]
+    assert_allclose(coef(X, y, weights), wanted, rtol=1e-6)

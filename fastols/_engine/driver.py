@@ -59,6 +59,7 @@ from .solve.elimination import (
 from .solve.noise import clear_noise
 from .solve.regression import Regression, centred_model
 from .solve.solution import Solution, new_solution
+from .uneven_weights import spare_light_features
 from .weak_columns import regress_with_substitutes
 
 ALWAYS_PRECISE = 64  # so few rows, of so few targets, cost next to nothing in the precise tier
@@ -103,7 +104,10 @@ def extended(total: Summary | None, rows: Rows, *, with_sse: bool) -> Summary:
         return summary
     attempt = _in_one_call if _is_small(rows) else _on_threads
     task = _UNSOLVED | _WITH_SSE if with_sse else _UNSOLVED
-    return _drive(attempt, rows.n_rows, rows, task, total).summary
+    summary = _drive(attempt, rows.n_rows, rows, task, total).summary
+    if rows.is_weighted:
+        spare_light_features(summary, rows)
+    return summary
 
 
 def regress_summary(
@@ -182,13 +186,15 @@ def _solve_fast(
             return FAILED
 
 
-def _solved(precise: bool, summary: Summary, task: int) -> Regression:
-    return _without_noise(_factored(precise, summary, task), task)
+def _solved(precise: bool, summary: Summary, task: int, rows: Rows | None = None) -> Regression:
+    return _without_noise(_factored(precise, summary, task), task, rows)
 
 
-def _without_noise(regression: Regression, task: int) -> Regression:
+def _without_noise(regression: Regression, task: int, rows: Rows | None) -> Regression:
     original = regression.summary
     while regression.status & (TINY | FAILED) == TINY and not task & _LITERALLY:
+        if rows and rows.is_weighted and regression.summary is original:
+            spare_light_features(original, rows)
         if not clear_noise(summary := copied(regression.summary), regression.solution):
             break
         regression = _factored(not regression.factored, summary, task)
@@ -234,9 +240,9 @@ def _on_threads(
         if penalty and not precise:
             regression = _with_penalty(rough, task)
         else:
-            regression = _solved(precise, rough, task)
+            regression = _solved(precise, rough, task, rows)
         if regression.status & FAILED and not precise and sums_sparsely(rows, precise=False):
-            regression = _solved(True, rough, task)  # those sums are exact
+            regression = _solved(True, rough, task, rows)  # those sums are exact
         if regression.status & FAILED:
             _blame(batch, rows, task)
             regression = None
@@ -312,7 +318,7 @@ def _in_one_call(
         return regression
     if status & FAILED and not precise:
         return None
-    regression = _without_noise(regression, task)
+    regression = _without_noise(regression, task, rows)
     if regression.status & FAILED:
         if precise:
             _blame(summary, rows, task)

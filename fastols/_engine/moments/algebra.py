@@ -28,7 +28,7 @@ from ..rows.block import (
     TALLY_SIZE,
 )
 from .summary import NO_EXPONENT, Summary, new_summary, reach, row_length
-from .tiny import mean_square, noise_ceiling
+from .tiny import may_be_noise, mean_square, noise_ceiling
 
 _FORGOTTEN = 1e-150  # a count of rows that has decayed to nothing
 
@@ -97,6 +97,18 @@ def _has_faded(summary: Summary, j: int) -> bool:
 
 
 @kernel
+def note_large(summary: Summary) -> bool:
+    """Mark the features that are too large to be noise, and return whether any other may be."""
+    any_tiny = False
+    for i in range(1, summary.n_terms):
+        if mean_square(summary, i, summary.mean.hi[i]) > noise_ceiling(summary.eps[i], 1e300):
+            summary.was_large[i] = 1.0
+        elif may_be_noise(summary, i):
+            any_tiny = True
+    return any_tiny
+
+
+@kernel
 def decay(summary: Summary, factor: float, unit: Floats) -> None:
     """Multiply every row's weight, and its part in the count, by a `factor` above 1e-200.
 
@@ -108,9 +120,7 @@ def decay(summary: Summary, factor: float, unit: Floats) -> None:
     summary.tally[SQUARED_DECAY] = summary.tally[SQUARED_DECAY] * factor * factor
     summary.tally[MEAN_DECAY] *= factor
     weight = summary.squares.hi[0]
-    for i in range(1, summary.n_terms):
-        if mean_square(summary, i, summary.mean.hi[i]) > noise_ceiling(summary.eps[i], 1e300):
-            summary.was_large[i] = 1.0
+    note_large(summary)
     for i in range(summary.size):
         square = (reach(summary, i) + weight * summary.mean.hi[i] * summary.mean.hi[i]) * factor
         power = exponent(square) >> 1 if square > 0.0 else 0

@@ -127,7 +127,7 @@ class Summary:
 
     @property
     def was_large(self) -> Any:
-        """1 for each column that was too large to be noise when its rows began to decay."""
+        """1 for each column that was too large to be noise before decay or weights shrank it."""
         return self._vector(7)
 
     @property

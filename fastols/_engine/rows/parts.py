@@ -114,6 +114,7 @@ class Labels(NamedTuple):
     gap_remedy: str = "Remove or fill such rows."
     by_index: bool = True  # whether pandas arguments must have the same index
     keys: str = "cluster"
+    indexed: str = "X"  # the argument whose pandas index the rows have
 
 
 _PLAIN = Labels()
@@ -236,7 +237,7 @@ class Rows:
 
     @property
     def is_weighted(self) -> bool:
-        return bool(self.parts) and self.parts[-1].column == 0
+        return bool(self._parts) and self._parts[-1].column == 0
 
     @property
     def is_single(self) -> bool:

@@ -177,6 +177,7 @@ def test_pandas_indexes_that_disagree_raise(call):
         (lambda x, a, b: fastols.fit(x, x, absorb=[a, b]), "`absorb[0]` and `absorb`"),
         (lambda x, a, b: fastols.fit(x, x, cluster=a, absorb=b), "`cluster` and `absorb`"),
         (lambda x, a, b: fastols.fit_groups(x, x, [a, b]), "`groups[0]` and `groups`"),
+        (lambda x, a, b: fastols.fit_groups(x, a, b), "`y` and `groups`"),
     ],
 )
 def test_indexes_are_compared_and_named_when_x_has_none(call, names):

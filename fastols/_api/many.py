@@ -47,7 +47,7 @@ def read_options(
 
 
 def read_groups(groups: Data, rows: Rows, drop: bool, name: str = "groups") -> Keys:
-    keys = crossed(read_keys(groups, name, rows.n_rows, rows.index))
+    keys = crossed(read_keys(groups, name, rows.n_rows, rows.index, rows.labels.indexed))
     check_gaps(keys, name, drop)
     if keys.n_levels == 0:
         raise ValueError(f"No rows are left to fit: every key in `{name}` is missing.")

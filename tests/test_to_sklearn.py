@@ -48,7 +48,8 @@ def test_the_original_has_the_fit_and_can_be_fitted_again(rng, name):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_onnx_gives_the_same_predictions(rng, name, dtype):
-    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)  # it can lag scikit-learn
+    runtime = pytest.importorskip("onnxruntime")
     X, y = (side.astype(dtype) for side in ordinary(rng, 60, 3))
     ours = getattr(fastols, name)(**MODELS[name]).fit(X, y)
     graph = skl2onnx.to_onnx(ours.to_sklearn(), X[:1]).SerializeToString()

@@ -1,8 +1,11 @@
 """The lasso and the elastic net, alone and cross-validated, on tall, wide and sparse X."""
 
+import warnings
+
 import numpy as np
 import scipy.sparse
 import sklearn.linear_model
+from sklearn.exceptions import ConvergenceWarning
 
 from asv_benchmarks.benchmarks import problems
 from asv_benchmarks.benchmarks.feature import Feature, estimated, public
@@ -14,7 +17,9 @@ class _Penalised(problems.Problem):
         alpha, l1_ratio, *params = answer
         steps = 10**6 if self.X.size < 10**5 else 1500
         judge = sklearn.linear_model.ElasticNet(alpha, l1_ratio=l1_ratio, tol=1e-13, max_iter=steps)
-        return problems.Problem(*self[:3], estimated(judge.fit(self.X, self.y))).error(params)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            judge.fit(self.X, self.y)  # if it stops short, the error only reads too high
+        return problems.Problem(*self[:3], estimated(judge)).error(params)
 
 
 def _with_target(rng, X, n_used):

@@ -54,15 +54,15 @@ def month_cutoffs(times: Times, months: int, whole: bool = False) -> Ticks:
     months are to be `whole`.
     """
     values, day, scale = _dividing_days(times)
-    days = values // day
+    days, back = values // day, np.timedelta64(months, "M")
 
     def go_back(dates: NDArray[Any]) -> NDArray[Any]:
         month = dates.astype("M8[M]")
-        end = (month - months + 1).astype(dates.dtype)
-        return end if whole else np.minimum((month - months) + (dates - month), end)
+        end = (month - back + np.timedelta64(1, "M")).astype(dates.dtype)
+        return end if whole else np.minimum((month - back) + (dates - month), end)
 
     def is_lacking(dates: NDArray[Any]) -> NDArray[Any]:
-        return go_back(dates).astype("M8[M]") > dates.astype("M8[M]") - months
+        return go_back(dates).astype("M8[M]") > dates.astype("M8[M]") - back
 
     earliest = -(2**63) // day + 2  # a very long window must not overflow
     cutoffs = np.maximum(_by_day(go_back, days), earliest) * day

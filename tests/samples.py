@@ -1,9 +1,12 @@
 """Data for tests."""
 
 import contextlib
+import importlib.metadata
 from unittest import mock
 
 import numpy as np
+import pytest
+from packaging.version import Version
 
 from fastols._engine import driver, weak_columns
 
@@ -48,3 +51,9 @@ def substituting_always():
         mock.patch.object(weak_columns, "_LEAST_COST", 0),
     ):
         yield
+
+
+def since_sklearn_1_9(difference):
+    """Skip a comparison with an older scikit-learn, which differs in this way."""
+    is_old = Version(importlib.metadata.version("scikit-learn")) < Version("1.9")
+    return pytest.mark.skipif(is_old, reason=f"the original {difference}")

@@ -152,7 +152,7 @@ def test_any_batches_and_threads_give_the_fits_of_the_whole(seed):
         with threadpool_limits(1):
             assert_array_equal(fit_formula("y ~ a + b", parts, by="g").bse, batched.bse)
     assert_array_equal(batched.status, whole.status)
-    assert_allclose(batched.bse, whole.bse, 1e-9)
+    assert_allclose(batched.bse, whole.bse, 1e-9, 1e-17)  # some groups fit almost perfectly
     assert_allclose(batched.residuals(frame), whole.residuals(frame), atol=1e-9 * y.std())
 
 

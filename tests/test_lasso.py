@@ -11,7 +11,7 @@ import sklearn
 from exact_net import assert_is_exact
 from numpy.testing import assert_allclose, assert_array_equal
 from routes import SOURCES
-from samples import LAYOUTS, conditioned, ordinary, substituting_always
+from samples import LAYOUTS, conditioned, ordinary, since_sklearn_1_9, substituting_always
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes, load_wine
 from sklearn.exceptions import ConvergenceWarning
@@ -312,6 +312,7 @@ def wine():
         ),
     ],
 )
+@since_sklearn_1_9("searches otherwise with weights")
 def test_the_search_is_the_originals_at_a_tight_tolerance(rng, way, load, kind, options):
     X, y = load()
     weights = rng.random(len(y)) if options else None
@@ -377,6 +378,7 @@ def test_groups_are_routed_to_the_splitter(rng):
 
 @pytest.mark.parametrize("kind", [ElasticNet, LassoCV])
 @pytest.mark.parametrize("options", [{"alphas": 7}, {"alphas": [0.1, 1.0], "positive": True}])
+@since_sklearn_1_9("takes no number of alphas")
 def test_path_is_the_originals(rng, way, kind, options):
     X, y = ordinary(rng, 60, 5)
     theirs = getattr(linear_model, kind.__name__).path(X, y, **options, **TIGHT)

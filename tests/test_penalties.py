@@ -6,19 +6,15 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
-import sklearn
 import sklearn.linear_model as original
 from exact import digits, exact_fit
 from numpy.testing import assert_allclose
-from packaging.version import Version
-from samples import conditioned, ordinary
+from samples import conditioned, ordinary, since_sklearn_1_9
 
 from fastols import LinearRegression, Ridge
 
 SHAPES = [(30, 4), (3000, 20), (25, 30), (12, 150)]
-CUTS_DENSE = pytest.mark.skipif(
-    Version(sklearn.__version__) < Version("1.9"), reason="the original ignores `tol` for a dense X"
-)
+CUTS_DENSE = since_sklearn_1_9("ignores `tol` for a dense X")
 
 
 def assert_alike(ours, theirs, X, names=("coef_", "intercept_"), tolerance=1e-9):

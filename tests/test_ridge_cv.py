@@ -14,6 +14,7 @@ from exact_ridge import exact_errors, exact_ridge
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import since_sklearn_1_9
 from scipy import sparse
 from sklearn import datasets
 from sklearn import model_selection as splitters
@@ -196,12 +197,14 @@ def test_the_bits_do_not_depend_on_the_threads(rng, shape, cv):
     assert_allclose(model.coef_, Ridge(model.alpha_).fit(X, y).coef_, atol=1e-12)
 
 
+@since_sklearn_1_9("gives float64")
 def test_float32_gives_float32(rng):
     X, y = (side.astype(np.float32) for side in noisy(rng, 80, 5))
     models = (kind(ALPHAS, store_cv_results=True) for kind in (RidgeCV, original.RidgeCV))
     assert_alike(*(model.fit(X, y) for model in models), 1e-5)
 
 
+@since_sklearn_1_9("scores otherwise with weights")
 def test_groups_and_weights_are_routed(rng):
     (X, y), weights, groups = noisy(rng, 60, 3), rng.uniform(1, 9, 60), np.arange(60) // 7
     by_groups = RidgeCV(ALPHAS, cv=splitters.GroupKFold(3))

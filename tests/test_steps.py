@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 import fastols
 from fastols import fit_rolling
 
-DAYS = pd.bdate_range("2019-11-20", "2021-04-13")
+DAYS = pd.bdate_range("2019-11-20", "2021-04-13").as_unit("us")
 
 
 def assert_picked(stepped, every, rows):

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import scipy
 from numpy.testing import assert_allclose, assert_array_equal
+from packaging.version import Version
 from scipy.special import fdtrc
 
 from fastols import fit
@@ -17,7 +19,8 @@ def test_tails_keep_eleven_digits_from_one_end_to_the_other(rng, count, df):
         np.geomspace(1e-6, 1e30, 1001), rng.f(count, df, 1000) * rng.uniform(1, 9, 1000)
     ]
     fvalues = np.r_[fvalues, np.linspace(0.3, 4, 1000)]
-    assert_allclose(f_tails(count, df, fvalues), fdtrc(count, df, fvalues), rtol=1e-11, atol=1e-200)
+    rtol = 1e-11 if Version(scipy.__version__) >= Version("1.17") else 1e-9  # for its own error
+    assert_allclose(f_tails(count, df, fvalues), fdtrc(count, df, fvalues), rtol, atol=1e-200)
 
 
 def test_tails_at_the_limits_are_exact():

@@ -41,7 +41,8 @@ def stamps_in(batch: Batch, name: str, length: Length) -> Stamps | None:
 
 
 def _texts(series: Any) -> list[Any]:
-    return series.cast(nw.String).to_list()
+    cells = zip(series.cast(nw.String).to_list(), series.is_null().to_list(), strict=True)
+    return [None if is_null else text for text, is_null in cells]  # pandas 2 spells its nulls
 
 
 def _spelt(cells: list[Any], name: str) -> Any:

@@ -7,6 +7,7 @@ import shutil
 import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from toy_project import SUITE, Project
 
@@ -35,7 +36,9 @@ def test_every_shape_has_a_reference_that_runs():
     shapes = [getattr(case.owner, "shapes", {}).items() for case in suite.cases().values()]
     blends = [reference.blend_for(*sized) for sized in itertools.chain(*shapes)]
     assert [sum(blend.values()) for blend in blends] == pytest.approx([1] * len(blends))
-    assert [probe() > 0 for probe in set().union(*blends)] == [True] * 4
+    for X in (None, np.ones((1000, 20), order="F")):
+        probes = reference.blend_for("large", (10**6, 20), X)
+        assert [probe() > 0 for probe in probes] == [True] * 5
 
 
 @pytest.mark.parametrize(

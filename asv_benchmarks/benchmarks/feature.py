@@ -102,7 +102,8 @@ class Feature(abc.ABC):
                 self.call()  # the probes have emptied the caches, and let the threads fall asleep
             return reference.seconds_of(self.time_calls, size)
 
-        return reference.in_turn(work, reference.blend_for(size, self.shapes[size]))
+        X = getattr(getattr(self, "problem", None), "X", None)
+        return reference.in_turn(work, reference.blend_for(size, self.shapes[size], X))
 
     def track_ratio(self, size):
         return self.in_turn(size)[1]

@@ -47,21 +47,26 @@ def is_cached(shape):
     return math.prod(shape[:2]) < 10**6
 
 
-def blend_for(size, shape):
+def blend_for(size, shape, X=None):
     """Return the probes for a benchmark, each with the share of its time that it stands for.
 
-    The shares come from regressing the logs of benchmarks' times on those of the probes.
+    The shares come from regressing the logs of benchmarks' times on those of the probes. A tall `X`
+    is what they read, since some pages of a virtual machine's memory are slower than others.
     """
-    n_cells, reading = math.prod(shape[:2]), 0.0 if is_cached(shape) else 0.17
+    n_cells, reading, waiting = math.prod(shape[:2]), 0.0 if is_cached(shape) else 0.17, 0.0
     if n_cells >= 10**7 and len(shape) == 2:  # a plain X, with less arithmetic the narrower it is
         reading += 3.8 / (5 + shape[1])
+        waiting = 0.4 * (1 - reading)  # on memory's latency, which one thread alone shows
     threaded = 0.9 if n_cells >= 10**5 else 0.6 if size == "large" else 0.0
-    serial = (1 - reading) * (1 - threaded)
+    computing = 1 - reading - waiting
+    is_own = waiting and isinstance(X, np.ndarray) and X.flags.forc
+    values = (X if is_own else _ones(2**24 if reading else 0)).ravel("K")
     blend = {
-        _interpreting: serial / 2,
-        _multiplying: serial / 2,
-        _multiplying_on_threads: (1 - reading) * threaded,
-        _reading_on_threads: reading,
+        _interpreting: computing * (1 - threaded) / 2,
+        _multiplying: computing * (1 - threaded) / 2,
+        _multiplying_on_threads: computing * threaded,
+        lambda: seconds_of(np.max, values[: len(values) // 4]): waiting,
+        lambda: seconds_of(_share, np.max, np.array_split(values, 32)): reading,
     }
     return {probe: share for probe, share in blend.items() if share}
 
@@ -101,10 +106,6 @@ _multiplying = _probe(_multiply)
 
 def _multiplying_on_threads():
     return seconds_of(_share, _multiply, range(8 * _n_threads()))
-
-
-def _reading_on_threads():
-    return seconds_of(_share, np.max, _ones(32, 2**19))
 
 
 def _share(work, tasks):

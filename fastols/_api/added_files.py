@@ -21,8 +21,9 @@ def updated_once(
     at = data if isinstance(data, WatchedPath) else WatchedPath(data)
     where = update.where or ""
     new, repeated = repeats.sift(at.path, () if again else formula.fingerprints)
+    covered = {(size, digest) for size, digest, earlier in formula.files if earlier in ("", where)}
     for path, own in repeated.items():
-        if not {(*own, ""), (*own, where)} & {*formula.files}:
+        if own not in covered:
             earlier = [condition for *file, condition in formula.files if tuple(file) == own]
             raise ValueError(
                 f"{path!r} was already added where {listed(earlier, repr)}, so some rows might "
